@@ -1,0 +1,1 @@
+//! The agent: its loop, conversation log, context window and permissions.

@@ -1,0 +1,1 @@
+//! One adapter per model API, with retries and the model catalogue.

@@ -1,0 +1,42 @@
+//! What a front end can ask of the agent.
+
+use crate::{Answer, Mode};
+
+/// Closing the channel that carries these ends the session, interrupting a turn that is under way.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    /// Starts a turn. During one, it waits and joins the conversation at the next step.
+    Prompt(Prompt),
+    /// Withdraws the prompts that still wait. They come back in [`crate::Event::Returned`].
+    TakeBack,
+    /// Stops the turn, keeps what was said and returns the prompts that still wait.
+    Interrupt,
+    Answer {
+        question: u64,
+        answer: Answer,
+    },
+    /// Takes effect at once, also during a turn.
+    SetMode(Mode),
+    /// A whole line, such as `/model gpt-6.2-sol`. Most wait for a running turn to end.
+    Slash(String),
+    /// A command of the user's own (`!ls`). The model sees it and its output with the next prompt.
+    Shell(String),
+    /// Turns the running foreground command into a background job.
+    Background,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Prompt {
+    /// What the user wrote. `@path` mentions in it are attached.
+    pub text: String,
+    /// Text that came through a pipe: data, in which nothing is a mention.
+    pub piped: Option<String>,
+    /// Image files, as their bytes. The agent checks and scales them.
+    pub images: Vec<Vec<u8>>,
+}
+
+impl From<&str> for Prompt {
+    fn from(text: &str) -> Self {
+        Self { text: text.to_owned(), ..Self::default() }
+    }
+}

@@ -1,0 +1,26 @@
+//! Plain data that lathe's crates share. Nothing here does I/O.
+//!
+//! - [`Message`]s make up the conversation with the model.
+//! - [`Event`]s flow from the agent to a front end.
+//! - [`Command`]s flow back.
+
+mod choice;
+mod command;
+mod event;
+mod message;
+mod question;
+pub mod slash;
+mod todo;
+mod usage;
+pub mod words;
+
+pub use choice::{Effort, Mode};
+pub use command::{Command, Prompt};
+pub use event::{
+    ContextLevel, Detail, Event, FileDiff, Level, Menu, MenuItem, Outcome, SessionInfo, Status, ToolKind,
+    ToolOutcome, TurnSummary,
+};
+pub use message::{Block, Content, Defect, Media, Message, Reply, Stop, ToolCall, ToolResult, ToolSpec};
+pub use question::{Answer, Question, QuestionKind, Scope};
+pub use todo::{Todo, TodoStatus};
+pub use usage::{Spend, Usage};

@@ -1,0 +1,46 @@
+//! Questions that only the user can answer.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Detail;
+
+/// It stays open until a [`crate::Command::Answer`] with its id or an interrupt: it never times out.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Question {
+    pub id: u64,
+    /// The tool call that waits for the answer.
+    pub call_id: Option<String>,
+    /// The question itself, such as "Edit src/cart.py?".
+    pub title: String,
+    /// Why it is asked, or what would be lost.
+    pub reason: Option<String>,
+    /// The whole diff or command.
+    pub detail: Option<Detail>,
+    pub kind: QuestionKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum QuestionKind {
+    /// Yes or no. `always` says what a lasting approval would cover, if one is on offer.
+    Approval { always: Option<String> },
+    /// One of the options, or any text.
+    Open { options: Vec<String> },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Answer {
+    Yes,
+    Always(Scope),
+    No,
+    /// To an open question, the answer. To an approval, a no that says what to do instead.
+    Text(String),
+}
+
+/// How long an "always" lasts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Session,
+    Project,
+}

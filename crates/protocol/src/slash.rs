@@ -1,0 +1,97 @@
+//! The one registry of slash commands. It feeds `/help`, completion, dispatch and the manual.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct SlashCommand {
+    /// Without the slash.
+    pub name: String,
+    pub aliases: Vec<String>,
+    /// Such as `[focus]`; empty if it takes none.
+    pub arguments: String,
+    pub summary: String,
+}
+
+/// Declares [`Builtin`], so that a command cannot be listed without an exhaustive `match` handling it.
+macro_rules! builtins {
+    ($($variant:ident $name:literal [$($alias:literal),*] $arguments:literal $summary:literal;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Builtin {
+            $(#[doc = $summary] $variant,)*
+        }
+
+        impl Builtin {
+            /// The command with this name or alias, in any letter case.
+            pub fn named(word: &str) -> Option<Self> {
+                $(if [$name $(, $alias)*].iter().any(|name| name.eq_ignore_ascii_case(word)) {
+                    return Some(Self::$variant);
+                })*
+                None
+            }
+
+            /// All of them, the most used first.
+            pub fn list() -> Vec<SlashCommand> {
+                vec![$(SlashCommand {
+                    name: $name.to_owned(),
+                    aliases: vec![$($alias.to_owned()),*],
+                    arguments: $arguments.to_owned(),
+                    summary: $summary.to_owned(),
+                }),*]
+            }
+        }
+    };
+}
+
+builtins! {
+    Help "help" ["?", "hotkeys"] "" "Show the commands and keys";
+    Model "model" ["models"] "[provider/id]" "Pick the model";
+    Clear "clear" ["new", "reset"] "" "Start a new session; this one stays saved";
+    Resume "resume" ["sessions", "continue"] "[id]" "Pick up an earlier session";
+    Diff "diff" [] "" "Show what this session changed";
+    Undo "undo" [] "" "Restore the files that the last turn changed";
+    Redo "redo" [] "" "Bring back what was undone or rewound";
+    Rewind "rewind" [] "" "Go back to before a prompt: files, chat or both";
+    Compact "compact" [] "[focus]" "Summarise the conversation to make room";
+    Context "context" [] "" "Show what fills the context window";
+    Cost "cost" [] "" "Show this session's tokens and cost";
+    Usage "usage" [] "" "Show tokens and cost by day, model and session";
+    Effort "effort" [] "[level]" "Set how hard the model thinks";
+    Mode "mode" [] "[mode]" "Pick the permission mode";
+    DefaultMode "default" [] "" "Ask before edits and commands that change things";
+    AcceptEdits "acceptEdits" [] "" "Edit the project without asking";
+    Plan "plan" [] "[task]" "Read and plan, change nothing";
+    Auto "auto" [] "" "Edit and run commands in the sandbox without asking";
+    Bypass "bypass" ["bypassPermissions"] "" "Turn off the sandbox and nearly all questions";
+    Permissions "permissions" [] "" "Show the rules, and remove remembered ones";
+    AddDir "add-dir" [] "<folder>" "Treat another folder as part of the project";
+    Btw "btw" [] "<question>" "Ask a side question that stays out of the history";
+    Todos "todos" [] "" "Show the task list";
+    Jobs "jobs" ["bashes"] "[stop <id>]" "List background jobs, or stop one";
+    History "history" [] "" "List this folder's sessions with their message counts";
+    Rename "rename" [] "<title>" "Give this session a title";
+    Fork "fork" ["branch"] "" "Carry on in a copy of this session";
+    Export "export" [] "[file]" "Save the conversation as Markdown";
+    Copy "copy" [] "" "Copy the last answer to the clipboard";
+    Doctor "doctor" ["status"] "" "Check the set-up and name the sandbox in force";
+    Exit "exit" ["quit", "q"] "" "Leave lathe";
+}
+
+/// The name and the arguments of a slash command, or `None` for a prompt, also one that starts with a path.
+pub fn split(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (!name.is_empty() && !name.contains(['/', '.'])).then(|| (name, arguments.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_not_a_command() {
+        assert_eq!(split("/model  a/b "), Some(("model", "a/b")));
+        assert_eq!(split("/etc/hosts looks wrong"), None);
+        assert_eq!(Builtin::named("ACCEPTEDITS"), Some(Builtin::AcceptEdits));
+    }
+}

@@ -1,0 +1,60 @@
+//! Tokens and money.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Usage {
+    /// The whole prompt, including what was read from or written to the cache.
+    pub input_tokens: u64,
+    /// The part of the input that was read from the cache.
+    pub cached_tokens: u64,
+    /// The part of the input that was written to the cache.
+    pub cache_write_tokens: u64,
+    /// Includes reasoning.
+    pub output_tokens: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}
+
+/// What some requests added up to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Spend {
+    pub requests: u64,
+    /// Requests whose price or usage is unknown.
+    pub unpriced_requests: u64,
+    pub usage: Usage,
+    /// The cost of the other requests, in US dollars.
+    pub priced_usd: f64,
+}
+
+impl Spend {
+    pub fn of_request(usage: Usage, usd: Option<f64>) -> Self {
+        Self { requests: 1, unpriced_requests: usd.is_none().into(), usage, priced_usd: usd.unwrap_or(0.0) }
+    }
+
+    /// The total in US dollars, or `None` if any part of it is unknown.
+    pub fn usd(&self) -> Option<f64> {
+        (self.unpriced_requests == 0).then_some(self.priced_usd)
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.requests = self.requests.saturating_add(other.requests);
+        self.unpriced_requests = self.unpriced_requests.saturating_add(other.unpriced_requests);
+        self.usage += other.usage;
+        self.priced_usd += other.priced_usd;
+    }
+}

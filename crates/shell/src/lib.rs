@@ -1,0 +1,1 @@
+//! The model's commands: processes, command analysis and the sandbox.

@@ -1,0 +1,15 @@
+//! The tools that the model calls, each beside its description.
+//!
+//! A call passes through three stages, so that the agent can judge it before anything happens:
+//! a [`Tool`] *prepares* an [`Action`] from typed arguments, the action declares its [`Effect`]s and can
+//! *preview* them, and only then does it *run*.
+
+mod effect;
+pub mod files;
+mod schema;
+mod tool;
+mod toolbox;
+
+pub use effect::Effect;
+pub use tool::{Action, Context, Output, Tool, ToolError};
+pub use toolbox::{AnyTool, Toolbox};

@@ -1,0 +1,90 @@
+//! What it takes to be a tool.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lathe_protocol::{Content, Detail, FileDiff, ToolKind};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use crate::Effect;
+
+pub trait Tool: Send + Sync + 'static {
+    const NAME: &str;
+    /// Other names that models use for it.
+    const ALIASES: &[&str] = &[];
+    const KIND: ToolKind;
+    /// Sent with every request, so every byte counts.
+    const DESCRIPTION: &str;
+    /// The schema is derived from this type. Doc comments on its fields are sent to the model.
+    type Arguments: DeserializeOwned + JsonSchema;
+
+    /// Works out what the call would do. Nothing has been allowed yet, so this may resolve paths but
+    /// must not read content or change anything.
+    fn prepare(&self, arguments: Self::Arguments) -> Result<Box<dyn Action>, ToolError>;
+}
+
+/// One call, ready to be judged and run.
+#[async_trait]
+pub trait Action: Send {
+    /// The path, pattern or command, for the screen.
+    fn subject(&self) -> String;
+
+    fn effects(&self) -> Vec<Effect> {
+        vec![Effect::Unknown]
+    }
+
+    /// What the user is shown when asked. An error fails the call without troubling them.
+    async fn preview(&mut self) -> Result<Option<Detail>, ToolError> {
+        Ok(None)
+    }
+
+    /// The agent always awaits this to its end, so it must return promptly once `context.cancel` fires.
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError>;
+}
+
+/// What the agent lends to a running call.
+#[derive(Clone)]
+pub struct Context {
+    pub cancel: CancellationToken,
+    /// Shows the user the last lines of the output so far.
+    pub progress: Arc<dyn Fn(String) + Send + Sync>,
+    /// The most bytes of text that a result may hold. It follows the model's window.
+    pub output_limit: usize,
+    /// Whether a file that a search comes across may be shown without a further question.
+    pub may_read: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+    pub model_reads_images: bool,
+    pub model_reads_pdfs: bool,
+    /// The user has turned the sandbox off.
+    pub unconfined: bool,
+}
+
+/// What came of a call that ran.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// For the model.
+    pub content: Vec<Content>,
+    /// For the screen, in a few words.
+    pub summary: String,
+    pub diffs: Vec<FileDiff>,
+    /// It ran but did not succeed, like a command with a non-zero exit code.
+    pub failed: bool,
+}
+
+impl Output {
+    pub fn text(text: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self { content: vec![Content::Text(text.into())], summary: summary.into(), ..Self::default() }
+    }
+}
+
+/// Why a call could not be carried out, in words that tell the model how to recover.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolError(pub String);
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}

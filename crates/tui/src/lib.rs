@@ -1,0 +1,1 @@
+//! The terminal front end: turns events into lines and keys into commands.

@@ -1,0 +1,1 @@
+//! The project's files: paths, byte-safe edits, search and checkpoints.
