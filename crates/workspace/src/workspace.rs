@@ -1,0 +1,99 @@
+//! The folders that a session works in.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::paths;
+
+/// Shared by every tool of a session. Making one does no I/O.
+pub struct Workspace {
+    root: PathBuf,
+    home: Option<PathBuf>,
+    added: RwLock<Vec<PathBuf>>,
+    /// The content of each file as the model last saw it.
+    pub(crate) reads: Mutex<HashMap<PathBuf, blake3::Hash>>,
+}
+
+impl Workspace {
+    /// `root` must be canonical.
+    pub fn new(root: PathBuf, home: Option<PathBuf>) -> Self {
+        Self { root, home, added: RwLock::default(), reads: Mutex::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// The file that `path` names, as an absolute path free of `~`, `..` and symlinks. It need not exist.
+    pub fn resolve(&self, path: &str) -> io::Result<PathBuf> {
+        if path.contains('\0') {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot hold a NUL character"));
+        }
+        paths::resolve(&self.absolute(path))
+    }
+
+    /// `path` made absolute, with its links left as they are.
+    pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.root.join(path),
+        }
+    }
+
+    /// Counts the canonical `dir` as part of the project.
+    pub fn add_dir(&self, dir: PathBuf) {
+        if !self.contains(&dir) {
+            self.added.write().push(dir);
+        }
+    }
+
+    /// The root, then the added folders.
+    pub fn dirs(&self) -> Vec<PathBuf> {
+        [&self.root].into_iter().chain(self.added.read().iter()).cloned().collect()
+    }
+
+    /// Whether the resolved `path` is in the root or an added folder.
+    pub fn contains(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) || self.added.read().iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// Relative to the root when inside it, else absolute.
+    pub fn display(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.root) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+            // A leading tilde would be read back as the home folder.
+            Ok(inside) if inside.starts_with("~") => format!("./{}", inside.display()),
+            inside => inside.unwrap_or(path).display().to_string(),
+        }
+    }
+
+    /// For when the model's conversation no longer holds what it read.
+    pub fn forget_reads(&self) {
+        self.reads.lock().clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_start_from_the_root_or_the_home_folder() {
+        let workspace = Workspace::new("/no/project".into(), Some("/no/home".into()));
+        let shown = |path| workspace.display(&workspace.resolve(path).unwrap());
+        assert_eq!(
+            ["a/../b", "", "~", "~/x", "~x", "./~/x", "../project2"].map(shown),
+            ["b", ".", "/no/home", "/no/home/x", "~x", "./~/x", "/no/project2"]
+        );
+        assert!(!workspace.contains(Path::new("/no/project2")));
+        workspace.add_dir("/no/project2".into());
+        assert!(workspace.contains(Path::new("/no/project2/file")));
+    }
+}
