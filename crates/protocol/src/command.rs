@@ -23,6 +23,8 @@ pub enum Command {
     Shell(String),
     /// Turns the running foreground command into a background job.
     Background,
+    /// Ends the session once everything sent so far has been done.
+    EndWhenIdle,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

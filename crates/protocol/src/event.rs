@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::slash::SlashCommand;
 use crate::{Effort, Mode, Question, Spend, Todo};
@@ -58,6 +59,9 @@ pub enum Event {
         kind: ToolKind,
         /// The path, pattern or command.
         subject: String,
+        arguments: Value,
+        /// Whether it may change files or anything else outside lathe.
+        changing: bool,
     },
     /// The last lines that a running command has printed. Each replaces the one before.
     ToolProgress {
