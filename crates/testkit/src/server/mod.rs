@@ -1,0 +1,267 @@
+//! A scripted model on loopback. It speaks four APIs, and refuses what the real services refuse.
+
+mod http;
+mod outline;
+mod play;
+mod reply;
+mod request;
+mod rules;
+mod signature;
+mod wire;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use self::http::Connection;
+use self::play::Player;
+pub use self::reply::Reply;
+pub use self::request::{Item, Request, Tool, ToolResult};
+use crate::wait_for;
+
+/// The made-up key that programs under test are given.
+pub const KEY: &str = "made-up-key-for-tests";
+const MODEL: &str = "test-model";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    Anthropic,
+    Chat,
+    Responses,
+    Gemini,
+}
+
+impl Api {
+    pub const ALL: [Self; 4] = [Self::Anthropic, Self::Chat, Self::Responses, Self::Gemini];
+
+    fn serving(path: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|api| {
+            path.ends_with(match api {
+                Self::Anthropic => "/v1/messages",
+                Self::Chat => "/chat/completions",
+                Self::Responses => "/responses",
+                Self::Gemini => ":streamGenerateContent?alt=sse",
+            })
+        })
+    }
+
+    fn history_key(self) -> &'static str {
+        match self {
+            Self::Anthropic | Self::Chat => "messages",
+            Self::Responses => "input",
+            Self::Gemini => "contents",
+        }
+    }
+}
+
+/// Stops when dropped.
+pub struct Server {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    stopped: AtomicBool,
+}
+
+type Script = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
+
+struct State {
+    script: Script,
+    window: u64,
+    models: Vec<String>,
+    received: usize,
+    keeps_requests: bool,
+    requests: Vec<Arc<Request>>,
+    rejections: Vec<String>,
+}
+
+impl Server {
+    /// Gives these replies in order. A request beyond the last is rejected.
+    pub fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let mut replies = Vec::from_iter(replies).into_iter();
+        Self::start(Box::new(move |_| replies.next()))
+    }
+
+    /// Asks `script` for the reply to each acceptable request. It must not block or call this server:
+    /// use [`Reply::hold`] to wait.
+    pub fn scripted(mut script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+        Self::start(Box::new(move |request| Some(script(request))))
+    }
+
+    fn start(script: Script) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
+        let state = State {
+            script,
+            window: u64::MAX,
+            models: vec![MODEL.to_owned()],
+            received: 0,
+            keeps_requests: true,
+            requests: Vec::new(),
+            rejections: Vec::new(),
+        };
+        let shared = Arc::new(Shared { state: Mutex::new(state), stopped: AtomicBool::new(false) });
+        let server = Self { address: listener.local_addr().expect("an address"), shared: shared.clone() };
+        thread::spawn(move || {
+            let sockets =
+                listener.incoming().flatten().take_while(|_| !shared.stopped.load(Ordering::SeqCst));
+            for (number, socket) in sockets.enumerate() {
+                let shared = shared.clone();
+                thread::spawn(move || shared.serve(socket, number));
+            }
+        });
+        server
+    }
+
+    /// Answers a request of more tokens (bytes / 4) with the API's overflow error, which is no rejection.
+    pub fn with_window(self, tokens: u64) -> Self {
+        self.shared.state().window = tokens;
+        self
+    }
+
+    /// What it lists as its models; `test-model` unless set.
+    pub fn with_models(self, ids: &[&str]) -> Self {
+        self.shared.state().models = ids.iter().map(|id| (*id).to_owned()).collect();
+        self
+    }
+
+    /// Records only the newest request, for sessions of thousands of steps.
+    pub fn forgetful(self) -> Self {
+        self.shared.state().keeps_requests = false;
+        self
+    }
+
+    /// `http://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The variables that make lathe use this server over `api`. Anthropic and Gemini get their default
+    /// models; Chat and Responses get `test-model`, which no catalogue knows.
+    pub fn env(&self, api: Api) -> Vec<(&'static str, String)> {
+        let (url, key) = (self.url(), KEY.to_owned());
+        let openai = |url| {
+            vec![("OPENAI_BASE_URL", url), ("OPENAI_API_KEY", KEY.into()), ("OPENAI_MODEL", MODEL.into())]
+        };
+        match api {
+            Api::Anthropic => vec![("ANTHROPIC_BASE_URL", url), ("ANTHROPIC_API_KEY", key)],
+            Api::Chat => openai(format!("{url}/v1")),
+            Api::Responses => openai(format!("{url}/v1/responses")),
+            Api::Gemini => vec![("GEMINI_BASE_URL", url), ("GEMINI_API_KEY", key)],
+        }
+    }
+
+    /// Every request for a reply so far, the rejected ones too.
+    pub fn requests(&self) -> Vec<Arc<Request>> {
+        self.shared.state().requests.clone()
+    }
+
+    pub fn request_count(&self) -> usize {
+        self.shared.state().received
+    }
+
+    /// The request with this number, from 0, once it has arrived.
+    #[track_caller]
+    pub fn request(&self, number: usize) -> Arc<Request> {
+        wait_for(|| self.requests().into_iter().find(|request| request.number == number))
+    }
+
+    #[track_caller]
+    pub fn last_request(&self) -> Arc<Request> {
+        self.requests().pop().expect("a request has arrived")
+    }
+
+    /// Why requests were refused.
+    pub fn rejections(&self) -> Vec<String> {
+        self.shared.state().rejections.clone()
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_rejected(&self) {
+        assert_eq!(self.rejections(), [""; 0]);
+    }
+
+    /// Each request repeats the one before and only adds to it, cache markers aside.
+    #[track_caller]
+    pub fn assert_each_extends_the_last(&self) {
+        for pair in self.requests().windows(2) {
+            if let Err(change) = pair[1].extends(&pair[0]) {
+                panic!("request {} changed what was sent before:\n{change}", pair[1].number);
+            }
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.stopped.store(true, Ordering::SeqCst);
+        // Wakes the listening thread, so that it sees the flag.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self, socket: TcpStream, number: usize) -> io::Result<()> {
+        let mut connection = Connection::new(socket)?;
+        loop {
+            let incoming = connection.receive()?;
+            let route = incoming.path.split('?').next().unwrap_or_default();
+            if incoming.method == "GET" && route.ends_with("/models") {
+                let listing = self.state().listing(route.contains("/v1beta/"));
+                connection.send_whole(200, &[], &listing.to_string())?;
+            } else if let Some(api) = Api::serving(&incoming.path) {
+                let request = Request::read(api, incoming, number);
+                let (request, reply) = self.state().answer(request);
+                Player { connection: &mut connection, request: &request, stopped: &self.stopped }
+                    .play(&reply)?;
+            } else {
+                connection.send_whole(404, &[], "404 page not found")?;
+            }
+        }
+    }
+}
+
+impl State {
+    fn listing(&self, gemini: bool) -> Value {
+        let ids = self.models.iter();
+        if gemini {
+            let model = |id| json!({"name": format!("models/{id}"), "supportedGenerationMethods": ["generateContent"]});
+            json!({"models": ids.map(model).collect::<Value>()})
+        } else {
+            json!({"data": ids.map(|id| json!({"id": id})).collect::<Value>()})
+        }
+    }
+
+    fn answer(&mut self, request: Request) -> (Arc<Request>, Reply) {
+        let request = Arc::new(Request { number: self.received, ..request });
+        self.received += 1;
+        if !self.keeps_requests {
+            self.requests.clear();
+        }
+        self.requests.push(request.clone());
+        let reply = self.reply_to(&request).unwrap_or_else(|objection| {
+            self.rejections.push(format!("request {}: {objection}", request.number));
+            Reply::error(400, objection)
+        });
+        (request, reply)
+    }
+
+    fn reply_to(&mut self, request: &Request) -> Result<Reply, String> {
+        rules::check(request)?;
+        if let Some(overflow) = rules::overflow(request, self.window) {
+            return Ok(Reply::error(400, overflow));
+        }
+        let reply = catch_unwind(AssertUnwindSafe(|| (self.script)(request)));
+        Ok(reply.map_err(|_| "the test's script panicked")?.ok_or("the test's script has no more replies")?)
+    }
+}

@@ -1,0 +1,331 @@
+//! What the real services refuse, in their words.
+
+use std::collections::HashSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use super::request::{list, text};
+use super::signature::{Prefix, sign};
+use super::{Api, Item, Request};
+
+type Verdict = Result<(), String>;
+
+macro_rules! require {
+    ($condition:expr, $($words:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(format!($($words)+));
+        }
+    };
+}
+
+pub(super) fn check(request: &Request) -> Verdict {
+    require!(request.body.is_object(), "The request body is not valid JSON");
+    require!(!request.history().is_empty(), "at least one message is required");
+    tools(request)?;
+    calls(request)?;
+    pairs(request)?;
+    media(request)?;
+    match request.api {
+        Api::Anthropic => anthropic(request),
+        Api::Chat => chat(request),
+        Api::Responses => responses(request),
+        Api::Gemini => gemini(request),
+    }
+}
+
+pub(super) fn overflow(request: &Request, window: u64) -> Option<String> {
+    let tokens = request.tokens();
+    (tokens > window).then(|| match request.api {
+        Api::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+        Api::Chat => format!(
+            "This model's maximum context length is {window} tokens. However, your messages resulted in \
+             {tokens} tokens. Please reduce the length of the messages."
+        ),
+        Api::Responses => "Your input exceeds the context window of this model.".to_owned(),
+        Api::Gemini => {
+            format!(
+                "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
+            )
+        }
+    })
+}
+
+fn is_word(word: &str, longest: usize) -> bool {
+    (1..=longest).contains(&word.len())
+        && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+}
+
+fn is_tool_name(api: Api, name: &str) -> bool {
+    match api {
+        Api::Anthropic => is_word(name, 128),
+        Api::Chat | Api::Responses => is_word(name, 64),
+        Api::Gemini => {
+            is_word(&name.replace(['.', ':'], "_"), 128)
+                && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        }
+    }
+}
+
+fn tools(request: &Request) -> Verdict {
+    let mut seen = HashSet::new();
+    for tool in &request.tools {
+        let name = &tool.name;
+        require!(is_tool_name(request.api, name), "tool name `{name}`: String should match pattern");
+        require!(seen.insert(name), "tools: Tool names must be unique: {name}");
+        require!(tool.schema["type"] == "object", "schema of `{name}`: type should be 'object'");
+        require!(
+            ["oneOf", "anyOf", "allOf"].iter().all(|keyword| tool.schema.get(keyword).is_none()),
+            "schema of `{name}` does not support oneOf, allOf, or anyOf at the top level"
+        );
+    }
+    Ok(())
+}
+
+fn calls(request: &Request) -> Verdict {
+    let mut seen = HashSet::new();
+    for item in &request.items {
+        let Item::Call { id, name, arguments } = item else { continue };
+        let well_formed = match request.api {
+            Api::Anthropic => is_word(id, usize::MAX),
+            Api::Chat => (1..=40).contains(&id.len()),
+            Api::Responses => (1..=64).contains(&id.len()),
+            Api::Gemini => true,
+        };
+        require!(well_formed, "call id `{id}`: String should match pattern");
+        require!(id.is_empty() || seen.insert(id), "`tool_use` ids must be unique: {id}");
+        require!(is_tool_name(request.api, name), "call name `{name}`: String should match pattern");
+        require!(arguments.is_object(), "arguments of `{id}`: Input should be a valid dictionary");
+    }
+    Ok(())
+}
+
+/// Every call is answered before anything else is said, and every result answers a call.
+fn pairs(request: &Request) -> Verdict {
+    const COUNTS: &str = "Please ensure that the number of function response parts is equal to the number of \
+                          function call parts of the function call turn";
+    let (unanswered, unasked) = match request.api {
+        Api::Anthropic => (
+            "`tool_use` ids were found without `tool_result` blocks immediately after",
+            "unexpected `tool_use_id` found in `tool_result` blocks",
+        ),
+        Api::Chat => (
+            "An assistant message with 'tool_calls' must be followed by tool messages",
+            "messages with role 'tool' must be a response to a preceeding message with 'tool_calls'",
+        ),
+        Api::Responses => {
+            ("No tool output found for function call", "No tool call found for function call output")
+        }
+        Api::Gemini => (COUNTS, COUNTS),
+    };
+    let (mut waiting, mut answering) = (Vec::<&String>::new(), false);
+    for item in &request.items {
+        match item {
+            Item::Result(result) => {
+                let at = waiting.iter().position(|id| **id == result.id);
+                waiting.remove(at.ok_or_else(|| format!("{unasked}: {}", result.id))?);
+                answering = !waiting.is_empty();
+            }
+            Item::Media { .. } if request.api != Api::Chat => {}
+            Item::Call { id, .. } if !answering => waiting.push(id),
+            Item::Assistant(_) | Item::Reasoning(_) if !answering => {}
+            _ => {
+                require!(waiting.is_empty(), "{unanswered}: {waiting:?}");
+            }
+        }
+    }
+    require!(waiting.is_empty(), "{unanswered}: {waiting:?}");
+    Ok(())
+}
+
+fn media(request: &Request) -> Verdict {
+    let count = request.media_count();
+    let longest_side = if count > 20 { 2000 } else { 8000 };
+    for item in &request.items {
+        let Item::Media { media_type, base64 } = item else { continue };
+        let magic: &[u8] = match media_type.as_str() {
+            "image/png" => b"\x89PNG",
+            "image/jpeg" => b"\xFF\xD8\xFF",
+            "image/gif" => b"GIF8",
+            "image/webp" => b"RIFF",
+            "application/pdf" => b"%PDF",
+            other => return Err(format!("Unsupported image media type: {other}")),
+        };
+        let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
+        require!(bytes.starts_with(magic), "Could not process image");
+        if request.api == Api::Anthropic && media_type.starts_with("image/") {
+            require!(count <= 100, "too many images: {count} > 100");
+            require!(base64.len() <= 5 << 20, "image exceeds 5 MB maximum");
+            let png_sides = bytes.get(16..24).filter(|_| media_type == "image/png").unwrap_or_default();
+            require!(
+                png_sides.as_chunks().0.iter().all(|side| u32::from_be_bytes(*side) <= longest_side),
+                "At least one of the image dimensions exceed max allowed size: {longest_side} pixels"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn anthropic(request: &Request) -> Verdict {
+    let (body, headers) = (&request.body, &request.headers);
+    require!(headers.contains_key("anthropic-version"), "anthropic-version: header is required");
+    require!(
+        !(headers.contains_key("x-api-key") && headers.contains_key("authorization")),
+        "send either x-api-key or Authorization, not both"
+    );
+    let limit = body["max_tokens"].as_u64().ok_or("max_tokens: Field required")?;
+    let budget = body["thinking"]["budget_tokens"].as_u64();
+    require!(
+        budget.is_none_or(|budget| (1024..limit).contains(&budget)),
+        "`max_tokens` must be greater than `thinking.budget_tokens`, which must be at least 1024"
+    );
+    let markers = request.raw.matches("\"cache_control\":{").count();
+    require!(markers <= 4, "A maximum of 4 blocks with cache_control may be provided. Found {markers}.");
+    require!(
+        request.history().last().is_some_and(|last| last["role"] == "user"),
+        "This model does not support assistant message prefill. The conversation must end with a user message."
+    );
+    anthropic_text(&body["system"])?;
+    for message in request.history() {
+        require!(message["content"] != Value::Array(Vec::new()), "all messages must have non-empty content");
+        anthropic_text(&message["content"])?;
+    }
+    anthropic_thinking(request)
+}
+
+fn anthropic_text(content: &Value) -> Verdict {
+    if let Some(words) = content.as_str() {
+        require!(!words.is_empty(), "text content blocks must be non-empty");
+        require!(!words.trim().is_empty(), "text content blocks must contain non-whitespace text");
+    }
+    for block in list(content) {
+        anthropic_text(&block["text"])?;
+        if block["content"].is_array() {
+            anthropic_text(&block["content"])?;
+        }
+        require!(
+            block["is_error"] != true
+                || block["content"] != "" && block["content"] != Value::Array(Vec::new()),
+            "tool_result: content cannot be empty if `is_error` is true"
+        );
+    }
+    Ok(())
+}
+
+fn anthropic_thinking(request: &Request) -> Verdict {
+    if !request.items.iter().any(|item| matches!(item, Item::Reasoning(_))) {
+        return Ok(());
+    }
+    let mut prefix = Prefix::before_messages(request);
+    for (at, message) in request.history().iter().enumerate() {
+        let blocks = list(&message["content"]);
+        for block in blocks.iter().filter(|block| block["type"] == "thinking") {
+            let (thinking, signature) = (text(&block["thinking"]), text(&block["signature"]));
+            let invalid = format!("messages.{at}: Invalid `signature` in `thinking` block");
+            require!(signature.starts_with(&sign(&request.model, thinking)), "{invalid}");
+            require!(
+                signature == prefix.sign(&request.model, thinking),
+                "{invalid}. The block is bound to a different conversation."
+            );
+            require!(
+                block.get("cache_control").is_none(),
+                "thinking.cache_control: Extra inputs are not permitted"
+            );
+        }
+        require!(
+            blocks.last().is_none_or(|last| last["type"] != "thinking"),
+            "messages.{at}: The final block in an assistant message cannot be `thinking`."
+        );
+        prefix.add(message);
+    }
+    Ok(())
+}
+
+fn chat(request: &Request) -> Verdict {
+    let wants_reasoning = request.model.starts_with("deepseek")
+        && !request.tools.is_empty()
+        && request.body["thinking"]["type"] != "disabled";
+    require!(request.body["tools"] != Value::Array(Vec::new()), "Invalid 'tools': empty array");
+    for message in request.history() {
+        let calls = &message["tool_calls"];
+        require!(*calls != Value::Array(Vec::new()), "Invalid 'tool_calls': empty array");
+        require!(!message["content"].is_null() || calls.is_array(), "content or tool_calls must be set");
+        require!(
+            message["role"] == "user" || list(&message["content"]).iter().all(|part| part["type"] == "text"),
+            "Image URLs are only allowed for messages with role 'user'"
+        );
+        require!(
+            !wants_reasoning || message["role"] != "assistant" || message["reasoning_content"].is_string(),
+            "The `reasoning_content` in the thinking mode must be passed back to the API."
+        );
+    }
+    Ok(())
+}
+
+fn responses(request: &Request) -> Verdict {
+    let input = request.history();
+    for (at, item) in input.iter().enumerate().filter(|(_, item)| item["type"] == "reasoning") {
+        let id = text(&item["id"]);
+        require!(item["summary"].is_array(), "Missing required parameter: 'input[{at}].summary'.");
+        require!(
+            item["encrypted_content"].is_string(),
+            "Item with id '{id}' not found. Items are not persisted when `store` is set to false."
+        );
+        require!(
+            item["encrypted_content"] == sign(&request.model, id),
+            "The encrypted content for item {id} could not be verified."
+        );
+        let next = input[at..].iter().find(|next| next["type"] != "reasoning");
+        require!(
+            next.is_some_and(|next| next["type"] == "function_call" || next["role"] == "assistant"),
+            "Item '{id}' of type 'reasoning' was provided without its required following item."
+        );
+    }
+    Ok(())
+}
+
+fn gemini(request: &Request) -> Verdict {
+    let contents = request.history();
+    let count =
+        |content: &Value, key| list(&content["parts"]).iter().filter(|part| part.get(key).is_some()).count();
+    require!(
+        contents.last().is_some_and(|last| last["role"] == "user"),
+        "Requests may not end with a model turn."
+    );
+    for pair in contents.windows(2) {
+        require!(
+            count(&pair[0], "functionCall") == count(&pair[1], "functionResponse"),
+            "Please ensure that the number of function response parts is equal to the number of function call parts"
+        );
+    }
+    let is_prompt = |content: &Value| content["role"] == "user" && count(content, "functionResponse") == 0;
+    let turn_start = contents.iter().rposition(is_prompt).unwrap_or(0);
+    for (at, content) in contents.iter().enumerate() {
+        let parts = list(&content["parts"]);
+        require!(!parts.is_empty(), "contents.parts must not be empty.");
+        for part in parts {
+            let Some(signature) = part["thoughtSignature"].as_str() else {
+                require!(
+                    part["text"] != "",
+                    "Unable to submit request because it must have a text parameter."
+                );
+                continue;
+            };
+            let expected = sign(&request.model, text(&part["functionCall"]["name"]));
+            require!(
+                signature == expected || signature == "skip_thought_signature_validator",
+                "Corrupted thought signature."
+            );
+        }
+        let first_call = parts.iter().find(|part| part.get("functionCall").is_some());
+        require!(
+            at < turn_start
+                || request.model.starts_with("gemini-2")
+                || first_call.is_none_or(|call| call["thoughtSignature"].is_string()),
+            "Function call is missing a thought_signature in functionCall parts."
+        );
+    }
+    Ok(())
+}

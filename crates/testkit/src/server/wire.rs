@@ -1,0 +1,266 @@
+//! The events and error bodies of each API.
+
+use serde_json::{Value, json};
+
+use super::Api;
+use super::outline::{Beat, Kind, Outline};
+use super::reply::{Break, Ending};
+use super::signature::{Prefix, sign};
+
+/// The server-sent events for one beat.
+pub(super) fn events(outline: &Outline, beat: &Beat) -> Vec<String> {
+    let api = outline.request.api;
+    let values = match (beat, api) {
+        (Beat::Break(Break::Error(message)), _) => vec![error_body(api, 503, message)],
+        (_, Api::Anthropic) => anthropic(outline, beat),
+        (_, Api::Chat) => chat(outline, beat),
+        (_, Api::Responses) => responses(outline, beat),
+        (_, Api::Gemini) => gemini(outline, beat),
+    };
+    values.iter().map(|value| frame(api, value)).collect()
+}
+
+pub(super) fn ping(api: Api) -> String {
+    match api {
+        Api::Anthropic => frame(api, &json!({"type": "ping"})),
+        Api::Responses => frame(api, &json!({"type": "keepalive"})),
+        Api::Chat | Api::Gemini => ": keep-alive\n\n".to_owned(),
+    }
+}
+
+fn frame(api: Api, value: &Value) -> String {
+    match (value["type"].as_str(), value.as_str()) {
+        (Some(name), _) => format!("event: {name}\ndata: {value}\n\n"),
+        (_, Some(word)) => format!("data: {word}\n\n"),
+        _ if api == Api::Gemini => format!("data: {value}\r\n\r\n"),
+        _ => format!("data: {value}\n\n"),
+    }
+}
+
+pub(super) fn error_body(api: Api, status: u16, message: &str) -> Value {
+    let (kind, code, google) = match status {
+        401 => ("authentication_error", Some("invalid_api_key"), "UNAUTHENTICATED"),
+        402 => ("billing_error", None, "FAILED_PRECONDITION"),
+        403 => ("permission_error", None, "PERMISSION_DENIED"),
+        404 => ("not_found_error", Some("model_not_found"), "NOT_FOUND"),
+        429 => ("rate_limit_error", Some("rate_limit_exceeded"), "RESOURCE_EXHAUSTED"),
+        503 | 529 => ("overloaded_error", Some("server_is_overloaded"), "UNAVAILABLE"),
+        500.. => ("api_error", Some("server_error"), "INTERNAL"),
+        _ => {
+            let codes = [("context", "context_length_exceeded"), ("encrypted", "invalid_encrypted_content")];
+            let code = codes.iter().find(|(word, _)| message.contains(word)).map(|(_, code)| *code);
+            ("invalid_request_error", code, "INVALID_ARGUMENT")
+        }
+    };
+    match api {
+        Api::Anthropic => json!({"type": "error", "error": {"type": kind, "message": message}}),
+        Api::Chat => json!({"error": {"type": kind, "code": code, "message": message}}),
+        Api::Responses => json!({"type": "error", "error": {"type": kind, "code": code, "message": message}}),
+        Api::Gemini => json!({"error": {"code": status, "status": google, "message": message}}),
+    }
+}
+
+fn anthropic(outline: &Outline, beat: &Beat) -> Vec<Value> {
+    let delta = |at: usize, delta: Value| json!({"type": "content_block_delta", "index": at, "delta": delta});
+    let (request, tokens) = (outline.request, outline.tokens.as_ref());
+    match *beat {
+        Beat::Begin => {
+            let usage = tokens.map(|tokens| {
+                let fresh = tokens.input.saturating_sub(tokens.cached);
+                json!({"input_tokens": fresh, "cache_read_input_tokens": tokens.cached, "output_tokens": 1})
+            });
+            let message = json!({"role": "assistant", "model": request.model, "content": [], "usage": usage});
+            vec![json!({"type": "message_start", "message": message})]
+        }
+        Beat::Open(at) => {
+            let block = match &outline.blocks[at].kind {
+                Kind::Text => json!({"type": "text", "text": ""}),
+                Kind::Reasoning => json!({"type": "thinking", "thinking": "", "signature": ""}),
+                Kind::Call { name } => {
+                    json!({"type": "tool_use", "id": outline.blocks[at].id, "name": name, "input": {}})
+                }
+            };
+            vec![json!({"type": "content_block_start", "index": at, "content_block": block})]
+        }
+        Beat::Piece(at, ref piece) => vec![match outline.blocks[at].kind {
+            Kind::Text => delta(at, json!({"type": "text_delta", "text": piece})),
+            Kind::Reasoning => delta(at, json!({"type": "thinking_delta", "thinking": piece})),
+            Kind::Call { .. } => delta(at, json!({"type": "input_json_delta", "partial_json": piece})),
+        }],
+        Beat::Close(at) => {
+            let block = &outline.blocks[at];
+            let signature = (block.kind == Kind::Reasoning).then(|| {
+                let signature = Prefix::of(request).sign(&request.model, &block.content);
+                delta(at, json!({"type": "signature_delta", "signature": signature}))
+            });
+            signature.into_iter().chain([json!({"type": "content_block_stop", "index": at})]).collect()
+        }
+        Beat::End => {
+            let stop = match outline.ending {
+                Ending::Finished if outline.has_calls() => json!({"stop_reason": "tool_use"}),
+                Ending::Finished => json!({"stop_reason": "end_turn"}),
+                Ending::OutputLimit => json!({"stop_reason": "max_tokens"}),
+                Ending::Refusal(why) => {
+                    json!({"stop_reason": "refusal", "stop_details": {"explanation": why}})
+                }
+            };
+            let usage = tokens.map(|tokens| json!({"output_tokens": tokens.output}));
+            vec![
+                json!({"type": "message_delta", "delta": stop, "usage": usage}),
+                json!({"type": "message_stop"}),
+            ]
+        }
+        Beat::Break(_) => Vec::new(),
+    }
+}
+
+fn chat(outline: &Outline, beat: &Beat) -> Vec<Value> {
+    let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]});
+    match *beat {
+        Beat::Begin => vec![delta(json!({"role": "assistant", "content": ""}))],
+        Beat::Open(at) => {
+            let Kind::Call { name } = &outline.blocks[at].kind else { return Vec::new() };
+            let (index, id) = (outline.calls_before(at), &outline.blocks[at].id);
+            let function = json!({"name": name, "arguments": ""});
+            vec![delta(
+                json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}),
+            )]
+        }
+        Beat::Piece(at, ref piece) => vec![delta(match outline.blocks[at].kind {
+            Kind::Text => json!({"content": piece}),
+            Kind::Reasoning => json!({"reasoning_content": piece}),
+            Kind::Call { .. } => {
+                json!({"tool_calls": [{"index": outline.calls_before(at), "function": {"arguments": piece}}]})
+            }
+        })],
+        Beat::End => {
+            let (last, reason) = match outline.ending {
+                Ending::Finished if outline.has_calls() => (json!({}), "tool_calls"),
+                Ending::Finished => (json!({}), "stop"),
+                Ending::OutputLimit => (json!({}), "length"),
+                Ending::Refusal(why) => (json!({"refusal": why}), "stop"),
+            };
+            let asked = outline.request.body["stream_options"]["include_usage"] == true;
+            let usage = outline.tokens.as_ref().filter(|_| asked).map(|tokens| {
+                json!({"choices": [], "usage": {
+                    "prompt_tokens": tokens.input,
+                    "prompt_tokens_details": {"cached_tokens": tokens.cached},
+                    "completion_tokens": tokens.output,
+                }})
+            });
+            let finish = json!({"choices": [{"index": 0, "delta": last, "finish_reason": reason}]});
+            [finish].into_iter().chain(usage).chain([json!("[DONE]")]).collect()
+        }
+        Beat::Close(_) | Beat::Break(_) => Vec::new(),
+    }
+}
+
+fn responses_item(outline: &Outline, at: usize, done: bool) -> Value {
+    let block = &outline.blocks[at];
+    let content = if done { block.content.as_str() } else { "" };
+    let status = match done {
+        false => "in_progress",
+        true if block.is_broken_call() && *outline.ending == Ending::OutputLimit => "incomplete",
+        true => "completed",
+    };
+    match &block.kind {
+        Kind::Text => json!({
+            "type": "message", "id": format!("msg_{}", block.id), "role": "assistant", "status": status,
+            "phase": if outline.has_calls() { "commentary" } else { "final_answer" },
+            "content": Vec::from_iter(done.then(|| json!({"type": "output_text", "text": content}))),
+        }),
+        Kind::Reasoning => {
+            let id = format!("rs_{}", block.id);
+            let blob = if done { sign(&outline.request.model, &id) } else { "partial".to_owned() };
+            let summary = Vec::from_iter(done.then(|| json!({"type": "summary_text", "text": content})));
+            json!({"type": "reasoning", "id": id, "summary": summary, "encrypted_content": blob})
+        }
+        Kind::Call { name } => json!({
+            "type": "function_call", "id": format!("fc_{}", block.id), "call_id": block.id, "name": name,
+            "arguments": content, "status": status,
+        }),
+    }
+}
+
+fn responses(outline: &Outline, beat: &Beat) -> Vec<Value> {
+    let item = |name: &str, at, done| json!({"type": name, "output_index": at, "item": responses_item(outline, at, done)});
+    match *beat {
+        Beat::Begin => vec![json!({"type": "response.created", "response": {"status": "in_progress"}})],
+        Beat::Open(at) => vec![item("response.output_item.added", at, false)],
+        Beat::Piece(at, ref piece) => {
+            let name = match outline.blocks[at].kind {
+                Kind::Text => "response.output_text.delta",
+                Kind::Reasoning => "response.reasoning_summary_text.delta",
+                Kind::Call { .. } => "response.function_call_arguments.delta",
+            };
+            vec![json!({"type": name, "output_index": at, "delta": piece})]
+        }
+        Beat::Close(at) => vec![item("response.output_item.done", at, true)],
+        Beat::End => {
+            let usage = outline.tokens.as_ref().map(|tokens| {
+                let details = json!({"cached_tokens": tokens.cached});
+                json!({"input_tokens": tokens.input, "input_tokens_details": details, "output_tokens": tokens.output})
+            });
+            let cut =
+                (*outline.ending == Ending::OutputLimit).then(|| json!({"reason": "max_output_tokens"}));
+            let status = if cut.is_some() { "incomplete" } else { "completed" };
+            let response = json!({"status": status, "incomplete_details": cut, "usage": usage});
+            let mut events = vec![json!({"type": format!("response.{status}"), "response": response})];
+            if let Ending::Refusal(why) = outline.ending {
+                events.insert(0, json!({"type": "response.refusal.delta", "delta": why}));
+            }
+            events
+        }
+        Beat::Break(_) => Vec::new(),
+    }
+}
+
+fn gemini(outline: &Outline, beat: &Beat) -> Vec<Value> {
+    let chunk = |part: Value| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
+    let model = &outline.request.model;
+    match *beat {
+        Beat::Piece(at, ref piece) => match outline.blocks[at].kind {
+            Kind::Text => vec![chunk(json!({"text": piece}))],
+            Kind::Reasoning => vec![chunk(json!({"text": piece, "thought": true}))],
+            Kind::Call { .. } => Vec::new(),
+        },
+        Beat::Close(at) => {
+            let block = &outline.blocks[at];
+            let (Kind::Call { name }, Ok(args)) = (&block.kind, block.content.parse::<Value>()) else {
+                return Vec::new();
+            };
+            let mut part = json!({"functionCall": {"id": block.id, "name": name, "args": args}});
+            if outline.calls_before(at) == 0 {
+                part["thoughtSignature"] = sign(model, name).into();
+            }
+            vec![chunk(part)]
+        }
+        Beat::End => {
+            let mut part = json!({"text": ""});
+            if !outline.has_calls() && outline.blocks.iter().any(|block| block.kind == Kind::Reasoning) {
+                part["thoughtSignature"] = sign(model, "").into();
+            }
+            let mut last = chunk(part);
+            last["candidates"][0]["finishReason"] = json!(match outline.ending {
+                Ending::Finished if outline.blocks.iter().any(|block| block.is_broken_call()) => {
+                    "MALFORMED_FUNCTION_CALL"
+                }
+                Ending::Finished => "STOP",
+                Ending::OutputLimit => "MAX_TOKENS",
+                Ending::Refusal(why) => {
+                    last["candidates"][0]["finishMessage"] = json!(why);
+                    "SAFETY"
+                }
+            });
+            if let Some(tokens) = &outline.tokens {
+                last["usageMetadata"] = json!({
+                    "promptTokenCount": tokens.input,
+                    "cachedContentTokenCount": tokens.cached,
+                    "candidatesTokenCount": tokens.output,
+                });
+            }
+            vec![last]
+        }
+        Beat::Begin | Beat::Open(_) | Beat::Break(_) => Vec::new(),
+    }
+}
