@@ -1,1 +1,25 @@
 //! The model's commands: processes, command analysis and the sandbox.
+//!
+//! A [`Shell`] lives in lathe and starts no command itself. It asks the [`helper`], a second run of this
+//! binary, which forks a *keeper* for each command. A keeper ends everything that its command started as
+//! soon as its channel to lathe closes, so stopping a job and lathe dying are the same event.
+
+mod capture;
+pub mod helper;
+mod job;
+mod link;
+mod shell;
+mod spill;
+mod wire;
+
+pub use capture::Mask;
+pub use job::{Job, JobId, JobInfo, JobState, Waited};
+pub use shell::{Launch, Shell, ShellError, ShellEvent, ShellSettings};
+
+#[derive(Debug, Clone, Default)]
+pub struct SandboxSettings {}
+
+/// Every lock here guards plain data that stays valid if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -4,12 +4,14 @@
 //! a [`Tool`] *prepares* an [`Action`] from typed arguments, the action declares its [`Effect`]s and can
 //! *preview* them, and only then does it *run*.
 
+mod bash;
 mod effect;
 pub mod files;
 mod schema;
 mod tool;
 mod toolbox;
 
+pub use bash::Bash;
 pub use effect::Effect;
 pub use tool::{Action, Context, Output, Tool, ToolError};
 pub use toolbox::{AnyTool, Toolbox};

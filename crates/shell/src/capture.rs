@@ -1,0 +1,170 @@
+//! A command's output in flat memory: its two ends, with the rest in a file.
+
+use std::sync::Arc;
+
+use crate::JobId;
+use crate::spill::{Spill, SpillFolder};
+
+/// Hides the secrets in a text.
+pub type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
+/// Bytes kept of each end: well over what is shown, as masks and colour codes shrink them.
+const END: usize = 48 * 1024;
+/// Dropped beside a gap, because the mask cannot recognise a secret that the gap cut in two.
+const MARGIN: usize = 8 * 1024;
+
+pub struct Capture {
+    job: JobId,
+    mask: Mask,
+    folder: Arc<SpillFolder>,
+    /// The whole output, until there is reason to make a file.
+    unspilled: Vec<u8>,
+    spill: Option<Spill>,
+    unread: Ends,
+}
+
+#[derive(Default)]
+struct Ends {
+    head: Vec<u8>,
+    /// Follows the head directly unless `has_gap`.
+    tail: Vec<u8>,
+    has_gap: bool,
+    lines: usize,
+}
+
+impl Capture {
+    pub fn new(job: JobId, mask: Mask, folder: Arc<SpillFolder>) -> Self {
+        Self { job, mask, folder, unspilled: Vec::new(), spill: None, unread: Ends::default() }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        if self.spill.is_none() && self.unspilled.len() + bytes.len() <= END {
+            self.unspilled.extend_from_slice(bytes);
+        } else {
+            self.spill().append(bytes);
+        }
+        self.unread.push(bytes);
+    }
+
+    /// The output since the last call, in at most about `limit` bytes.
+    pub fn take(&mut self, limit: usize) -> String {
+        let unread = std::mem::take(&mut self.unread);
+        let (head, tail) = unread.texts(&self.mask);
+        if tail.is_none() && head.len() <= limit {
+            return head;
+        }
+        let whereabouts = self.spill().whereabouts();
+        let room = limit.saturating_sub(whereabouts.len() + 60);
+        let (first, last) =
+            (first_part(&head, room / 3), last_part(tail.as_ref().unwrap_or(&head), room * 2 / 3));
+        format!("{first}\n[... cut here, {} lines in all; {whereabouts} ...]\n{last}", unread.lines.max(1))
+    }
+
+    /// The end of what [`Self::take`] would return, which stays unread.
+    pub fn tail(&self, limit: usize) -> String {
+        let (head, tail) = self.unread.texts(&self.mask);
+        last_part(tail.unwrap_or(head).trim_end(), limit).to_owned()
+    }
+
+    fn spill(&mut self) -> &mut Spill {
+        self.spill.get_or_insert_with(|| {
+            let mut spill = self.folder.create(self.job);
+            spill.append(&std::mem::take(&mut self.unspilled));
+            spill
+        })
+    }
+}
+
+impl Ends {
+    fn push(&mut self, bytes: &[u8]) {
+        self.lines += memchr::memchr_iter(b'\n', bytes).count();
+        let (for_head, rest) = bytes.split_at(bytes.len().min(END - self.head.len()));
+        self.head.extend_from_slice(for_head);
+        if self.tail.len() + rest.len() <= 2 * END {
+            return self.tail.extend_from_slice(rest);
+        }
+        let newest = &rest[rest.len().saturating_sub(END)..];
+        self.tail.drain(..self.tail.len() - (END - newest.len()));
+        self.tail.extend_from_slice(newest);
+        self.has_gap = true;
+    }
+
+    /// The masked text before the gap, and after it if there is one.
+    fn texts(&self, mask: &Mask) -> (String, Option<String>) {
+        if !self.has_gap {
+            return (mask(&readable(&[&self.head[..], &self.tail].concat())), None);
+        }
+        let (head, tail) = (mask(&readable(&self.head)), mask(&readable(&self.tail)));
+        let without_margin = |text: &str| text.len() - MARGIN.min(text.len() / 2);
+        (
+            first_part(&head, without_margin(&head)).into(),
+            Some(last_part(&tail, without_margin(&tail)).into()),
+        )
+    }
+}
+
+/// Output as a terminal would leave it: no escape sequences, and only the last state of a progress bar.
+fn readable(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let lines = text.split('\n').map(|line| {
+        let mut states = line.rsplit('\r').map(|state| anstream::adapter::strip_str(state).to_string());
+        states.find(|state| !state.is_empty()).unwrap_or_default()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// At most `limit` bytes from the start, in whole lines unless that would waste half of them.
+fn first_part(text: &str, limit: usize) -> &str {
+    let part = &text[..text.floor_char_boundary(limit)];
+    part.rfind('\n').filter(|end| *end >= limit / 2).map_or(part, |end| &part[..end])
+}
+
+/// The same from the end.
+fn last_part(text: &str, limit: usize) -> &str {
+    let Some(excess @ 1..) = text.len().checked_sub(limit) else { return text };
+    let part = &text[text.ceil_char_boundary(excess)..];
+    part.find('\n').filter(|start| *start < limit / 2).map_or(part, |start| &part[start + 1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const SECRET: &str = "s3cr3t-0123456789-value";
+
+    fn captured(bytes: &[u8], piece: usize) -> (Capture, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let spills = Arc::new(SpillFolder::new(folder.path().to_owned()));
+        let mut capture = Capture::new(1, Arc::new(|text| text.replace(SECRET, "*")), spills);
+        bytes.chunks(piece).for_each(|chunk| capture.push(chunk));
+        (capture, folder)
+    }
+
+    #[test]
+    fn short_output_is_whole_read_once_and_makes_no_file() {
+        let (mut capture, folder) =
+            captured(b"\x1b[31mred\x1b[0m\r\n10%\r100%\r\x1b[K\nnul\0 \xff\tend\n", 3);
+        assert_eq!(capture.take(100), "red\n100%\nnul \u{fffd}\tend\n");
+        assert_eq!(capture.take(100), "");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn cuts_split_no_character_and_no_secret(
+            shift in 0..30_usize, repeats in 700..12_000_usize, piece in 100..200_000_usize, limit in 400..2_000_usize,
+        ) {
+            let output = format!("START{}{}END", "x".repeat(shift), format!("😀{SECRET}").repeat(repeats));
+            let (mut capture, folder) = captured(output.as_bytes(), piece);
+            let text = capture.take(limit);
+            prop_assert!(text.len() <= limit && text.starts_with("START") && text.ends_with("END"), "{text}");
+            prop_assert!(!text.contains('\u{fffd}') && !text.contains("s3cr") && !text.contains("alue"));
+            prop_assert_eq!(std::fs::read_to_string(folder.path().join("1.log")).unwrap(), output);
+        }
+    }
+}

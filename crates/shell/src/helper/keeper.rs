@@ -1,0 +1,115 @@
+//! The process that starts one command, reports on it, and outlives everything it starts.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd, ioctl_fionbio};
+use rustix::process::{Pid, WaitOptions, test_kill_process_group, wait};
+
+use super::{os, tree};
+use crate::wire::{self, Report, Request};
+
+/// Above the descriptors that scripts pick for themselves.
+const FOLDER_FD: i32 = 100;
+
+pub fn run(channel: &UnixStream, output: OwnedFd) {
+    // The helper's own socket must close when the helper dies.
+    if let Ok(null) = std::fs::File::open("/dev/null") {
+        let _ = rustix::stdio::dup2_stdin(null);
+    }
+    os::reap_children_unseen(false);
+    os::adopt_orphans();
+    if let Err(error) = keep(channel, output) {
+        let _ = wire::send(channel, &Report::NotStarted(error.to_string()));
+    }
+}
+
+fn keep(channel: &UnixStream, output: OwnedFd) -> io::Result<()> {
+    let mut line = String::new();
+    BufReader::new(channel).read_line(&mut line)?;
+    let request: Request = serde_json::from_str(&line)?;
+    let mut stop = channel.try_clone()?;
+    let (bash, folder) = start(&request, output)?;
+    thread::Builder::new().spawn(move || {
+        let _ = io::copy(&mut stop, &mut io::sink());
+        tree::end(|| tree::command(bash.as_raw_pid()));
+        // By now the main thread has reported and exited, unless a process cannot be ended.
+        thread::sleep(Duration::from_secs(1));
+        os::exit(1);
+    })?;
+
+    let code = exit_code(bash);
+    let left_processes = has_children(WaitOptions::NOHANG) || has_members(bash);
+    let _ = wire::send(channel, &Report::Exited { code, folder: last_folder(folder), left_processes });
+    has_children(WaitOptions::empty());
+    while has_members(bash) {
+        thread::sleep(Duration::from_millis(250));
+    }
+    let _ = wire::send(channel, &Report::AllGone);
+    Ok(())
+}
+
+/// Returns bash's id, and the pipe on which it says where it ended up.
+fn start(request: &Request, output: OwnedFd) -> io::Result<(Pid, PipeReader)> {
+    let (folder_reader, folder_writer) = io::pipe()?;
+    ioctl_fionbio(&folder_reader, true)?;
+    let folder_writer = fcntl_dupfd_cloexec(folder_writer, FOLDER_FD)?;
+    // The command travels in a variable, so its line numbers hold and `pkill -f` does not match its shell.
+    let mut script = String::from(r#"export -n LATHE_COMMAND; eval -- "$LATHE_COMMAND""#);
+    if request.reports_folder {
+        fcntl_setfd(&folder_writer, FdFlags::empty())?;
+        let fd = folder_writer.as_raw_fd();
+        script.insert_str(0, &format!("trap '{{ builtin pwd -P >&{fd} || :; }} 2>/dev/null' EXIT; "));
+    }
+    let mut bash = Command::new("bash");
+    bash.args(["--norc", "-c", &script]).env("LATHE_COMMAND", &request.command).env("PWD", &request.folder);
+    bash.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+    std::env::set_current_dir(&request.folder)?;
+    let child = bash.spawn().map_err(|error| io::Error::other(format!("cannot run bash: {error}")))?;
+    Ok((Pid::from_child(&child), folder_reader))
+}
+
+/// Waits for `bash`, and reaps the orphans that end meanwhile.
+fn exit_code(bash: Pid) -> i32 {
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == bash => {
+                return status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0));
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return 1,
+        }
+    }
+}
+
+/// Reaps children until none is left or, with `NOHANG`, until the rest are running.
+fn has_children(options: WaitOptions) -> bool {
+    loop {
+        match wait(options) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
+}
+
+/// Only Linux hands orphans to the keeper. Elsewhere the process group stands in for them.
+fn has_members(group: Pid) -> bool {
+    cfg!(not(target_os = "linux")) && test_kill_process_group(group).is_ok()
+}
+
+fn last_folder(pipe: PipeReader) -> Option<PathBuf> {
+    let mut bytes = Vec::new();
+    // Fails with "would block" after the last byte if a background process holds the pipe.
+    let _ = pipe.take(8192).read_to_end(&mut bytes);
+    bytes.pop_if(|last| *last == b'\n')?;
+    Some(PathBuf::from(OsString::from_vec(bytes))).filter(|path| path.to_str().is_some())
+}

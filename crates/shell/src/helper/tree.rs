@@ -1,0 +1,123 @@
+//! Finding and ending the processes below this one.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process};
+
+/// How long a process has to clean up before it is killed.
+const GRACE: Duration = Duration::from_millis(500);
+/// A process that runs as another user, or hangs in the kernel, cannot be ended.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Process {
+    pid: i32,
+    parent: i32,
+    group: i32,
+}
+
+/// Asks the processes that `find` returns to end, then kills them, until it returns none.
+pub fn end(find: impl Fn() -> Vec<Process>) {
+    let started = Instant::now();
+    let mut left = find();
+    signal(&left, Signal::TERM);
+    signal(&left, Signal::CONT);
+    while !left.is_empty() && started.elapsed() < PATIENCE {
+        sleep((started.elapsed() / 2).clamp(Duration::from_millis(1), Duration::from_millis(40)));
+        left = find();
+        if started.elapsed() > GRACE {
+            signal(&left, Signal::KILL);
+        }
+    }
+}
+
+/// For a keeper: its descendants and, where orphans are not adopted, the rest of its command's group.
+pub fn command(group: i32) -> Vec<Process> {
+    let me = getpid().as_raw_pid();
+    with_descendants(|process| process.parent == me || process.group == group)
+}
+
+/// For the helper: everything below it but the keepers, which share its process group.
+pub fn commands() -> Vec<Process> {
+    let (me, keepers) = (getpid().as_raw_pid(), getpgrp().as_raw_pid());
+    let mut found = with_descendants(|process| process.parent == me);
+    found.retain(|process| process.group != keepers);
+    found
+}
+
+/// For the helper: the processes that have lost their keeper.
+pub fn strays() -> Vec<Process> {
+    let (me, keepers) = (getpid().as_raw_pid(), getpgrp().as_raw_pid());
+    with_descendants(|process| process.parent == me && process.group != keepers)
+}
+
+fn signal(processes: &[Process], signal: Signal) {
+    for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid)) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+fn with_descendants(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let (mut found, mut others): (Vec<_>, Vec<_>) = living().into_iter().partition(is_root);
+    let mut next = 0;
+    while let Some(&Process { pid, .. }) = found.get(next) {
+        found.extend(others.extract_if(.., |process| process.parent == pid));
+        next += 1;
+    }
+    found
+}
+
+fn living() -> Vec<Process> {
+    if cfg!(target_os = "linux") { from_proc() } else { from_ps() }
+}
+
+fn from_proc() -> Vec<Process> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let described = entries.filter_map(|entry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The name before the last bracket may hold anything.
+        describe(pid, String::from_utf8_lossy(&stat).rsplit_once(')')?.1)
+    });
+    described.collect()
+}
+
+fn from_ps() -> Vec<Process> {
+    use std::process::{Command, Stdio};
+    let mut ps = Command::new("/bin/ps");
+    let Ok(mut ps) = ps.args(["-axo", "pid=,state=,ppid=,pgid="]).stdout(Stdio::piped()).spawn() else {
+        return Vec::new();
+    };
+    let table = ps.stdout.take().and_then(|out| std::io::read_to_string(out).ok()).unwrap_or_default();
+    // Another thread, or the kernel, may have reaped it.
+    let _ = ps.wait();
+    let rows = table.lines().filter_map(|row| row.trim_start().split_once(' '));
+    let described = rows.filter_map(|(pid, rest)| describe(pid.parse().ok()?, rest));
+    described.filter(|process| process.pid.cast_unsigned() != ps.id()).collect()
+}
+
+/// Reads "STATE PARENT GROUP ...".
+fn describe(pid: i32, fields: &str) -> Option<Process> {
+    let mut fields = fields.split_whitespace();
+    let state = fields.next()?;
+    let process = Process { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? };
+    // A process whose first thread has exited looks dead while its other threads run.
+    let has_threads = fields.nth(14).is_some_and(|threads| threads != "1");
+    (!state.starts_with('Z') || has_threads).then_some(process)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_of_proc_and_of_ps_are_read_and_the_dead_left_out() {
+        let process = Some(Process { pid: 9, parent: 7, group: 8 });
+        assert_eq!(describe(9, "Ss+     7     8"), process);
+        assert_eq!(describe(9, "Z       7     8"), None);
+        assert_eq!(describe(9, " Z 7 8 8 0 -1 4 1 0 0 0 0 0 0 0 20 0 1 0 5"), None);
+        assert_eq!(describe(9, " Z 7 8 8 0 -1 4 1 0 0 0 0 0 0 0 20 0 3 0 5"), process);
+        assert!(living().iter().any(|process| process.pid == getpid().as_raw_pid()));
+    }
+}

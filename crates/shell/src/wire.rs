@@ -1,0 +1,95 @@
+//! What lathe, the helper and the keepers say to each other: lines of JSON, and file descriptors.
+
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+
+/// The first argument of a process that is to be the helper. The second is its [`Setup`].
+pub const HELPER_FLAG: &str = "--command-helper";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setup {
+    /// Removed when lathe is gone.
+    pub private_folder: PathBuf,
+}
+
+/// One byte from lathe to the helper.
+pub mod order {
+    /// Fork a keeper. Comes with its channel and the pipe for the command's output.
+    pub const KEEP: u8 = b'k';
+    /// A keeper was killed: end what it left.
+    pub const SWEEP: u8 = b's';
+}
+
+/// The only line from lathe to a keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub command: String,
+    pub folder: PathBuf,
+    pub reports_folder: bool,
+}
+
+/// From a keeper to lathe. The channel closes when the command's last process is gone.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    NotStarted(String),
+    /// The shell has exited. A signal counts as 128 plus its number.
+    Exited {
+        code: i32,
+        folder: Option<PathBuf>,
+        left_processes: bool,
+    },
+    /// What it left has ended too.
+    AllGone,
+}
+
+pub fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+pub fn send(mut channel: impl Write, message: &impl Serialize) -> io::Result<()> {
+    channel.write_all(&line(message)?)
+}
+
+pub fn send_fds(socket: impl AsFd, tag: u8, fds: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        attached.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    retry_on_intr(|| sendmsg(&socket, &[IoSlice::new(&[tag])], &mut attached, SendFlags::empty()))?;
+    Ok(())
+}
+
+/// Fails once the other end has closed.
+pub fn receive_fds(socket: impl AsFd) -> io::Result<(u8, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    let mut tag = [0];
+    let received = retry_on_intr(|| {
+        recvmsg(&socket, &mut [IoSliceMut::new(&mut tag)], &mut attached, RecvFlags::empty())
+    })?;
+    if received.bytes == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let mut fds = Vec::new();
+    for message in attached.drain() {
+        if let RecvAncillaryMessage::ScmRights(rights) = message {
+            fds.extend(rights);
+        }
+    }
+    for fd in &fds {
+        fcntl_setfd(fd, FdFlags::CLOEXEC)?;
+    }
+    Ok((tag[0], fds))
+}

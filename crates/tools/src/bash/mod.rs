@@ -1,0 +1,67 @@
+//! The `Bash` tool: runs a command, or reads or stops one that runs in the background.
+
+mod job;
+mod run;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lathe_protocol::ToolKind;
+use lathe_shell::{JobId, Shell};
+use lathe_workspace::Workspace;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Action, Tool, ToolError};
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Bash {
+    shell: Arc<Shell>,
+    workspace: Arc<Workspace>,
+}
+
+impl Bash {
+    pub fn new(shell: Arc<Shell>, workspace: Arc<Workspace>) -> Self {
+        Self { shell, workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    command: Option<String>,
+    /// ms, default 120000
+    timeout: Option<u64>,
+    run_in_background: Option<bool>,
+    /// Asks the user
+    unsandboxed: Option<bool>,
+    /// Instead of command: read this job's new output, waiting up to timeout
+    job: Option<JobId>,
+    /// Stop the job
+    stop: Option<bool>,
+}
+
+impl Arguments {
+    fn timeout(&self) -> Option<Duration> {
+        self.timeout.filter(|ms| *ms > 0).map(|ms| Duration::from_millis(ms).min(LONGEST_TIMEOUT))
+    }
+}
+
+impl Tool for Bash {
+    const NAME: &str = "Bash";
+    const ALIASES: &[&str] = &["shell"];
+    const KIND: ToolKind = ToolKind::Run;
+    const DESCRIPTION: &str = include_str!("description.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, mut arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        // Some models fill every parameter, with an empty text or a zero for those they do not mean.
+        let command = arguments.command.take().filter(|command| !command.trim().is_empty());
+        match (command, arguments.job.filter(|id| *id > 0)) {
+            (Some(command), None) => Ok(Box::new(run::Run::new(self.clone(), command, &arguments)?)),
+            (None, Some(id)) => Ok(Box::new(job::Visit::new(self.shell.clone(), id, &arguments)?)),
+            _ => Err(ToolError("Give either `command`, or `job` to read or stop a background job.".into())),
+        }
+    }
+}
