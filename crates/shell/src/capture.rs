@@ -163,7 +163,7 @@ mod tests {
             let (mut capture, folder) = captured(output.as_bytes(), piece);
             let text = capture.take(limit);
             prop_assert!(text.len() <= limit && text.starts_with("START") && text.ends_with("END"), "{text}");
-            prop_assert!(!text.contains('\u{fffd}') && !text.contains("s3cr") && !text.contains("alue"));
+            prop_assert!(!text.contains(char::REPLACEMENT_CHARACTER) && !text.contains("s3cr") && !text.contains("alue"));
             prop_assert_eq!(std::fs::read_to_string(folder.path().join("1.log")).unwrap(), output);
         }
     }

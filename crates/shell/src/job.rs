@@ -19,6 +19,8 @@ pub type JobId = u32;
 
 /// A pipe of the usual size would wake lathe for every few lines of a flood.
 const FLOOD_PIPE: usize = 1 << 20;
+/// This much at once may be the start of a flood.
+const BUSY: usize = 4096;
 const READ_SIZE: usize = 64 * 1024;
 /// Processes that end this soon after their shell were only finishing.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(50);
@@ -249,17 +251,15 @@ impl Output {
         let Some(pipe) = &self.pipe else { return future::pending().await };
         let _ = pipe.readable().await;
         let mut bytes = 0;
-        if let Some(pipe) = self.pipe.take() {
-            let waits = pipe.try_io(|| read_available(&pipe, &mut self.buffer, job, &mut bytes));
-            self.pipe = waits
-                .map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |open| open)
-                .then_some(pipe);
+        let read = pipe.try_io(|| read_available(pipe, &mut self.buffer, job, &mut bytes));
+        #[cfg(target_os = "linux")]
+        if bytes >= BUSY {
+            let _ = rustix::pipe::fcntl_setpipe_size(pipe, FLOOD_PIPE);
         }
-        if bytes >= READ_SIZE / 16 {
-            #[cfg(target_os = "linux")]
-            let _ = self.pipe.as_ref().map(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, FLOOD_PIPE));
+        if !read.unwrap_or_else(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            self.pipe = None;
         }
-        if (READ_SIZE / 16..FLOOD_PIPE * 3 / 4).contains(&bytes) {
+        if cfg!(target_os = "linux") && (BUSY..FLOOD_PIPE * 3 / 4).contains(&bytes) {
             // Letting the pipe fill costs the writer far less than waking this thread for each write.
             tokio::time::sleep(Duration::ZERO).await;
         } else {
