@@ -1,8 +1,20 @@
 //! The project's files: paths, byte-safe edits, search and checkpoints.
 
 pub mod atomic;
+mod commit;
+mod diff;
+mod error;
+mod patch;
 mod paths;
+mod plan;
+mod read;
+pub mod search;
+mod text;
 mod walk;
 mod workspace;
 
+pub use error::{FileError, Problem};
+pub use patch::{Operation, PatchError};
+pub use plan::{Change, Plan};
+pub use read::{Cancelled, Excerpt, Window, open_file};
 pub use workspace::Workspace;

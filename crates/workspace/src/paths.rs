@@ -3,6 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use crate::Problem;
+
 /// As many links as Linux follows in one lookup.
 const MOST_LINKS: usize = 40;
 
@@ -12,6 +14,19 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     follow(&mut resolved, path, &mut 0)?;
     Ok(resolved)
+}
+
+/// Like [`resolve`], but if the last part is a symlink, it names the link itself.
+pub fn resolve_folder(path: &Path) -> io::Result<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => Ok(resolve(folder)?.join(name)),
+        _ => resolve(path),
+    }
+}
+
+/// A path is judged when its call is prepared. A link made since must not lead the call elsewhere.
+pub fn ensure_resolved(path: &Path) -> Result<(), Problem> {
+    if resolve(path)? == path { Ok(()) } else { Err(Problem::Redirected) }
 }
 
 fn follow(resolved: &mut PathBuf, rest: &Path, links: &mut usize) -> io::Result<()> {

@@ -15,12 +15,14 @@ pub struct Workspace {
     added: RwLock<Vec<PathBuf>>,
     /// The content of each file as the model last saw it.
     pub(crate) reads: Mutex<HashMap<PathBuf, blake3::Hash>>,
+    /// Held while files are changed.
+    pub(crate) writing: Mutex<()>,
 }
 
 impl Workspace {
     /// `root` must be canonical.
     pub fn new(root: PathBuf, home: Option<PathBuf>) -> Self {
-        Self { root, home, added: RwLock::default(), reads: Mutex::default() }
+        Self { root, home, added: RwLock::default(), reads: Mutex::default(), writing: Mutex::default() }
     }
 
     pub fn root(&self) -> &Path {

@@ -1,0 +1,43 @@
+//! Changing several files at once, in the format that GPT models know.
+
+use std::sync::Arc;
+
+use lathe_protocol::ToolKind;
+use lathe_workspace::{Operation, Workspace};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::changing::Changing;
+use crate::{Action, Tool, ToolError};
+
+pub struct ApplyPatch {
+    workspace: Arc<Workspace>,
+}
+
+impl ApplyPatch {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        Self { workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    #[serde(alias = "patch")]
+    input: String,
+}
+
+impl Tool for ApplyPatch {
+    const NAME: &str = "apply_patch";
+    const KIND: ToolKind = ToolKind::Edit;
+    const DESCRIPTION: &str = include_str!("apply_patch.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let operations = self.workspace.parse_patch(&arguments.input)?;
+        let mut paths: Vec<_> = operations.iter().flat_map(Operation::paths).cloned().collect();
+        paths.dedup();
+        Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
+            operations.iter().try_for_each(|operation| plan.patch(workspace, operation))
+        }))
+    }
+}

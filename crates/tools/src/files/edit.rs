@@ -1,0 +1,65 @@
+//! Changing part of a file.
+
+use std::sync::Arc;
+
+use lathe_protocol::ToolKind;
+use lathe_workspace::Workspace;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::changing::Changing;
+use super::resolve;
+use crate::{Action, Tool, ToolError};
+
+pub struct Edit {
+    workspace: Arc<Workspace>,
+}
+
+impl Edit {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        Self { workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    #[serde(alias = "old_str")]
+    old_string: Option<String>,
+    #[serde(alias = "new_str")]
+    new_string: String,
+    replace_all: Option<bool>,
+    insert_line: Option<usize>,
+}
+
+impl Tool for Edit {
+    const NAME: &str = "Edit";
+    const ALIASES: &[&str] = &["edit_file"];
+    const KIND: ToolKind = ToolKind::Edit;
+    const DESCRIPTION: &str = include_str!("edit.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Arguments { file_path, old_string, new_string: new, replace_all, insert_line } = arguments;
+        let path = resolve(&self.workspace, &file_path)?;
+        let paths = vec![path.clone()];
+        // Some models fill in every parameter, with empty text and zero for those they do not mean.
+        match (old_string.filter(|old| !old.is_empty()), insert_line) {
+            (Some(old), _) if old == new => Err(ToolError(
+                "old_string and new_string are the same, so there is nothing to change.".to_owned(),
+            )),
+            (Some(old), None | Some(0)) => {
+                Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
+                    plan.replace(workspace, &path, &old, &new, replace_all == Some(true))
+                }))
+            }
+            (None, Some(line)) => Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
+                plan.insert(workspace, &path, line, &new)
+            })),
+            _ => Err(ToolError(
+                "Give either old_string or insert_line. To create a file, use Write.".to_owned(),
+            )),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Finding lines by content.
+
+use std::sync::Arc;
+
+use lathe_protocol::ToolKind;
+use lathe_workspace::Workspace;
+use lathe_workspace::search::{NamePattern, Query};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::resolve;
+use super::searching::{Searching, Target};
+use crate::{Action, Tool, ToolError};
+
+pub struct Grep {
+    workspace: Arc<Workspace>,
+}
+
+impl Grep {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        Self { workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    pattern: String,
+    #[serde(alias = "file_path")]
+    path: Option<String>,
+    #[serde(alias = "include")]
+    glob: Option<String>,
+    #[serde(alias = "-C")]
+    context: Option<usize>,
+    #[serde(alias = "-i")]
+    ignore_case: Option<bool>,
+    files_only: Option<bool>,
+}
+
+impl Tool for Grep {
+    const NAME: &str = "Grep";
+    const KIND: ToolKind = ToolKind::Search;
+    const DESCRIPTION: &str = include_str!("grep.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Arguments { pattern, path, glob, context, ignore_case, files_only } = arguments;
+        if pattern.contains('\n') {
+            return Err(ToolError(
+                "A pattern must match within one line. Search for one of them, with context.".to_owned(),
+            ));
+        }
+        let mut query = Query::new(&pattern, ignore_case == Some(true))?;
+        query.names = glob.filter(|glob| !glob.is_empty()).as_deref().map(NamePattern::new).transpose()?;
+        query.context = context.unwrap_or(0);
+        query.files_only = files_only == Some(true);
+        let path = resolve(&self.workspace, path.as_deref().unwrap_or_default())?;
+        Ok(Box::new(Searching {
+            workspace: self.workspace.clone(),
+            pattern,
+            path,
+            target: Target::Lines(Box::new(query)),
+        }))
+    }
+}

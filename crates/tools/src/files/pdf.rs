@@ -1,0 +1,51 @@
+//! A short PDF goes to a model that reads them as it is. Any other is turned into text by `pdftotext`.
+
+use std::io::ErrorKind;
+use std::process::Stdio;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lathe_protocol::Media;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+/// An attached page costs a few thousand tokens, and is sent again with every request.
+const MOST_ATTACHED_PAGES: usize = 20;
+const MOST_ATTACHED_BYTES: usize = 4 << 20;
+const MOST_TEXT_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NoText {
+    #[error("reading this PDF takes the program `pdftotext` (from Poppler), which is not installed.")]
+    NoProgram,
+    #[error("this PDF is damaged, locked with a password, or too long.")]
+    Unreadable,
+}
+
+/// Each page ends in a form feed.
+pub(super) async fn text_of(pdf: &[u8]) -> Result<String, NoText> {
+    let mut command = tokio::process::Command::new("pdftotext");
+    command.args(["-layout", "-", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.kill_on_drop(true).spawn().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => NoText::NoProgram,
+        _ => NoText::Unreadable,
+    })?;
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(NoText::Unreadable)?;
+    let mut text = Vec::new();
+    let feed = async move { input.write_all(pdf).await };
+    let _ = tokio::join!(feed, async { output.take(MOST_TEXT_BYTES).read_to_end(&mut text).await });
+    match child.wait().await {
+        Ok(status) if status.success() => Ok(String::from_utf8_lossy(&text).into_owned()),
+        _ => Err(NoText::Unreadable),
+    }
+}
+
+/// The PDF as a provider will accept it. One that it rejected would make every later request fail.
+pub(super) fn attachment(pdf: &[u8], text: &Result<String, NoText>) -> Option<Media> {
+    let holds = |mark: &[u8]| pdf.windows(mark.len()).any(|window| window == mark);
+    let seems_fine = match text {
+        Ok(text) => text.matches('\x0C').count() <= MOST_ATTACHED_PAGES,
+        Err(NoText::NoProgram) => true,
+        Err(NoText::Unreadable) => false,
+    };
+    (seems_fine && pdf.len() <= MOST_ATTACHED_BYTES && holds(b"%%EOF") && !holds(b"/Encrypt"))
+        .then(|| Media { media_type: "application/pdf".to_owned(), base64: BASE64_STANDARD.encode(pdf) })
+}

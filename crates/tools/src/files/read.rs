@@ -1,0 +1,204 @@
+//! Showing the model a text file, an image, a PDF or a folder.
+
+use std::fs::{self, File};
+use std::io::{Read as _, Seek};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lathe_protocol::words::count;
+use lathe_protocol::{Content, ToolKind};
+use lathe_workspace::{Excerpt, Problem, Window, Workspace, open_file};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{NOTES_BYTES, blocking, image, pdf, resolve};
+use crate::{Action, Context, Effect, Output, Tool, ToolError};
+
+const DEFAULT_LINES: usize = 2000;
+
+pub struct Read {
+    workspace: Arc<Workspace>,
+}
+
+impl Read {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        Self { workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Tool for Read {
+    const NAME: &str = "Read";
+    const ALIASES: &[&str] = &["read_file"];
+    const KIND: ToolKind = ToolKind::Read;
+    const DESCRIPTION: &str = include_str!("read.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        Ok(Box::new(Reading {
+            workspace: self.workspace.clone(),
+            path: resolve(&self.workspace, &arguments.file_path)?,
+            first_line: arguments.offset.unwrap_or(1).max(1),
+            most_lines: arguments.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES),
+        }))
+    }
+}
+
+#[derive(Clone)]
+struct Reading {
+    workspace: Arc<Workspace>,
+    path: PathBuf,
+    first_line: usize,
+    most_lines: usize,
+}
+
+enum Opened {
+    Done(Output),
+    Pdf(Vec<u8>),
+}
+
+#[async_trait]
+impl Action for Reading {
+    fn subject(&self) -> String {
+        self.workspace.display(&self.path)
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        vec![Effect::Read(self.path.clone())]
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
+        let (reading, lent) = (self.clone(), context.clone());
+        match blocking(move || reading.open(&lent)).await? {
+            Opened::Done(output) => Ok(output),
+            Opened::Pdf(bytes) => self.pdf(bytes, &context).await,
+        }
+    }
+}
+
+impl Reading {
+    fn open(&self, context: &Context) -> Result<Opened, ToolError> {
+        let mut file = match open_file(&self.path) {
+            Err(Problem::Folder) => return Ok(Opened::Done(self.about(|| self.folder(context))?)),
+            opened => self.about(|| opened)?.0,
+        };
+        let mut head = Vec::new();
+        self.about(|| Ok(file.by_ref().take(16).read_to_end(&mut head)?))?;
+        if head.starts_with(b"%PDF-") {
+            return Ok(Opened::Pdf(self.about(|| whole(file))?));
+        }
+        if image::is_image(&head) {
+            return self.image(file, context).map(Opened::Done);
+        }
+        let cancelled = || context.cancel.is_cancelled();
+        let excerpt = self.about(|| self.workspace.read(&self.path, self.window(context), &cancelled))?;
+        Ok(Opened::Done(self.text(excerpt)))
+    }
+
+    fn about<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, ToolError> {
+        Ok(self.workspace.about(&self.path, work)?)
+    }
+
+    fn failure(&self, ToolError(reason): ToolError) -> ToolError {
+        ToolError(format!("{}: {reason}", self.subject()))
+    }
+
+    fn window(&self, context: &Context) -> Window {
+        let most_bytes = context.output_limit.saturating_sub(NOTES_BYTES);
+        Window { first_line: self.first_line, most_lines: self.most_lines, most_bytes }
+    }
+
+    fn text(&self, excerpt: Excerpt) -> Output {
+        let mut text = excerpt.text;
+        if excerpt.more {
+            text += &format!("[More follows: use offset {}.]\n", self.first_line + excerpt.lines);
+        } else if excerpt.lines == 0 {
+            text += "[The file is empty.]\n";
+        }
+        if excerpt.has_cut_lines {
+            text += "[Long lines were cut. Limit 1 shows more of one, and Grep the text around a match.]\n";
+        }
+        if excerpt.has_invalid_bytes {
+            text += "[The file is not UTF-8. Other bytes show as \u{FFFD}, and edits keep them.]\n";
+        }
+        text.pop();
+        Output::text(text, count(excerpt.lines, "line"))
+    }
+
+    fn folder(&self, context: &Context) -> Result<Output, Problem> {
+        let name = |entry: fs::DirEntry| {
+            let slash = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
+            format!("{}{slash}\n", entry.file_name().display())
+        };
+        let mut names: Vec<_> = fs::read_dir(&self.path)?.flatten().map(name).collect();
+        names.sort_unstable();
+        let (mut text, mut next) = (String::new(), self.first_line);
+        for name in names.iter().skip(self.first_line - 1).take(self.most_lines) {
+            if text.len() + name.len() > self.window(context).most_bytes {
+                break;
+            }
+            text += name;
+            next += 1;
+        }
+        let summary = count(names.len(), "item");
+        let more =
+            if next <= names.len() { format!(" More follows: use offset {next}.") } else { String::new() };
+        Ok(Output::text(format!("{text}[A folder of {summary}.{more}]"), summary))
+    }
+
+    fn image(&self, file: File, context: &Context) -> Result<Output, ToolError> {
+        if !context.model_reads_images {
+            return Err(
+                self.failure(ToolError("this is an image, and this model cannot see images.".to_owned()))
+            );
+        }
+        let fitted =
+            image::fit_and_describe(self.about(|| whole(file))?).map_err(|error| self.failure(error));
+        let (media, description) = fitted?;
+        let mut output = Output::text(format!("[{description}]"), description);
+        output.content.push(Content::Image(media));
+        Ok(output)
+    }
+
+    async fn pdf(&self, bytes: Vec<u8>, context: &Context) -> Result<Output, ToolError> {
+        let text = context.cancel.run_until_cancelled(pdf::text_of(&bytes)).await;
+        let text = self.about(|| text.ok_or(Problem::Cancelled))?;
+        if context.model_reads_pdfs
+            && self.first_line == 1
+            && let Some(media) = pdf::attachment(&bytes, &text)
+        {
+            let mut output = Output::text("[A PDF, attached.]", "PDF");
+            output.content.push(Content::Pdf(media));
+            return Ok(output);
+        }
+        let text = text.map_err(|error| self.failure(error.into()))?.replace('\x0C', "\n");
+        if text.trim().is_empty() {
+            return Err(self.failure(ToolError(
+                "this PDF holds no text. `pdftoppm -png` makes images of its pages.".to_owned(),
+            )));
+        }
+        let excerpt = self
+            .about(|| self.workspace.excerpt(&self.path, text.as_bytes(), self.window(context), &|| false))?;
+        Ok(self.text(excerpt))
+    }
+}
+
+/// All of an image or a PDF.
+fn whole(mut file: File) -> Result<Vec<u8>, Problem> {
+    const MOST_MEGABYTES: u64 = 64;
+    if file.metadata()?.len() > MOST_MEGABYTES << 20 {
+        return Err(Problem::TooLarge(MOST_MEGABYTES));
+    }
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,54 @@
+//! Creating a file, or replacing all of it.
+
+use std::sync::Arc;
+
+use lathe_protocol::ToolKind;
+use lathe_workspace::Workspace;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::changing::Changing;
+use super::resolve;
+use crate::{Action, Tool, ToolError};
+
+pub struct Write {
+    workspace: Arc<Workspace>,
+}
+
+impl Write {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        Self { workspace }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    content: String,
+    append: Option<bool>,
+}
+
+impl Tool for Write {
+    const NAME: &str = "Write";
+    const ALIASES: &[&str] = &["write_file"];
+    const KIND: ToolKind = ToolKind::Edit;
+    const DESCRIPTION: &str = include_str!("write.txt");
+    type Arguments = Arguments;
+
+    fn prepare(
+        &self,
+        Arguments { file_path, content, append }: Arguments,
+    ) -> Result<Box<dyn Action>, ToolError> {
+        let path = resolve(&self.workspace, &file_path)?;
+        if file_path.ends_with('/') {
+            return Err(ToolError(format!(
+                "{file_path} names a folder. Write a file in it, and the folder is made too."
+            )));
+        }
+        Ok(Changing::action(&self.workspace, vec![path.clone()], move |plan, workspace| match append {
+            Some(true) => plan.append(workspace, &path, &content),
+            _ => plan.write(workspace, &path, &content),
+        }))
+    }
+}

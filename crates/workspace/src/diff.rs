@@ -1,0 +1,39 @@
+//! A change to a file, as the user is shown it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use lathe_protocol::FileDiff;
+use similar::{DiffTag, TextDiff};
+
+use crate::Workspace;
+use crate::text::Text;
+
+/// After this, the rest of a hard diff is shown as replaced wholesale.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+impl Workspace {
+    /// `None` stands for no file.
+    pub(crate) fn diff(&self, path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> FileDiff {
+        let note = match (before, after) {
+            (None, _) => Some("new file".to_owned()),
+            (_, None) => Some("deleted".to_owned()),
+            _ => None,
+        };
+        let mut diff =
+            FileDiff { path: self.display(path), note, hunks: String::new(), added: 0, removed: 0 };
+        let [Ok(old), Ok(new)] = [before, after].map(|bytes| Text::decode(bytes.unwrap_or_default())) else {
+            diff.note = Some(diff.note.map_or("binary".to_owned(), |note| format!("{note}, binary")));
+            return diff;
+        };
+        let [old, new] = [&old, &new].map(|text| text.bytes.lines_with_terminator().collect::<Vec<_>>());
+        let lines = TextDiff::configure().timeout(PATIENCE).newline_terminated(true).diff_slices(&old, &new);
+        for changed in lines.ops().iter().filter(|lines| lines.tag() != DiffTag::Equal) {
+            diff.removed += changed.old_range().len();
+            diff.added += changed.new_range().len();
+        }
+        diff.hunks = self.mask(path, &lines.unified_diff().to_string().replace("\r\n", "\n")).into_owned();
+        diff
+    }
+}

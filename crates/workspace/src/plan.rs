@@ -1,0 +1,236 @@
+//! Working out what a tool call would change, before anything is written.
+
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use lathe_protocol::FileDiff;
+
+use crate::patch::Operation;
+use crate::read::{Window, open_file};
+use crate::text::{self, Edited, Text};
+use crate::{FileError, Problem, Workspace};
+
+/// The largest file that a tool changes, since it is held in memory several times over.
+pub(crate) const MOST_BYTES: u64 = 64 << 20;
+
+/// One file's part in a [`Plan`].
+#[derive(Debug)]
+pub struct Change {
+    pub path: PathBuf,
+    /// `None` where there is no file.
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
+    /// What the model should know about how it went.
+    pub notes: Vec<String>,
+    /// The permissions that the file has, or that it brings along when it is moved here.
+    pub(crate) mode: Option<u32>,
+    pub(crate) knowledge: Knowledge,
+}
+
+/// How well the model knows a file.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Knowledge {
+    Unread,
+    Stale,
+    Current,
+}
+
+/// Changes that [`Workspace::commit`] makes together or not at all. Each step builds on those before it.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+}
+
+impl Plan {
+    pub fn diffs(&self, workspace: &Workspace) -> Vec<FileDiff> {
+        let diff =
+            |change: &Change| workspace.diff(&change.path, change.before.as_deref(), change.after.as_deref());
+        self.changes.iter().map(diff).collect()
+    }
+
+    pub fn write(&mut self, workspace: &Workspace, path: &Path, content: &str) -> Result<(), FileError> {
+        self.step(workspace, path, |change| {
+            change.ensure_replaceable()?;
+            workspace.ensure_unmasked(content, "")?;
+            change.set_text(|text| Ok(text::rewrite(text, encodable(content, text)?).into()))?;
+            change.knowledge = Knowledge::Current;
+            Ok(())
+        })
+    }
+
+    pub fn append(&mut self, workspace: &Workspace, path: &Path, content: &str) -> Result<(), FileError> {
+        self.step(workspace, path, |change| {
+            workspace.ensure_unmasked(content, "")?;
+            change.set_text(|text| {
+                let uses_returns = text.rfind_byte(b'\n').is_some_and(|at| text[..at].ends_with(b"\r"));
+                let ending = if uses_returns && !content.contains('\r') { "\r\n" } else { "\n" };
+                Ok([text, &encodable(content, text)?.replace("\n", ending)].concat().into())
+            })
+        })
+    }
+
+    pub fn replace(
+        &mut self,
+        workspace: &Workspace,
+        path: &Path,
+        old: &str,
+        new: &str,
+        all: bool,
+    ) -> Result<(), FileError> {
+        self.step(workspace, path, |change| {
+            change.ensure_exists()?;
+            workspace.ensure_unmasked(new, old)?;
+            change.set_text(|text| {
+                text::replace(text, old, new, all, &|lines| workspace.quote(path, text, lines))
+            })
+        })
+    }
+
+    /// `after` is a line number, or 0 for the top.
+    pub fn insert(
+        &mut self,
+        workspace: &Workspace,
+        path: &Path,
+        after: usize,
+        new: &str,
+    ) -> Result<(), FileError> {
+        self.step(workspace, path, |change| {
+            change.ensure_exists()?;
+            change.ensure_not_stale()?;
+            workspace.ensure_unmasked(new, "")?;
+            change.set_text(|text| text::insert(text, after, new))
+        })
+    }
+
+    pub fn patch(&mut self, workspace: &Workspace, operation: &Operation) -> Result<(), FileError> {
+        match operation {
+            Operation::Add { path, content } => self.write(workspace, path, content),
+            Operation::Delete { path } => self.step(workspace, path, |change| {
+                change.ensure_not_stale()?;
+                change.after.take().map(drop).ok_or(Problem::Missing)
+            }),
+            Operation::Update { path, move_to, hunks } => {
+                self.step(workspace, path, |change| {
+                    change.ensure_exists()?;
+                    hunks.iter().try_for_each(|hunk| workspace.ensure_unmasked(&hunk.new, &hunk.old))?;
+                    if hunks.is_empty() {
+                        return Ok(());
+                    }
+                    change.set_text(|text| {
+                        text::apply_hunks(text, hunks, &|lines| workspace.quote(path, text, lines))
+                    })
+                })?;
+                move_to.as_ref().map_or(Ok(()), |target| self.rename(workspace, path, target))
+            }
+        }
+    }
+
+    fn rename(&mut self, workspace: &Workspace, from: &Path, to: &Path) -> Result<(), FileError> {
+        let moved =
+            self.step(workspace, from, |change| Ok((change.after.take(), change.mode, change.knowledge)))?;
+        self.step(workspace, to, |change| {
+            change.ensure_replaceable()?;
+            (change.after, change.mode, change.knowledge) = moved;
+            Ok(())
+        })
+    }
+
+    fn step<T>(
+        &mut self,
+        workspace: &Workspace,
+        path: &Path,
+        step: impl FnOnce(&mut Change) -> Result<T, Problem>,
+    ) -> Result<T, FileError> {
+        workspace.about(path, || match self.changes.iter_mut().find(|change| change.path == path) {
+            Some(change) => step(change),
+            None => step(self.changes.push_mut(Change::begin(workspace, path)?)),
+        })
+    }
+}
+
+impl Change {
+    fn begin(workspace: &Workspace, path: &Path) -> Result<Self, Problem> {
+        let (before, mode) = load(path)?.unzip();
+        let knowledge = match (&before, workspace.reads.lock().get(path)) {
+            (None, _) => Knowledge::Current,
+            (Some(_), None) => Knowledge::Unread,
+            (Some(bytes), Some(seen)) if blake3::hash(bytes) == *seen => Knowledge::Current,
+            (Some(_), Some(_)) => Knowledge::Stale,
+        };
+        Ok(Self { path: path.to_owned(), after: before.clone(), before, notes: Vec::new(), mode, knowledge })
+    }
+
+    /// Whether someone else changed the file since the model read it.
+    pub fn is_stale(&self) -> bool {
+        self.knowledge == Knowledge::Stale
+    }
+
+    fn ensure_exists(&self) -> Result<(), Problem> {
+        self.after.as_ref().map(drop).ok_or(Problem::Missing)
+    }
+
+    fn ensure_not_stale(&self) -> Result<(), Problem> {
+        if self.is_stale() { Err(Problem::Stale) } else { Ok(()) }
+    }
+
+    /// Only content that the model has seen may be thrown away.
+    fn ensure_replaceable(&self) -> Result<(), Problem> {
+        match self.knowledge {
+            _ if self.after.as_ref().is_none_or(Vec::is_empty) => Ok(()),
+            Knowledge::Unread => Err(Problem::Unread),
+            Knowledge::Stale | Knowledge::Current => self.ensure_not_stale(),
+        }
+    }
+
+    fn set_text(&mut self, edit: impl FnOnce(&[u8]) -> Result<Edited, Problem>) -> Result<(), Problem> {
+        let text = Text::decode(self.after.as_deref().unwrap_or_default())?;
+        let edited = edit(&text.bytes)?;
+        self.after = Some(text.encode(edited.text));
+        self.notes.extend(edited.note);
+        Ok(())
+    }
+}
+
+/// `content` as bytes that can stand beside those of `text`.
+fn encodable<'a>(content: &'a str, text: &[u8]) -> Result<&'a [u8], Problem> {
+    if content.is_ascii() || text.is_utf8() { Ok(content.as_bytes()) } else { Err(Problem::UnknownEncoding) }
+}
+
+/// The content and permissions of a file that is to be changed, if it exists.
+pub(crate) fn load(path: &Path) -> Result<Option<(Vec<u8>, u32)>, Problem> {
+    if path.is_symlink() {
+        return Err(Problem::Link);
+    }
+    let (mut file, metadata) = match open_file(path) {
+        Err(Problem::Missing) => return Ok(None),
+        opened => opened?,
+    };
+    if metadata.len() > MOST_BYTES {
+        return Err(Problem::TooLarge(MOST_BYTES >> 20));
+    }
+    // A rename would get past the file's own permissions, so they are checked here.
+    if metadata.permissions().readonly() || rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err() {
+        return Err(Problem::ReadOnly);
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Some((bytes, metadata.permissions().mode() & 0o7777)))
+}
+
+impl Workspace {
+    fn quote(&self, path: &Path, text: &[u8], lines: std::ops::Range<usize>) -> String {
+        let window = Window { first_line: lines.start + 1, most_lines: lines.len(), most_bytes: 3000 };
+        self.excerpt(path, text, window, &|| false).map(|excerpt| excerpt.text).unwrap_or_default()
+    }
+}
+
+impl Workspace {
+    pub(crate) fn mask<'a>(&self, _: &Path, text: &'a str) -> std::borrow::Cow<'a, str> {
+        text.into()
+    }
+    fn ensure_unmasked(&self, _: &str, _: &str) -> Result<(), Problem> {
+        Ok(())
+    }
+}

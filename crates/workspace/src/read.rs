@@ -1,0 +1,184 @@
+//! Reading part of a text file as numbered lines, in memory that does not depend on the file's size.
+
+use std::fmt::Write;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use lathe_protocol::words;
+use rustix::fs::OFlags;
+
+use crate::plan::MOST_BYTES;
+use crate::text::Text;
+use crate::{Problem, Workspace, paths};
+
+/// Longer lines are cut, unless one is asked for alone.
+const LINE_BYTES: usize = 2000;
+/// How much is read beyond a cut, so that a secret that straddles it is still recognised.
+pub(crate) const MASK_MARGIN: usize = 4096;
+
+/// Says whether the user has lost interest.
+pub type Cancelled<'a> = &'a (dyn Fn() -> bool + Sync);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Window {
+    /// Counted from 1.
+    pub first_line: usize,
+    pub most_lines: usize,
+    pub most_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Excerpt {
+    /// Each line is a number, a tab and the text.
+    pub text: String,
+    pub lines: usize,
+    /// Whether more lines follow.
+    pub more: bool,
+    pub has_cut_lines: bool,
+    pub has_invalid_bytes: bool,
+}
+
+/// Opens the resolved `path` if it is an ordinary file. Opening anything else could block or have effects.
+pub fn open_file(path: &Path) -> Result<(File, Metadata), Problem> {
+    paths::ensure_resolved(path)?;
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(if metadata.is_dir() { Problem::Folder } else { Problem::Special });
+    }
+    Ok((open_without_waiting(path)?, metadata))
+}
+
+/// Safe even if a link or a pipe has just taken the file's place.
+pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
+        .open(path)
+}
+
+impl Workspace {
+    /// Also notes what the file held, so that a later write can tell whether it has changed.
+    pub fn read(&self, path: &Path, window: Window, cancelled: Cancelled) -> Result<Excerpt, Problem> {
+        let (file, metadata) = open_file(path)?;
+        let mut file = Hashing { file, hasher: blake3::Hasher::new(), wanted: metadata.len() <= MOST_BYTES };
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut file);
+        let excerpt = self.excerpt(path, decoded, window, cancelled)?;
+        if file.wanted {
+            io::copy(&mut (&mut file).take(MOST_BYTES), &mut io::sink())?;
+            self.reads.lock().insert(path.to_owned(), file.hasher.finalize());
+        }
+        Ok(excerpt)
+    }
+
+    /// `source` yields the text of `path`.
+    pub fn excerpt(
+        &self,
+        path: &Path,
+        mut source: impl Read,
+        window: Window,
+        cancelled: Cancelled,
+    ) -> Result<Excerpt, Problem> {
+        let mut head = Vec::new();
+        source.by_ref().take(8000).read_to_end(&mut head)?;
+        if Text::looks_binary(&head) {
+            return Err(Problem::Binary);
+        }
+        let mut lines = Lines { reader: BufReader::with_capacity(64 << 10, head.chain(source)), cancelled };
+        let skipped = lines.skip(window.first_line.saturating_sub(1))?;
+        if window.first_line > 1 && lines.is_done()? {
+            return Err(Problem::PastEnd(words::count(skipped, "line")));
+        }
+        let room = window.most_bytes.saturating_sub(60);
+        let line_bytes = if window.most_lines == 1 { room } else { LINE_BYTES.min(room) };
+        let (mut excerpt, mut kept) = (Excerpt::default(), Vec::new());
+        while excerpt.lines < window.most_lines && !lines.is_done()? {
+            let unread = lines.next(&mut kept, line_bytes + MASK_MARGIN)?;
+            let line = self.printable(path, &kept);
+            let (shown, rest) = line.split_at(line.floor_char_boundary(line_bytes));
+            let length_before = excerpt.text.len();
+            let _ = write!(excerpt.text, "{}\t{shown}", skipped + excerpt.lines + 1);
+            if rest.len() + unread > 0 {
+                let _ = write!(excerpt.text, "… [cut: {} more bytes]", rest.len() + unread);
+            }
+            excerpt.text.push('\n');
+            if excerpt.text.len() > window.most_bytes {
+                excerpt.text.truncate(length_before);
+                return Ok(Excerpt { more: true, ..excerpt });
+            }
+            excerpt.lines += 1;
+            excerpt.has_cut_lines |= rest.len() + unread > 0;
+            excerpt.has_invalid_bytes |= unread == 0 && !kept.is_utf8();
+        }
+        Ok(Excerpt { more: !lines.is_done()?, ..excerpt })
+    }
+
+    /// One line of a file as the model may see it.
+    pub(crate) fn printable(&self, path: &Path, line: &[u8]) -> String {
+        let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+        self.mask(path, &line.to_str_lossy()).replace('\0', "␀")
+    }
+}
+
+struct Hashing {
+    file: File,
+    hasher: blake3::Hasher,
+    wanted: bool,
+}
+
+impl Read for Hashing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        if self.wanted {
+            self.hasher.update(&buffer[..length]);
+        }
+        Ok(length)
+    }
+}
+
+struct Lines<'a, R> {
+    reader: R,
+    cancelled: Cancelled<'a>,
+}
+
+impl<R: BufRead> Lines<'_, R> {
+    fn is_done(&mut self) -> Result<bool, Problem> {
+        Ok(self.reader.fill_buf()?.is_empty())
+    }
+
+    /// Passes up to `count` lines, and says how many there were.
+    fn skip(&mut self, count: usize) -> Result<usize, Problem> {
+        Ok(self.pass(count)?.0)
+    }
+
+    /// Reads up to `most` bytes of the next line into `kept`, and says how many more it had.
+    fn next(&mut self, kept: &mut Vec<u8>, most: usize) -> Result<usize, Problem> {
+        kept.clear();
+        self.reader.by_ref().take(most as u64).read_until(b'\n', kept)?;
+        Ok(if kept.ends_with(b"\n") { 0 } else { self.pass(1)?.1 })
+    }
+
+    /// The lines and the bytes that were passed.
+    fn pass(&mut self, count: usize) -> Result<(usize, usize), Problem> {
+        let (mut lines, mut bytes, mut inside_line) = (0, 0, false);
+        while lines < count && !self.is_done()? {
+            if (self.cancelled)() {
+                return Err(Problem::Cancelled);
+            }
+            let buffer = self.reader.fill_buf()?;
+            let mut newlines = memchr::memchr_iter(b'\n', buffer);
+            let here = newlines.clone().count().min(count - lines);
+            let length = if here == count - lines {
+                newlines.nth(here - 1).map_or(0, |at| at + 1)
+            } else {
+                buffer.len()
+            };
+            (lines, bytes, inside_line) = (lines + here, bytes + length, !buffer[..length].ends_with(b"\n"));
+            self.reader.consume(length);
+        }
+        Ok((lines + usize::from(inside_line), bytes))
+    }
+}

@@ -1,0 +1,169 @@
+//! Finding lines by content, with ripgrep's libraries.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bstr::ByteSlice;
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+
+use super::{ENOUGH_MATCHES, Findings, Hit, NamePattern, Scope};
+use crate::read::{Cancelled, MASK_MARGIN, open_without_waiting};
+use crate::{Problem, Workspace};
+
+/// Files up to this size, which is nearly all, are searched in one piece.
+const WHOLE_FILE_BYTES: usize = 256 << 10;
+const LONGEST_LINE: usize = 64 << 20;
+/// How much of a long line is shown around its match.
+const SHOWN_BYTES: usize = 400;
+/// In a folder, one file must not crowd out the others.
+const MATCHES_PER_FILE: usize = 100;
+
+pub struct Query {
+    matcher: RegexMatcher,
+    /// Why the pattern is no regular expression, and so is looked for as plain text.
+    pub taken_literally: Option<String>,
+    pub names: Option<NamePattern>,
+    /// Lines to show before and after each match.
+    pub context: usize,
+    pub files_only: bool,
+}
+
+impl Query {
+    pub fn new(pattern: &str, ignore_case: bool) -> Result<Self, grep_regex::Error> {
+        let mut builder = RegexMatcherBuilder::new();
+        builder.case_insensitive(ignore_case).multi_line(true).crlf(true);
+        let (matcher, taken_literally) = match builder.build(pattern) {
+            Ok(matcher) => (matcher, None),
+            Err(error) => {
+                let reason = error
+                    .to_string()
+                    .lines()
+                    .last()
+                    .map(|line| line.trim_start_matches("error: ").to_owned());
+                (builder.fixed_strings(true).build(pattern)?, reason)
+            }
+        };
+        Ok(Self { matcher, taken_literally, names: None, context: 0, files_only: false })
+    }
+}
+
+impl Workspace {
+    pub fn grep(&self, query: &Query, scope: Scope) -> Result<Findings, Problem> {
+        let wanted = |entry: &ignore::DirEntry| {
+            let is_named = |names: &NamePattern| names.matches(entry.path(), &[scope.path, self.root()]);
+            entry.file_type().is_some_and(|kind| kind.is_file())
+                && (entry.depth() == 0 || query.names.as_ref().is_none_or(is_named))
+        };
+        self.search(scope, wanted, || {
+            // A shared matcher would make the threads contend for its cache.
+            let (matcher, mut searcher, mut buffer) =
+                (query.matcher.clone(), searcher(query), Vec::with_capacity(WHOLE_FILE_BYTES));
+            move |path: &Path| {
+                let hit = Hit { text: String::new(), matches: 0, is_cut: false };
+                let mut lines = Lines { workspace: self, query, scope, path, hit };
+                let file = open_without_waiting(path)?;
+                buffer.clear();
+                if (&file).take(WHOLE_FILE_BYTES as u64).read_to_end(&mut buffer)? < WHOLE_FILE_BYTES {
+                    searcher.search_slice(&matcher, &buffer, &mut lines)?;
+                } else {
+                    searcher.search_reader(
+                        &matcher,
+                        buffer.chain(UntilCancelled(file, scope.cancelled)),
+                        &mut lines,
+                    )?;
+                }
+                Ok(Some(lines.hit).filter(|hit| hit.matches > 0))
+            }
+        })
+    }
+}
+
+fn searcher(query: &Query) -> Searcher {
+    let context = if query.files_only { 0 } else { query.context.min(1000) };
+    SearcherBuilder::new()
+        .line_terminator(LineTerminator::crlf())
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(LONGEST_LINE))
+        .before_context(context)
+        .after_context(context)
+        .build()
+}
+
+struct UntilCancelled<'a>(File, Cancelled<'a>);
+
+impl Read for UntilCancelled<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if (self.1)() { Ok(0) } else { self.0.read(buffer) }
+    }
+}
+
+/// Writes one file's matches below its name, as `12:match` and `13-context`.
+struct Lines<'a> {
+    workspace: &'a Workspace,
+    query: &'a Query,
+    scope: Scope<'a>,
+    path: &'a Path,
+    hit: Hit,
+}
+
+impl Lines<'_> {
+    fn show(&mut self, number: Option<u64>, mark: char, line: &[u8]) {
+        let crowds = self.hit.matches > MATCHES_PER_FILE && self.path != self.scope.path;
+        self.hit.is_cut |= crowds || self.hit.text.len() > self.scope.most_bytes;
+        if self.hit.is_cut {
+            return;
+        }
+        if self.hit.text.is_empty() {
+            self.hit.text = self.workspace.display(self.path) + "\n";
+        }
+        let line = if line.len() > SHOWN_BYTES {
+            self.around_match(line)
+        } else {
+            self.workspace.printable(self.path, line)
+        };
+        let _ = writeln!(self.hit.text, "{}{mark}{line}", number.unwrap_or_default());
+    }
+
+    fn around_match(&self, line: &[u8]) -> String {
+        let start_of_match =
+            |text: &[u8]| self.query.matcher.find(text).ok().flatten().map(|found| found.start());
+        let at = start_of_match(line).unwrap_or(0);
+        let from = at.saturating_sub(SHOWN_BYTES + MASK_MARGIN);
+        let near =
+            self.workspace.printable(self.path, &line[from..line.len().min(at + SHOWN_BYTES + MASK_MARGIN)]);
+        // Masking can move the match, or hide it.
+        let at = start_of_match(near.as_bytes()).unwrap_or(at - from);
+        let start = near.floor_char_boundary(at.saturating_sub(SHOWN_BYTES / 2));
+        let shown = &near[start..near.floor_char_boundary(start + SHOWN_BYTES)];
+        let lead = if from + start > 0 { "…" } else { "" };
+        format!("{lead}{shown}… [cut from a line of {} bytes]", line.trim_end().len())
+    }
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.hit.matches += 1;
+        if self.query.files_only {
+            self.hit.text = self.workspace.display(self.path) + "\n";
+            return Ok(false);
+        }
+        self.show(found.line_number(), ':', found.bytes());
+        Ok(self.hit.matches < ENOUGH_MATCHES)
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        self.show(line.line_number(), '-', line.bytes());
+        Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        // A file that was asked for by name must not pass for one without matches.
+        if self.path == self.scope.path { Err(io::ErrorKind::InvalidData.into()) } else { Ok(false) }
+    }
+}

@@ -1,0 +1,36 @@
+//! The part of a file that the model probably meant, when its text is not there.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+const MOST_LINES: usize = 30;
+
+/// The lines, counted from 0, that share the most words with `wanted`, line for line.
+pub(super) fn closest_lines(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
+    let mut lines_with: HashMap<&[u8], Vec<usize>> = HashMap::new();
+    for (number, line) in wanted.lines().take(MOST_LINES).enumerate() {
+        words(line).into_iter().for_each(|word| lines_with.entry(word).or_default().push(number));
+    }
+    // Each shared word votes, by its length, for the line on which the wanted text would then begin.
+    let mut votes = vec![0; text.lines().count()];
+    for (number, line) in text.lines().enumerate() {
+        for word in words(line) {
+            for start in lines_with.get(word).into_iter().flatten().filter_map(|own| number.checked_sub(*own))
+            {
+                votes[start] += word.len();
+            }
+        }
+    }
+    let possible: usize = lines_with.iter().map(|(word, lines)| word.len() * lines.len()).sum();
+    let (start, best) = votes.iter().enumerate().min_by_key(|(_, votes)| Reverse(**votes))?;
+    let length = wanted.lines().count().min(MOST_LINES);
+    (best * 4 > possible).then(|| start.saturating_sub(1)..start + length + 1)
+}
+
+fn words(line: &[u8]) -> HashSet<&[u8]> {
+    let is_separator = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
+    line.split(is_separator).filter(|word| !word.is_empty()).collect()
+}

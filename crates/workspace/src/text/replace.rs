@@ -1,0 +1,249 @@
+//! The four ways to change a text: replace a piece, insert lines, apply hunks, rewrite it all.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+use lathe_protocol::words;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::closest::closest_lines;
+use super::find::{Haystack, Line, Overlook};
+use super::graft::graft;
+use crate::Problem;
+use crate::patch::Hunk;
+
+pub(crate) struct Edited {
+    pub text: Vec<u8>,
+    /// What the model should know about how it went.
+    pub note: Option<String>,
+}
+
+impl From<Vec<u8>> for Edited {
+    fn from(text: Vec<u8>) -> Self {
+        Self { text, note: None }
+    }
+}
+
+/// Renders some lines of the text, counted from 0, for the model.
+type Quote<'a> = &'a dyn Fn(Range<usize>) -> String;
+
+pub(crate) fn replace(text: &[u8], old: &str, new: &str, all: bool, quote: Quote) -> Result<Edited, Problem> {
+    let mut editor = Editor::new(text, quote);
+    let (overlook, places) =
+        editor.haystack.find(old.as_bytes(), |_| true).ok_or_else(|| editor.no_match(old))?;
+    if places.len() > 1 && !(all && overlook == Overlook::LineEndings) {
+        return Err(editor.ambiguous(&places));
+    }
+    let mut replaced = 0;
+    for place in places {
+        if place.start >= editor.done {
+            editor.replace(place, old, new, overlook)?;
+            replaced += 1;
+        }
+    }
+    let mut edited = editor.finish();
+    if replaced > 1 {
+        edited.note = Some(format!("Replaced {replaced} occurrences."));
+    }
+    Ok(edited)
+}
+
+/// Adds whole lines after line number `after`, which is 0 for the top.
+pub(crate) fn insert(text: &[u8], after: usize, new: &str) -> Result<Edited, Problem> {
+    let lines = text.lines().count();
+    if after > lines {
+        return Err(Problem::PastEnd(words::count(lines, "line")));
+    }
+    by_whole_lines(text, |text| {
+        let at = text.lines_with_terminator().take(after).map(<[u8]>::len).sum();
+        let new = format!("{new}{}", if new.ends_with('\n') { "" } else { "\n" });
+        let mut editor = Editor::new(text, &|_| String::new());
+        editor.replace(at..at, "", &new, Overlook::LineEndings)?;
+        Ok(editor.finish())
+    })
+}
+
+/// Each hunk applies at its first exact match after the one before, or at its only loose one.
+pub(crate) fn apply_hunks(text: &[u8], hunks: &[Hunk], quote: Quote) -> Result<Edited, Problem> {
+    by_whole_lines(text, |text| {
+        let mut editor = Editor::new(text, quote);
+        for hunk in hunks {
+            let (anchor_start, anchor_end) = editor.follow_anchors(&hunk.anchors)?;
+            let (overlook, place) = if !hunk.old.is_empty() {
+                editor.place_of(hunk, anchor_start.max(editor.done))?
+            } else if hunk.anchors.is_empty() || hunk.at_end {
+                (Overlook::LineEndings, text.len()..text.len())
+            } else {
+                (Overlook::LineEndings, anchor_end.max(editor.done)..anchor_end.max(editor.done))
+            };
+            editor.replace(place, &hunk.old, &hunk.new, overlook)?;
+        }
+        Ok(editor.finish())
+    })
+}
+
+/// `new`, with each line that `text` has too ending as it did there, and the others as most lines did.
+pub(crate) fn rewrite(text: &[u8], new: &[u8]) -> Vec<u8> {
+    let with_returns = text.find_iter("\r\n").count();
+    if with_returns == 0 || new.contains_str("\r\n") {
+        return new.to_vec();
+    }
+    let usual = if with_returns * 2 >= text.find_iter("\n").count() { "\r\n" } else { "\n" };
+    let as_the_model_saw = text.replace("\r\n", "\n");
+    let [own, old, new] =
+        [text, &as_the_model_saw, new].map(|text| text.lines_with_terminator().collect::<Vec<_>>());
+    let parts =
+        capture_diff_slices(Algorithm::Myers, &old, &new).into_iter().map(|lines| match lines.tag() {
+            DiffTag::Equal => own[lines.old_range()].concat(),
+            _ => new[lines.new_range()].concat().replace("\n", usual),
+        });
+    parts.flatten().collect()
+}
+
+/// Lends `edit` a text whose last line has an ending, and takes that off again if it had none.
+fn by_whole_lines(
+    text: &[u8],
+    edit: impl FnOnce(&[u8]) -> Result<Edited, Problem>,
+) -> Result<Edited, Problem> {
+    if text.is_empty() || text.ends_with(b"\n") {
+        return edit(text);
+    }
+    let last_ending = Line::all(text).map(|line| line.ending).filter(|ending| !ending.is_empty()).last();
+    let mut edited = edit(&[text, last_ending.unwrap_or(b"\n")].concat())?;
+    let ending = Line::all(&edited.text).last().map_or(0, |line| line.ending.len());
+    edited.text.truncate(edited.text.len() - ending);
+    Ok(edited)
+}
+
+/// Goes through a text once, from front to back, replacing pieces.
+struct Editor<'a> {
+    text: &'a [u8],
+    haystack: Haystack<'a>,
+    quote: Quote<'a>,
+    is_utf8: bool,
+    last_newline: Option<usize>,
+    /// The newline of the line that was last changed, kept so that a long line is searched only once.
+    newline: Option<usize>,
+    /// How much of `text` is accounted for in `result`.
+    done: usize,
+    result: Vec<u8>,
+    loosest: Overlook,
+}
+
+impl<'a> Editor<'a> {
+    fn new(text: &'a [u8], quote: Quote<'a>) -> Self {
+        Self {
+            text,
+            haystack: Haystack::new(text),
+            quote,
+            is_utf8: text.is_utf8(),
+            last_newline: text.rfind_byte(b'\n'),
+            newline: text.find_byte(b'\n'),
+            done: 0,
+            result: Vec::new(),
+            loosest: Overlook::LineEndings,
+        }
+    }
+
+    fn replace(
+        &mut self,
+        place: Range<usize>,
+        old: &str,
+        new: &str,
+        overlook: Overlook,
+    ) -> Result<(), Problem> {
+        let (before, found) = (&self.text[self.done..place.start], &self.text[place.clone()]);
+        let ending = self.ending_at(place.start);
+        // A model that spells out carriage returns means them.
+        let replacement = if found == old.as_bytes() && (ending == b"\n" || old.contains('\r')) {
+            new.as_bytes().to_vec()
+        } else {
+            graft(found, old.as_bytes(), new.as_bytes(), overlook, ending)
+                .ok_or_else(|| self.no_match(old))?
+        };
+        // In Shift-JIS and its kin, the second half of a character can look like an ASCII letter.
+        let may_split_character = self.text[..place.start].last().is_some_and(|byte| !byte.is_ascii())
+            && found.first().is_some_and(|byte| *byte >= b'0');
+        let non_ascii =
+            |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii()).collect::<Vec<_>>();
+        let only_keeps_others = || {
+            let mut available = non_ascii(found).into_iter();
+            non_ascii(&replacement).into_iter().all(|byte| available.any(|own| own == byte))
+        };
+        if !self.is_utf8 && (may_split_character || !only_keeps_others()) {
+            return Err(Problem::UnknownEncoding);
+        }
+        self.result.extend_from_slice(before);
+        self.result.extend(replacement);
+        self.done = place.end;
+        self.loosest = self.loosest.max(overlook);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Edited {
+        self.result.extend_from_slice(&self.text[self.done..]);
+        Edited { text: self.result, note: self.loosest.note().map(str::to_owned) }
+    }
+
+    /// How the line at `position` ends, or else the last line that does.
+    fn ending_at(&mut self, position: usize) -> &'static [u8] {
+        if self.newline < Some(position) && self.newline != self.last_newline {
+            self.newline =
+                self.text[position..].find_byte(b'\n').map(|at| position + at).or(self.last_newline);
+        }
+        if self.newline.is_some_and(|at| self.text[..at].ends_with(b"\r")) { b"\r\n" } else { b"\n" }
+    }
+
+    /// Where the line that the last of a hunk's `@@` lines names starts and ends.
+    fn follow_anchors(&self, anchors: &[String]) -> Result<(usize, usize), Problem> {
+        anchors.iter().try_fold((self.done, self.done), |(_, from), anchor| {
+            let anchor = anchor.trim().as_bytes();
+            let lines = |mut end: usize| {
+                self.text[end..].lines_with_terminator().map(move |line| {
+                    end += line.len();
+                    (line.trim(), (end - line.len(), end))
+                })
+            };
+            // Hunks in one function each repeat its header, which by then lies behind.
+            let named = |from| lines(from).find(|(line, _)| *line == anchor);
+            let begun = |from| lines(from).find(|(line, _)| line.starts_with(anchor));
+            let found = named(from).or_else(|| named(0)).or_else(|| begun(from)).or_else(|| begun(0));
+            found.map(|(_, place)| place).ok_or_else(|| self.no_match(&anchor.to_str_lossy()))
+        })
+    }
+
+    fn place_of(&self, hunk: &Hunk, from: usize) -> Result<(Overlook, Range<usize>), Problem> {
+        let fits = |place: &Range<usize>| {
+            place.start >= from
+                && self.haystack.starts_line(place.start)
+                && (!hunk.at_end || place.end == self.text.len())
+        };
+        let (overlook, places) =
+            self.haystack.find(hunk.old.as_bytes(), fits).ok_or_else(|| self.no_match(&hunk.old))?;
+        match (overlook, places.as_slice()) {
+            (Overlook::LineEndings, [first, ..]) | (_, [first]) => Ok((overlook, first.clone())),
+            _ => Err(self.ambiguous(&places)),
+        }
+    }
+
+    fn no_match(&self, old: &str) -> Problem {
+        Problem::NoMatch(match closest_lines(self.text, old.as_bytes()) {
+            Some(lines) => format!("The closest match is:\n{}", (self.quote)(lines)),
+            None => "Nothing like it is in the file. Read the file and copy the text exactly.".to_owned(),
+        })
+    }
+
+    fn ambiguous(&self, places: &[Range<usize>]) -> Problem {
+        let line_of =
+            |place: &Range<usize>| (self.text[..place.start].find_iter("\n").count() + 1).to_string();
+        let lines = places.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
+        Problem::Ambiguous(if places.len() > 10 {
+            format!("{lines} and {} more", places.len() - 10)
+        } else {
+            lines
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;
