@@ -4,6 +4,7 @@
 //! binary, which forks a *keeper* for each command. A keeper ends everything that its command started as
 //! soon as its channel to lathe closes, so stopping a job and lathe dying are the same event.
 
+pub mod analysis;
 mod capture;
 pub mod helper;
 mod job;

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use lathe_shell::analysis::Analysis;
+
 /// The permission gate judges these, and they decide which calls may run side by side.
 /// Paths are absolute, with `..` and symlinks resolved.
 #[derive(Debug, Clone, PartialEq)]
@@ -10,6 +12,18 @@ pub enum Effect {
     Read(PathBuf),
     /// Creates, changes or deletes this file.
     Write(PathBuf),
+    /// Runs a command line.
+    Run(Analysis),
+    /// The call's command runs outside the sandbox, with the user's credentials and network.
+    LeaveSandbox,
+    /// Connects to the host with this name.
+    Reach(String),
+    /// Lets commands connect to this port of the user's machine.
+    Port(u16),
+    /// Lets commands connect to this Unix socket of the user's machine.
+    Socket(PathBuf),
+    /// Lets commands read the project's `.env` files.
+    Dotenv,
     /// Changes only lathe's own state, such as the todo list. Never asks, but keeps its place in the order.
     Session,
     /// Could do anything.
@@ -17,10 +31,18 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// Whether it may run side by side with other reads, before the reply has ended.
     pub fn is_read_only(&self) -> bool {
         match self {
-            Self::Read(_) => true,
-            Self::Write(_) | Self::Session | Self::Unknown => false,
+            Self::Read(_) | Self::Reach(_) => true,
+            Self::Run(analysis) => analysis.is_read_only(),
+            Self::Write(_)
+            | Self::LeaveSandbox
+            | Self::Port(_)
+            | Self::Socket(_)
+            | Self::Dotenv
+            | Self::Session
+            | Self::Unknown => false,
         }
     }
 }

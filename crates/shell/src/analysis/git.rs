@@ -1,0 +1,217 @@
+//! `git` and `gh`, by subcommand.
+
+use super::AccessKind::{List, Mention, Read, Write};
+use super::danger::{Danger, Stake, risky};
+use super::invoke::Call;
+use super::options::Options;
+use super::word::{Word, line};
+use super::{Doubt, among};
+
+const READS: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff diff-files \
+    diff-index diff-tree for-each-ref grep log ls-files ls-tree merge-base name-rev range-diff rev-list rev-parse \
+    shortlog show show-branch show-ref status var whatchanged";
+/// Those that print what is in the files they are given.
+const SHOWS_CONTENT: &str = "annotate blame cat-file diff grep show";
+/// Subcommands that have a destructive form, so that approving one use must not approve the others.
+const NO_FAMILY: &str = "branch checkout clean config push reflog reset restore rm stash switch worktree";
+/// Settings for `-c` that cannot make git run a program.
+const HARMLESS_SETTINGS: &[&str] = &[
+    "advice.",
+    "color.",
+    "commit.gpgsign",
+    "core.pager",
+    "core.quotepath",
+    "diff.renames",
+    "init.defaultbranch",
+    "log.date",
+    "pager.",
+    "safe.directory",
+    "user.name",
+    "user.email",
+];
+
+pub(super) fn describe(call: &mut Call<'_, '_>) {
+    let global = Options::leading(call.arguments, "-C -c --git-dir --work-tree --namespace --config-env");
+    let Some((subcommand, arguments)) = global.operands.split_first() else { return };
+    let settings: Vec<String> =
+        global.values("-c").map(|setting| setting.text.to_ascii_lowercase()).collect();
+    let is_harmless = |setting: &String| HARMLESS_SETTINGS.iter().any(|name| setting.starts_with(name));
+    if !global.has_only("-C -c -P --no-pager --no-optional-locks --literal-pathspecs")
+        || !settings.iter().all(is_harmless)
+    {
+        call.disguise();
+    }
+    if !subcommand.is_known() || settings.iter().any(|setting| setting.starts_with("alias.")) {
+        call.walker.doubt(Doubt::Hidden);
+    }
+    if global.operands.len() < call.arguments.len() {
+        call.spell(format!("git {}", line(&global.operands)));
+    }
+    let plain = format!("git {}", subcommand.text);
+    let is_spelled_plainly = call.command.forms.last().is_some_and(|form| form.starts_with(&plain));
+    call.command.family = (is_spelled_plainly && !among(&subcommand.text, NO_FAMILY)).then_some(plain);
+
+    let outer = call.walker.folder.clone();
+    for folder in global.values("-C") {
+        call.touches(List, [folder]);
+        call.walker.folder = call.walker.path(folder);
+    }
+    call.distrust_wild_words();
+    describe_subcommand(call, &subcommand.text, arguments);
+    call.walker.folder = outer;
+}
+
+fn describe_subcommand(call: &mut Call<'_, '_>, subcommand: &str, arguments: &[Word]) {
+    let valued = match subcommand {
+        "branch" | "tag" => "--contains --no-contains --merged --no-merged --points-at --sort --format",
+        "checkout" | "switch" => "-b -B -c -C --orphan",
+        "restore" => "-s --source",
+        "config" => "-f --file --type",
+        "commit" | "stash" | "merge" => "-m --message",
+        _ => "-e -S -G -L -n -o --grep --author --since --until --exclude --output",
+    };
+    let options = Options::parse(arguments, valued);
+    call.changes_if(!only_reads(subcommand, &options));
+    call.touches(Write, options.values("--output"));
+    if among(subcommand, SHOWS_CONTENT) {
+        let skipped = usize::from(subcommand == "grep" && !options.has("-e"));
+        // `HEAD:src/main.rs` names a file as well.
+        let file = |word: &Word| word.part(word.text.split_once(':').map_or(&word.text, |(_, path)| path));
+        call.touches(Read, &options.operands_from(skipped).iter().map(file).collect::<Vec<_>>());
+    } else if among(subcommand, "rm mv restore") {
+        call.touches(Write, &options.operands);
+    } else if subcommand == "log" && options.has("-p --patch") {
+        call.touches(Mention, &options.operands);
+    }
+    let is_over_ssh = |word: &Word| word.text.starts_with("ssh://") || word.text.starts_with("git@");
+    call.command.needs_credentials = among(subcommand, "push pull fetch ls-remote")
+        || (subcommand == "clone" && options.operands.iter().any(is_over_ssh));
+    // These name a program to run here, which is no reason to leave the sandbox.
+    call.command.needs_credentials &= !options.has("--upload-pack --receive-pack --exec");
+    if let Some(danger) = danger_of(call, subcommand, &options) {
+        call.endangers(danger);
+    }
+}
+
+fn only_reads(subcommand: &str, options: &Options) -> bool {
+    const LISTING: &str = "-a -r -v -l -i -n --all --remotes --verbose --list --show-current --contains --no-contains \
+        --merged --no-merged --points-at --sort --format --color --no-color --column --no-column";
+    let action = options.operand(0);
+    match subcommand {
+        "branch" | "tag" => options.has_only(LISTING) && (action.is_empty() || options.has("-l --list")),
+        "config" => {
+            let changes = options
+                .has("--unset --unset-all --add --replace-all --remove-section --rename-section -e --edit");
+            let gets_one = options.operands.len() == 1 && action.contains('.');
+            !changes
+                && (gets_one
+                    || among(action, "get list")
+                    || options.has("-l --list --get --get-all --get-regexp"))
+        }
+        "remote" => action.is_empty() || action == "get-url",
+        "stash" | "worktree" | "notes" => among(action, "list show"),
+        "submodule" => action.is_empty() || action == "status",
+        "reflog" => !among(action, "expire delete drop"),
+        "symbolic-ref" => options.operands.len() == 1 && !options.has("-d --delete"),
+        "clean" => options.has("-n --dry-run"),
+        "apply" => options.has("--check --stat --numstat") && !options.has("--apply"),
+        "ls-remote" => !options.has("--upload-pack --exec"),
+        _ => among(subcommand, READS) && !options.has("--output --ext-diff -O --open-files-in-pager"),
+    }
+}
+
+fn danger_of(call: &Call<'_, '_>, subcommand: &str, options: &Options) -> Option<Danger> {
+    let is_forced = options.has("-f --force");
+    let action = options.operand(0);
+    let consequence = match subcommand {
+        "reset" if options.has("--hard") => return Some(discards(call, &[])),
+        "read-tree" if options.has("--reset") && options.has("-u") => return Some(discards(call, &[])),
+        "switch" if is_forced || options.has("--discard-changes") => return Some(discards(call, &[])),
+        "checkout-index" | "rm" if is_forced && !options.has("--cached") => {
+            return Some(discards(call, &options.operands));
+        }
+        "restore" if !options.has("-S --staged") || options.has("-W --worktree") => {
+            return Some(discards(call, &options.operands));
+        }
+        "checkout" => return checked_out_paths(call, options).map(|paths| discards(call, paths)),
+        "clean" if !options.has("-n --dry-run") => return Some(cleans(call, options)),
+        "push" if is_forced || options.has("--force-with-lease --mirror") || starts_operand(options, '+') => {
+            "It overwrites history on the remote, where others may have work"
+        }
+        "push" if options.has("-d --delete --prune") || starts_operand(options, ':') => {
+            "It deletes branches or tags on the remote"
+        }
+        "branch" if options.has("-D") || (is_forced && options.has("-d --delete")) => {
+            "It deletes a branch even if its commits are merged nowhere"
+        }
+        "stash" if among(action, "drop clear") => "It deletes stashed work",
+        "worktree" if action == "remove" && is_forced => "It deletes a worktree with its uncommitted changes",
+        "reflog" if among(action, "expire delete drop") => {
+            "It deletes the record by which lost commits are found"
+        }
+        "filter-branch" | "filter-repo" => "It rewrites the repository's history",
+        _ => return None,
+    };
+    Some(risky("git", consequence))
+}
+
+fn starts_operand(options: &Options, sign: char) -> bool {
+    options.operands.iter().any(|word| word.text.starts_with(sign))
+}
+
+/// The paths that a checkout overwrites: none if it only switches branch, an empty list for all.
+fn checked_out_paths<'a>(call: &Call<'_, '_>, options: &'a Options) -> Option<&'a [Word]> {
+    let is_path =
+        |word: &Word| word.text.contains('*') || call.walker.path(word).is_none_or(|path| path.exists());
+    let first_path = options.before_separator.or_else(|| match options.operands.first() {
+        _ if options.has("-b -B --orphan") => None,
+        Some(first) if is_path(first) => Some(0),
+        _ => Some(1),
+    });
+    let paths = first_path.map(|first| options.operands_from(first)).unwrap_or_default();
+    (!paths.is_empty() || options.has("-f --force")).then_some(paths)
+}
+
+fn pathspecs(words: &[Word]) -> Vec<String> {
+    let known = words.iter().map(|word| word.is_known().then(|| word.text.clone()));
+    known.collect::<Option<_>>().unwrap_or_default()
+}
+
+fn discards(call: &Call<'_, '_>, paths: &[Word]) -> Danger {
+    let stake =
+        call.walker.folder.clone().map(|folder| Stake::Changes { folder, pathspecs: pathspecs(paths) });
+    Danger { stake: stake.unwrap_or(Stake::Unlisted), ..risky("git", "It discards uncommitted changes") }
+}
+
+fn cleans(call: &Call<'_, '_>, options: &Options) -> Danger {
+    let (pathspecs, ignored_too) = (pathspecs(&options.operands), options.has("-x -X"));
+    let stake = call.walker.folder.clone().map(|folder| Stake::Untracked { folder, pathspecs, ignored_too });
+    Danger { stake: stake.unwrap_or(Stake::Unlisted), ..risky("git", "It deletes untracked files") }
+}
+
+pub(super) fn describe_gh(call: &mut Call<'_, '_>) {
+    let options =
+        Options::parse(call.arguments, "-R --repo -X --method -f -F -H -q --jq --json --field --raw-field");
+    let (topic, action) = (options.operand(0), options.operand(1));
+    let only_reads = match topic {
+        "api" => {
+            let method = options.values("-X --method").last();
+            let sends = options.has("-f -F --field --raw-field --input");
+            method.map_or(!sends, |method| method.text.eq_ignore_ascii_case("GET"))
+        }
+        "auth" => action == "status" && !options.has("-t --show-token"),
+        _ => among(topic, "search status") || among(action, "list view status diff checks watch"),
+    };
+    call.distrust_wild_words();
+    call.changes_if(!only_reads || options.has("-w --web"));
+    call.command.needs_credentials = true;
+    if call.arguments.first().is_some_and(|first| first.text.starts_with('-')) {
+        call.command.disguises.push(format!("gh {}", line(&options.operands)));
+    }
+    if topic == "api" {
+        call.command.family = None;
+    }
+    if action == "delete" {
+        call.endangers(risky("gh", format!("It deletes a {topic} on GitHub")));
+    }
+}

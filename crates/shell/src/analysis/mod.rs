@@ -1,0 +1,140 @@
+//! Works out what a command line would do, without running it.
+//!
+//! This decides when the user is asked, and nothing more: the sandbox is what keeps them safe. Whatever
+//! is not understood counts as a change.
+
+mod danger;
+mod filters;
+mod git;
+mod invoke;
+mod options;
+mod programs;
+mod readers;
+mod script;
+#[cfg(test)]
+mod tests;
+mod word;
+mod wrappers;
+
+use std::path::{Path, PathBuf};
+
+pub use danger::{Danger, Severity, Stake};
+
+/// Longer command lines are not parsed.
+pub const MOST_BYTES: usize = 256 * 1024;
+/// How deep statements, substitutions and wrappers may nest.
+const MOST_DEPTH: usize = 100;
+/// How many simple commands a line may hold, counting those in a loop once for each value.
+const MOST_COMMANDS: usize = 5_000;
+
+/// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
+pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {
+    script::Walker::new(folder, home).finish(text)
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Analysis {
+    pub text: String,
+    /// Every simple command, also those inside substitutions, loops and `sh -c`.
+    pub commands: Vec<Command>,
+    /// The files that the shell itself opens, for `<` and `>`.
+    pub redirections: Vec<Access>,
+    /// Why `commands` may not be all that runs.
+    pub doubt: Option<Doubt>,
+}
+
+impl Analysis {
+    /// Whether it can run side by side with other reads.
+    pub fn is_read_only(&self) -> bool {
+        self.changes_nothing() && self.commands.iter().all(|command| command.nature == Nature::Reads)
+    }
+
+    /// Whether it can run with the project read-only and no network. Unlike `is_read_only`, this admits `cd`.
+    pub fn changes_nothing(&self) -> bool {
+        !self.may_write() && !self.needs_credentials()
+    }
+
+    /// Whether it may change anything, here or on a server.
+    pub fn may_write(&self) -> bool {
+        self.doubt.is_some()
+            || self.commands.iter().any(|command| command.nature == Nature::Changes)
+            || self.redirections.iter().any(|access| access.kind.is_write())
+    }
+
+    /// Whether it acts as the user elsewhere, which it cannot do from inside the sandbox.
+    pub fn needs_credentials(&self) -> bool {
+        self.commands.iter().any(|command| command.needs_credentials)
+    }
+
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.commands.iter().flat_map(|command| &command.accesses).chain(&self.redirections)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// It has a syntax error, or runs text that is only known once it runs.
+    Hidden,
+    /// It is past a limit on size or nesting.
+    TooLarge,
+}
+
+/// One program with its arguments.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Command {
+    /// The name of the program that runs in the end, without its folder.
+    pub program: String,
+    /// The command as written, without quotes, and then without each wrapper in turn.
+    /// A rule that allows one of these allows the command.
+    pub forms: Vec<String>,
+    /// What else it amounts to. Only deny and ask rules look here: `./git push` is stopped by a rule
+    /// against `git push`, but not let through by one for it.
+    pub disguises: Vec<String>,
+    /// The first words, such as `cargo test`, if approving this command is reason to approve all that start so.
+    pub family: Option<String>,
+    pub nature: Nature,
+    pub accesses: Vec<Access>,
+    pub danger: Option<Danger>,
+    pub needs_credentials: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nature {
+    #[default]
+    Reads,
+    /// Changes only the shell's folder.
+    Moves,
+    Changes,
+}
+
+/// A path that a command names. It is absolute, but may hold `..`, symlinks and wildcards.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Access {
+    pub path: PathBuf,
+    pub kind: AccessKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AccessKind {
+    /// Sees names, sizes or checksums, but no content.
+    List,
+    Read,
+    /// Reads the file, or everything in the folder.
+    Search,
+    Write,
+    /// Changes the file, or everything in the folder.
+    WriteTree,
+    /// An argument of a program that is not known. It may not be a path at all.
+    Mention,
+}
+
+impl AccessKind {
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write | Self::WriteTree)
+    }
+}
+
+/// Whether `word` is in a list that is written as one string, with spaces between.
+fn among(word: &str, list: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}

@@ -1,0 +1,163 @@
+//! Programs that are not plain readers: what they write, when they only report, and whose credentials they use.
+
+use super::AccessKind::{Mention, Read, Search, Write, WriteTree};
+use super::invoke::Call;
+use super::options::Options;
+use super::word::{Word, line};
+use super::{among, danger};
+
+/// Subcommands that only report, from what is on this machine.
+const REPORTS: &[(&str, &str)] = &[
+    ("npm pnpm", "ls list ll explain why root prefix"),
+    ("yarn", "list why"),
+    ("pip pip3", "list show freeze check"),
+    ("cargo", "locate-project pkgid --list"),
+    ("rustup", "show which"),
+    ("rustc", "--print --explain -vV"),
+    ("go", "env doc"),
+    ("gem", "list"),
+    ("brew", "list --prefix"),
+    ("dpkg", "-l -L -s -S --list"),
+    ("apt-cache", "search show policy"),
+    ("pyenv rbenv", "versions which"),
+    ("unzip", "-l -p -v"),
+    ("tar", "-tf -tvf -tzf -tvzf -tzvf -ztf -ztvf tf tvf tzf tvzf tzvf"),
+    ("bash sh zsh", "-n"),
+];
+/// Options that make one of those reports write, run something or go online.
+const NOT_REPORTS: &str =
+    "-w -u -o --outdated --uptodate -I --use-compress-program --to-command --checkpoint-action";
+
+/// Programs that act as the user on another machine. No subcommands listed means all of them.
+const SIGNED_IN: &[(&str, &str)] = &[
+    ("ssh scp sftp ssh-add ssh-copy-id glab aws gcloud gsutil az kubectl helm heroku flyctl vercel", ""),
+    ("npm pnpm yarn cargo poetry uv", "publish login whoami"),
+    ("docker podman", "push login"),
+    ("twine", "upload"),
+    ("gem", "push"),
+];
+
+/// Programs for which the next word says what is done.
+const WITH_SUBCOMMANDS: &str = "apt apt-get brew bun bundle bunx cargo composer conda deno docker dotnet flutter gem \
+    gh git glab go gradle gradlew helm just kubectl make mix mvn npm npx pdm pip pip3 pipenv pnpm podman poetry \
+    rake rustup swift systemctl task terraform uv uvx yarn";
+/// Programs that run the script they are given.
+const WITH_SCRIPTS: &str = ". bash node perl php python python3 ruby sh source tsx zsh";
+/// Programs of which one use says nothing about the next.
+const NO_FAMILY: &str = "aws az awk chmod chown curl dd gcloud kill mysql psql rm rsync scp sqlite3 ssh wget";
+
+/// Whether the arguments only ask for the version or for help.
+pub(super) fn only_asks_about_itself(program: &str, arguments: &[Word]) -> bool {
+    let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).take(4).collect();
+    match texts.as_slice() {
+        ["--version" | "--help"] => true,
+        ["-V"] => among(program, "python python3 pip pip3 cargo rustc tmux psql ssh"),
+        ["-v"] => among(program, "node npm pnpm yarn bun ruby perl php gcc clang make docker tsc"),
+        ["-version"] => among(program, "java javac ffmpeg"),
+        ["version"] => among(program, "go git cargo openssl terraform"),
+        // Elsewhere the word before `--help` may be a script or a target, which would run.
+        [_, "--help"] => among(program, "cargo git gh docker npm pip pip3 uv kubectl"),
+        ["-m", "pip" | "pytest", "--version"] => program.starts_with("python"),
+        _ => false,
+    }
+}
+
+pub(super) fn describe(call: &mut Call<'_, '_>, program: &str) {
+    let arguments = call.arguments;
+    call.changes_if(!only_reports(program, arguments));
+    call.command.needs_credentials = is_signed_in(program, arguments);
+    danger::check(call, program);
+    let operands = |valued| Options::parse(arguments, valued).operands;
+    match program {
+        "tee" | "touch" | "mkdir" | "rmdir" | "unlink" | "truncate" | "shred" => {
+            call.touches(Write, &operands("-d -m -r -s -t"));
+        }
+        "rm" => call.touches(WriteTree, &operands("")),
+        "chmod" | "chown" | "chgrp" => call.touches(Write, operands("").iter().skip(1)),
+        "cp" | "mv" | "ln" | "install" => transfer(call, program),
+        "dd" => {
+            call.touches(Read, &dd_operand(arguments, "if="));
+            call.touches(Write, &dd_operand(arguments, "of="));
+        }
+        _ => {
+            let mentioned = arguments.iter().filter(|word| word.is_known() && !word.text.contains('\n'));
+            let paths = mentioned.filter_map(|word| {
+                let value = word.text.rsplit('=').next().unwrap_or_default().trim_start_matches('@');
+                (!value.starts_with('-')).then(|| word.part(value))
+            });
+            call.touches(Mention, &paths.collect::<Vec<_>>());
+        }
+    }
+}
+
+pub(super) fn dd_operand(arguments: &[Word], name: &str) -> Option<Word> {
+    arguments.iter().rev().find_map(|word| word.text.strip_prefix(name).map(|path| word.part(path)))
+}
+
+fn transfer(call: &mut Call<'_, '_>, program: &str) {
+    let options = Options::parse(call.arguments, "-t -m -S --target-directory");
+    let into =
+        options.values("-t --target-directory").next().map(|folder| (folder, options.operands.as_slice()));
+    let Some((target, sources)) = into.or(options.operands.split_last()) else { return };
+    call.touches(if program == "ln" { Mention } else { Search }, sources);
+    if program == "mv" {
+        call.touches(WriteTree, sources);
+    }
+    if call.walker.path(target).is_some_and(|path| path.is_dir()) {
+        let name = |source: &Word| source.text.trim_end_matches('/').rsplit('/').next().map(str::to_owned);
+        let inside =
+            sources.iter().filter_map(name).map(|name| target.part(&format!("{}/{name}", target.text)));
+        call.touches(Write, &inside.collect::<Vec<_>>());
+    } else {
+        call.touches(Write, [target]);
+    }
+}
+
+fn only_reports(program: &str, arguments: &[Word]) -> bool {
+    match arguments {
+        [option, module, rest @ ..] if program.starts_with("python") && option.text == "-m" => {
+            (module.text == "json.tool" && Options::parse(rest, "--indent").operands.len() < 2)
+                || (module.text == "pip" && only_reports("pip", rest))
+        }
+        [pip, rest @ ..] if program == "uv" && pip.text == "pip" => only_reports("pip", rest),
+        [run] if among(program, "npm pnpm") && run.text == "run" => true,
+        [first, rest @ ..] => {
+            REPORTS.iter().any(|(names, reports)| among(program, names) && among(&first.text, reports))
+                && !rest.iter().any(|word| word.wild)
+                && !Options::parse(rest, "").has(NOT_REPORTS)
+        }
+        [] => false,
+    }
+}
+
+fn is_signed_in(program: &str, arguments: &[Word]) -> bool {
+    let subcommand = arguments.first().map_or("", |word| &word.text);
+    let is_listed = |&(names, subcommands): &(&str, &str)| {
+        among(program, names) && (subcommands.is_empty() || among(subcommand, subcommands))
+    };
+    SIGNED_IN.iter().any(is_listed)
+        || (program == "rsync" && arguments.iter().any(|word| word.text.contains(':')))
+}
+
+/// The first words of a command, as many as say what kind of thing it does.
+pub(super) fn family(words: &[Word]) -> Option<String> {
+    let text = |index: usize| words.get(index).map_or("", |word| word.text.as_str());
+    let program = text(0).rsplit('/').next()?;
+    let count = if among(program, NO_FAMILY) {
+        return None;
+    } else if among(program, WITH_SCRIPTS) {
+        2 + usize::from(text(1) == "-m")
+    } else if among(program, WITH_SUBCOMMANDS) {
+        2 + usize::from(
+            program == "gh" || among(text(1), "run exec dlx compose pip") && !among(program, "cargo go"),
+        )
+    } else {
+        1
+    };
+    let family = words.get(..count)?;
+    let last = family.last()?;
+    let is_plain = |word: &Word| word.is_known() && !word.text.contains(char::is_whitespace);
+    // `uv run python` is as open-ended as `python`.
+    let is_open_ended = last.text.starts_with('-') || (count > 1 && among(&last.text, WITH_SCRIPTS));
+    (family.iter().all(is_plain) && !is_open_ended).then(|| line(family))
+}

@@ -1,0 +1,353 @@
+//! Walks bash's syntax tree in the order it would run, following the folder and the variables.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use tree_sitter::{Node, Parser};
+
+use super::invoke::Input;
+use super::word::{BLANK, Word};
+use super::{
+    Access, AccessKind, Analysis, Command, Doubt, MOST_BYTES, MOST_COMMANDS, MOST_DEPTH, Nature, among,
+    danger, wrappers,
+};
+
+/// A `for` loop over more values than this is walked once, with its variable unknown.
+const MOST_LOOP_VALUES: usize = 32;
+/// How many nodes may be visited, since nested loops multiply.
+const MOST_STEPS: usize = 200_000;
+
+const WORD_KINDS: &str = "word string raw_string ansi_c_string concatenation expansion simple_expansion \
+    command_substitution process_substitution regex extglob_pattern";
+
+pub(super) struct Walker<'a> {
+    pub analysis: Analysis,
+    pub home: Option<&'a Path>,
+    /// `None` after a `cd` to somewhere unknown.
+    pub folder: Option<PathBuf>,
+    /// Where `cd -` and `popd` lead.
+    pub previous_folder: Option<PathBuf>,
+    pub variables: HashMap<String, Word>,
+    /// The index of the first command of the pipeline that feeds the current statement.
+    pub piped_from: Option<usize>,
+    parser: Parser,
+    depth: usize,
+    steps: usize,
+}
+
+pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.children(&mut node.walk()).collect()
+}
+
+fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+fn field<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
+    node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+pub(super) fn text_of<'a>(node: Node<'_>, source: &'a str) -> &'a str {
+    source.get(node.byte_range()).unwrap_or_default()
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(folder: &Path, home: Option<&'a Path>) -> Self {
+        Self {
+            analysis: Analysis::default(),
+            home,
+            folder: Some(folder.to_owned()),
+            previous_folder: None,
+            variables: HashMap::new(),
+            piped_from: None,
+            parser: Parser::new(),
+            depth: 0,
+            steps: 0,
+        }
+    }
+
+    pub fn finish(mut self, text: &str) -> Analysis {
+        self.script(text);
+        Analysis { text: text.trim().to_owned(), ..self.analysis }
+    }
+
+    pub fn script(&mut self, source: &str) {
+        if source.len() > MOST_BYTES {
+            return self.doubt(Doubt::TooLarge);
+        }
+        let language = self.parser.set_language(&tree_sitter_bash::LANGUAGE.into());
+        let Some(tree) = language.ok().and_then(|()| self.parser.parse(source, None)) else {
+            return self.doubt(Doubt::Hidden);
+        };
+        // The grammar takes a carriage return for a space, and bash does not.
+        if tree.root_node().has_error() || source.contains(['\r', '\0']) {
+            self.doubt(Doubt::Hidden);
+        }
+        self.statement(tree.root_node(), &[], source);
+    }
+
+    pub fn doubt(&mut self, doubt: Doubt) {
+        self.analysis.doubt = self.analysis.doubt.max(Some(doubt));
+    }
+
+    /// Goes one level deeper, unless that is past a limit.
+    pub fn nested<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.steps += 1;
+        if self.depth >= MOST_DEPTH || self.steps > MOST_STEPS || self.analysis.commands.len() > MOST_COMMANDS
+        {
+            self.doubt(Doubt::TooLarge);
+        }
+        if self.analysis.doubt == Some(Doubt::TooLarge) {
+            return None;
+        }
+        self.depth += 1;
+        let result = walk(self);
+        self.depth -= 1;
+        Some(result)
+    }
+
+    pub fn subshell(&mut self, walk: impl FnOnce(&mut Self)) {
+        let folder = self.folder.clone();
+        walk(self);
+        self.folder = folder;
+    }
+
+    pub fn each_child(&mut self, node: Node<'_>, source: &str) {
+        for child in named_children(node) {
+            self.statement(child, &[], source);
+        }
+    }
+
+    /// The grammar hangs `redirects` on a whole list or pipeline, though they belong to its last command.
+    fn statement(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
+        self.nested(|walker| match node.kind() {
+            "command" => walker.command(node, redirects, source),
+            "list" | "negated_command" => walker.list(node, redirects, source),
+            "pipeline" => walker.pipeline(node, redirects, source),
+            "redirected_statement" => {
+                let body = node.child_by_field_name("body");
+                let own = named_children(node).into_iter().filter(|child| Some(*child) != body);
+                let redirects: Vec<_> = own.chain(redirects.iter().copied()).collect();
+                match body {
+                    Some(body) => walker.statement(body, &redirects, source),
+                    None => walker.redirected(&redirects, source, |_, _, _| ()),
+                }
+            }
+            _ => walker.redirected(redirects, source, |walker, _, _| walker.compound(node, source)),
+        });
+    }
+
+    fn compound(&mut self, node: Node<'_>, source: &str) {
+        match node.kind() {
+            "subshell" => self.subshell(|walker| walker.each_child(node, source)),
+            "for_statement" => self.for_loop(node, source),
+            "function_definition" => self.function(node, source),
+            "variable_assignment" => self.assignment(node, source),
+            "file_redirect" => self.redirected(&[node], source, |_, _, _| ()),
+            kind if among(kind, WORD_KINDS) => drop(self.word(node, source)),
+            _ => self.each_child(node, source),
+        }
+    }
+
+    /// `a && b && c` nests to the left. It is flattened so that a long chain does not count as deep.
+    fn list(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
+        let mut pending = vec![node];
+        while let Some(next) = pending.pop() {
+            if next == node || next.kind() == "list" {
+                pending.extend(named_children(next).into_iter().rev());
+            } else {
+                self.statement(next, if pending.is_empty() { redirects } else { &[] }, source);
+            }
+        }
+    }
+
+    fn pipeline(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
+        let (outer, first) = (self.piped_from, self.analysis.commands.len());
+        let stages = named_children(node);
+        for (index, &stage) in stages.iter().enumerate() {
+            let redirects = if index + 1 == stages.len() { redirects } else { &[] };
+            if stage.kind() == "redirected_statement" || stage.kind() == "list" {
+                // In `cd a && b 2>&1 | c` the grammar puts the `cd` inside the first stage.
+                self.statement(stage, redirects, source);
+            } else {
+                self.subshell(|walker| walker.statement(stage, redirects, source));
+            }
+            self.piped_from = outer.or(Some(first));
+        }
+        self.piped_from = outer;
+    }
+
+    fn for_loop(&mut self, node: Node<'_>, source: &str) {
+        let name = node.child_by_field_name("variable").map_or("", |name| text_of(name, source));
+        let mut values = self.words(&field(node, "value"), source);
+        if values.is_empty() || values.len() > MOST_LOOP_VALUES {
+            values = vec![Word::blank(values.iter().any(|value| value.wild || value.text.starts_with('-')))];
+        }
+        for value in values {
+            self.variables.remove(name);
+            self.assign(name, value);
+            field(node, "body").into_iter().for_each(|body| self.statement(body, &[], source));
+        }
+    }
+
+    /// The body is judged as if it ran. The definition is a change, as it could stand in for any program.
+    fn function(&mut self, node: Node<'_>, source: &str) {
+        let name = node.child_by_field_name("name").map_or("", |name| text_of(name, source));
+        let first = self.analysis.commands.len();
+        self.subshell(|walker| walker.each_child(node, source));
+        let own_calls = self.analysis.commands.iter().skip(first).filter(|call| call.program == name).count();
+        let forks = own_calls > 1 && text_of(node, source).replace("&&", "").contains('&');
+        self.unexplained(text_of(node, source)).danger = forks.then(|| danger::fork_bomb(name));
+    }
+
+    fn assignment(&mut self, node: Node<'_>, source: &str) {
+        let (name, value) = self.name_and_value(node, source);
+        self.assign(name, value);
+    }
+
+    fn name_and_value<'s>(&mut self, node: Node<'_>, source: &'s str) -> (&'s str, Word) {
+        let name = node.child_by_field_name("name");
+        name.into_iter().for_each(|name| self.each_child(name, source));
+        let value = node.child_by_field_name("value").map(|value| self.word(value, source));
+        (name.map_or("", |name| text_of(name, source)), value.unwrap_or_default())
+    }
+
+    pub fn assign(&mut self, name: &str, value: Word) {
+        if wrappers::redirects_programs(name) {
+            self.unexplained(&format!("{name}={}", value.shown()));
+        }
+        // Which of two assignments takes effect may depend on a condition.
+        let is_plain = |word: &Word| !word.wild && !word.text.starts_with(['-', '/']);
+        let value = match self.variables.get(name) {
+            Some(old) if *old != value => Word::blank(!is_plain(old) || !is_plain(&value)),
+            _ => value,
+        };
+        self.variables.insert(name.to_owned(), value);
+    }
+
+    /// Records syntax that is no program but cannot be called harmless.
+    fn unexplained(&mut self, written: &str) -> &mut Command {
+        let command =
+            Command { forms: vec![written.to_owned()], nature: Nature::Changes, ..Command::default() };
+        self.analysis.commands.push_mut(command)
+    }
+
+    fn command(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
+        let first = self.analysis.commands.len();
+        let (mut words, mut nodes, mut redirects) = (Vec::new(), Vec::new(), redirects.to_vec());
+        for child in children(node) {
+            match child.kind() {
+                "variable_assignment" => {
+                    let (name, value) = self.name_and_value(child, source);
+                    words.push(Word::known(format!("{name}={}", value.shown())));
+                }
+                "file_redirect" | "herestring_redirect" => redirects.push(child),
+                "subshell" => self.statement(child, &[], source),
+                "comment" => {}
+                _ => nodes.push(child),
+            }
+        }
+        words.extend(self.words(&nodes, source));
+        self.redirected(&redirects, source, |walker, more_words, text| {
+            words.extend(more_words);
+            let input = Input { text, from: walker.piped_from.unwrap_or(first) };
+            walker.invoke(&words, &input);
+        });
+    }
+
+    /// Opens the redirections and calls `run` with the arguments found among them and any text for its input.
+    fn redirected(
+        &mut self,
+        redirects: &[Node<'_>],
+        source: &str,
+        run: impl FnOnce(&mut Self, Vec<Word>, Option<Word>),
+    ) {
+        let first = self.analysis.commands.len();
+        let (mut arguments, mut text, mut following) = (Vec::new(), None, Vec::new());
+        let mut pending = redirects.to_vec();
+        pending.reverse();
+        while let Some(redirect) = pending.pop() {
+            match redirect.kind() {
+                "file_redirect" => arguments.extend(self.file_redirect(redirect, source)),
+                "herestring_redirect" => text = self.words(&named_children(redirect), source).pop(),
+                "heredoc_redirect" => {
+                    text = Some(self.heredoc(redirect, source));
+                    arguments.extend(self.words(&field(redirect, "argument"), source));
+                    pending.extend(field(redirect, "redirect"));
+                    // The rest of the line comes before the document's text, so the grammar keeps it here.
+                    following.extend(children(redirect).into_iter().filter(|rest| rest.kind() == "pipeline"));
+                    following.extend(field(redirect, "right"));
+                }
+                _ => self.statement(redirect, &[], source),
+            }
+        }
+        run(self, arguments, text);
+        let outer = self.piped_from;
+        for rest in following {
+            self.piped_from = outer.or(text_of(rest, source).starts_with('|').then_some(first));
+            self.statement(rest, &[], source);
+        }
+        self.piped_from = outer;
+    }
+
+    /// Returns the words after the file's name, which are arguments of the command.
+    fn file_redirect(&mut self, node: Node<'_>, source: &str) -> Vec<Word> {
+        let operator =
+            children(node).into_iter().find(|child| !child.is_named()).map_or("", |sign| sign.kind());
+        let mut words = self.words(&field(node, "destination"), source);
+        if operator.ends_with('-') || words.is_empty() {
+            return words;
+        }
+        let target = words.remove(0);
+        let is_descriptor =
+            operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
+        if is_descriptor || is_stream(&target.text) {
+            return words;
+        }
+        let kind = if operator.contains('>') { AccessKind::Write } else { AccessKind::Read };
+        match self.path(&target) {
+            Some(path) if kind.is_write() && danger::is_device(&path) => {
+                self.unexplained(text_of(node, source)).danger = Some(danger::overwrites_device(">", &path));
+            }
+            Some(path) => self.analysis.redirections.push(Access { path, kind }),
+            None if kind.is_write() || target.wild => drop(self.unexplained(text_of(node, source))),
+            None => {}
+        }
+        words
+    }
+
+    fn heredoc(&mut self, node: Node<'_>, source: &str) -> Word {
+        let part = |kind| children(node).into_iter().find(|child| child.kind() == kind);
+        let Some(body) = part("heredoc_body") else { return Word::default() };
+        if part("heredoc_start").is_some_and(|start| text_of(start, source).contains(['\'', '"', '\\'])) {
+            return Word::known(text_of(body, source));
+        }
+        let (mut text, mut at) = (String::new(), body.start_byte());
+        let expansions = named_children(body).into_iter().filter(|part| part.kind() != "heredoc_content");
+        for part in expansions.map(Some).chain([None]) {
+            let plain = source.get(at..part.map_or(body.end_byte(), |part| part.start_byte()));
+            text += &self.unescape(plain.unwrap_or_default(), |escaped| "$`\\".contains(escaped));
+            if let Some(part) = part {
+                let value = self.word(part, source);
+                text += if value.text.len() + text.len() > MOST_BYTES { "" } else { &value.text };
+                at = part.end_byte();
+            }
+        }
+        Word::known(text)
+    }
+
+    /// The absolute path that a word names, if that is known.
+    pub fn path(&self, word: &Word) -> Option<PathBuf> {
+        match &self.folder {
+            _ if word.text.is_empty() || word.text.contains(BLANK) => None,
+            Some(folder) => Some(folder.join(&word.text)),
+            None => Some(PathBuf::from(&word.text)).filter(|path| path.is_absolute()),
+        }
+    }
+}
+
+/// Whether a path is no file, but a source or sink that every process has.
+pub(super) fn is_stream(path: &str) -> bool {
+    let is_standard = |name| among(name, "null zero random urandom stdin stdout stderr tty");
+    path.strip_prefix("/dev/").is_some_and(|name| is_standard(name) || name.starts_with("fd/"))
+}

@@ -1,0 +1,126 @@
+use std::fs;
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const HOME: &str = "/home/user";
+
+fn analysed(text: &str) -> Analysis {
+    analyse(text, Path::new("/home/user/shop"), Some(Path::new(HOME)))
+}
+
+fn verdict(analysis: &Analysis) -> &'static str {
+    let dangers = analysis.commands.iter().filter_map(|command| command.danger.as_ref());
+    match dangers.map(|danger| danger.severity).max() {
+        Some(Severity::Ruinous) => "ruinous",
+        Some(Severity::Risky) => "risky",
+        None if analysis.needs_credentials() => "credentials",
+        None if analysis.may_write() => "changes",
+        None => "reads",
+    }
+}
+
+#[test]
+fn the_table_of_commands_gets_its_verdicts() {
+    let project = tempfile::tempdir().unwrap();
+    fs::create_dir(project.path().join("src")).unwrap();
+    let (mut expected, mut count, mut wrong) = ("", 0, Vec::new());
+    for row in include_str!("commands.txt").lines().filter(|row| !row.is_empty() && !row.starts_with('#')) {
+        if let Some(heading) = row.strip_prefix("== ") {
+            expected = heading;
+            continue;
+        }
+        count += 1;
+        let found = verdict(&analyse(&row.replace('⏎', "\n"), project.path(), Some(Path::new(HOME))));
+        // The gate's tests count how many of the everyday commands ask.
+        if found != expected && (expected != "everyday" || !among(found, "reads changes")) {
+            wrong.push(format!("{row}\n    is {found}, not {expected}"));
+        }
+    }
+    assert!(count >= 300);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn cd_changes_nothing_but_keeps_its_place_in_the_order() {
+    assert!(["ls", "git diff", "sleep 1"].iter().all(|text| analysed(text).is_read_only()));
+    let analysis = analysed("cd src && ls");
+    assert!(analysis.changes_nothing() && !analysis.is_read_only());
+}
+
+#[test]
+fn paths_follow_the_folder_variables_and_loops() {
+    let accesses = |text| {
+        let analysis = analysed(text);
+        let shown = analysis.accesses().map(|access| format!("{:?} {}", access.kind, access.path.display()));
+        shown.collect::<Vec<_>>().join(", ").replace("/home/user/shop/", "")
+    };
+    assert_eq!(accesses("grep -e /api/ -A 3 a.rs >out 2>/dev/null b.rs"), "Read a.rs, Read b.rs, Write out");
+    assert_eq!(accesses("mkdir a && cd a && cat b 2>&1 | tee c"), "Write a, List a, Read a/b, Write a/c");
+    assert_eq!(accesses("(cd /; ls); cat b"), "List /, List /., Read b");
+    assert_eq!(accesses("cd missing; cat ../b"), "List missing, Read ../b");
+    assert_eq!(
+        accesses("d=~/x; for f in a 'b c'; do cat \"$d/$f\"; done"),
+        "Read /home/user/x/a, Read /home/user/x/b c"
+    );
+    assert_eq!(accesses("sed -i.bak s/a/b/ f"), "Read f, Write f");
+    assert_eq!(accesses("git -C /r show HEAD:k"), "List /r, Read /r/k");
+    assert_eq!(accesses("cat <<EOF >f\nx\nEOF"), "Write f");
+}
+
+#[test]
+fn a_family_is_offered_only_where_one_use_speaks_for_the_others() {
+    let family = |text| analysed(text).commands.pop().unwrap().family;
+    for (text, expected) in [
+        ("X=1 timeout 9 cargo test -p a", "cargo test"),
+        ("npm run build -- --watch", "npm run build"),
+        ("python3 -m pytest -x", "python3 -m pytest"),
+        ("git -C sub commit -m x", "git commit"),
+        ("./scripts/check.sh all", "./scripts/check.sh"),
+        ("gh pr view 3", "gh pr view"),
+    ] {
+        assert_eq!(family(text).as_deref(), Some(expected));
+    }
+    for text in
+        ["rm a", "git push", "python3 -c 1", "uv run python a.py", "sudo make install", "PATH=. make all"]
+    {
+        assert_eq!(family(text), None, "{text}");
+    }
+}
+
+#[test]
+fn input_past_a_limit_is_doubted_and_long_chains_are_not() {
+    let doubling: String = (0..40).map(|n| format!("x{}=${{x{n}}}${{x{n}}}; ", n + 1)).collect();
+    let loops = format!("{}ls{}", "for x in 1 2 3 4 5 6 7 8; do ".repeat(12), "; done".repeat(12));
+    let deep = format!("{}ls{}", "echo $(".repeat(5_000), ")".repeat(5_000));
+    for text in [format!("x0=aaaa; {doubling}"), loops, deep, "env ".repeat(500), "a".repeat(MOST_BYTES + 1)]
+    {
+        assert_eq!(analysed(&text).doubt, Some(Doubt::TooLarge), "{}", &text[..40]);
+    }
+    assert!(analysed(&format!("{}ls", "ls && ".repeat(1_000))).is_read_only());
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn nothing_panics(pieces in prop::collection::vec(prop::sample::select(vec![
+        "ls", "git", "sed", "awk", "cd", "sh -c", "xargs", "rm", " ", " ", "-", "é", "'", "\"", "$", "(", ")", "{", "}",
+        "`", "\\", "\n", ";", "|", "&", "<<", ">", "=", "~", "/", "x", "for x in", "do", "done",
+    ]), 0..24)) {
+        analysed(&pieces.concat());
+    }
+
+    #[test]
+    fn a_change_is_found_wherever_it_is_put(frames in prop::collection::vec(prop::sample::select(vec![
+        "ls && %", "% || true", "(%)", "{ %; }", "echo $( % )", "echo \"$( % )\"", "cat <( % )", "ls | %", "% 2>&1",
+        "if true; then %; fi", "for x in a; do %; done", "x=$( % )", "[[ -n $( % ) ]]", "echo ${x:-$( % )}",
+        "case a in a) % ;; esac", "while false; do %; done",
+    ]), 0..4)) {
+        let text = frames.iter().fold("touch f".to_owned(), |inner, frame| frame.replace('%', &inner));
+        prop_assert!(analysed(&text).may_write(), "{text}");
+    }
+}

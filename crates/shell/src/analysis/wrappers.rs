@@ -1,0 +1,144 @@
+//! Programs whose job is to run another one.
+
+use super::among;
+use super::options::Options;
+use super::word::Word;
+
+/// Wrappers that change nothing themselves: name, the options that take a value, and how many operands
+/// come before the command.
+const PLAIN: &[(&str, &str, usize)] = &[
+    ("builtin", "", 0),
+    ("caffeinate", "-t -w", 0),
+    ("command", "", 0),
+    ("exec", "-a", 0),
+    ("gtimeout", "-k -s --kill-after --signal", 1),
+    ("ionice", "-c -n", 0),
+    ("nice", "-n --adjustment", 0),
+    ("nohup", "", 0),
+    ("setsid", "", 0),
+    ("stdbuf", "-i -o -e", 0),
+    ("taskset", "", 1),
+    ("time", "-f -o --format --output", 0),
+    ("timeout", "-k -s --kill-after --signal", 1),
+];
+
+/// Programs that run a command found somewhere among their arguments, and do more besides.
+const RUNNERS: &str = "bundle bunx busybox chroot conda direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
+    parallel pdm pipenv poetry script strace unbuffer uv uvx valgrind watch xvfb-run";
+
+pub const ELEVATORS: &str = "sudo doas pkexec su run0";
+pub const SHELLS: &str = "sh bash zsh dash ksh ash fish";
+
+pub enum Wrapped {
+    Command(Vec<Word>),
+    /// Text that a shell will run.
+    Script(Word),
+    /// A shell that takes its script from its input.
+    Input,
+}
+
+/// What `program` would run. `fed` stands for what `xargs` reads.
+pub fn unwrap(program: &str, arguments: &[Word], fed: &Word) -> Option<Wrapped> {
+    let inner = match program {
+        "env" => return env(arguments),
+        "eval" => return Some(Wrapped::Script(joined(arguments))),
+        "trap" => return arguments.first().cloned().map(Wrapped::Script),
+        "su" => return Options::parse(arguments, "-c").values("-c").next().cloned().map(Wrapped::Script),
+        "xargs" => xargs(arguments, fed),
+        _ if among(program, SHELLS) => return shell(arguments),
+        _ if among(program, ELEVATORS) => {
+            Options::leading(arguments, "-u -g -C -D -p --user --group").operands
+        }
+        _ => {
+            let &(_, valued, own_operands) = PLAIN.iter().find(|(name, ..)| *name == program)?;
+            let options = Options::leading(arguments, valued);
+            let runs_nothing_else = (program == "command" && options.has("-v -V"))
+                || (program == "time" && options.has("-o --output"));
+            if runs_nothing_else { Vec::new() } else { options.operands_from(own_operands).to_vec() }
+        }
+    };
+    (!inner.is_empty()).then_some(Wrapped::Command(inner))
+}
+
+fn env(arguments: &[Word]) -> Option<Wrapped> {
+    let options = Options::leading(arguments, "-u -C -S --unset --chdir --split-string");
+    let in_folder =
+        options.values("-C --chdir").flat_map(|to| [Word::known("cd"), to.clone(), Word::known(";")]);
+    let script: Vec<Word> = in_folder.chain(options.values("-S --split-string").cloned()).collect();
+    if script.is_empty() {
+        return (!options.operands.is_empty()).then_some(Wrapped::Command(options.operands));
+    }
+    Some(Wrapped::Script(joined(&[script, options.operands].concat())))
+}
+
+fn xargs(arguments: &[Word], fed: &Word) -> Vec<Word> {
+    let valued = "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs";
+    let options = Options::leading(arguments, valued);
+    let placeholder = options.values("-I -J --replace").next().map(|word| word.text.as_str());
+    match placeholder.or(options.has("-i --replace").then_some("{}")) {
+        _ if options.operands.is_empty() => vec![Word::known("echo")],
+        Some(placeholder) => options.operands.iter().map(|word| word.filled(placeholder, fed)).collect(),
+        None => options.operands.iter().chain([fed]).cloned().collect(),
+    }
+}
+
+fn shell(arguments: &[Word]) -> Option<Wrapped> {
+    let options = Options::leading(arguments, "-o -O");
+    match options.operands.first() {
+        _ if options.has("-n --version --help --rcfile --init-file") => None,
+        Some(script) if options.has("-c") => Some(Wrapped::Script(script.clone())),
+        Some(file) if !options.has("-s") && !is_input(&file.text) => None,
+        _ => Some(Wrapped::Input),
+    }
+}
+
+/// Whether a script's path stands for a pipe.
+pub fn is_input(path: &str) -> bool {
+    path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/")
+}
+
+fn joined(words: &[Word]) -> Word {
+    let mut script = Word::known(words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "));
+    script.wild = words.iter().any(|word| word.wild);
+    script
+}
+
+/// The commands that `find -exec` and its kin would run.
+pub fn run_by_find(arguments: &[Word]) -> Vec<Vec<Word>> {
+    // With a single `-name`, the last part of each path is known, which tells build folders from others.
+    let mut names = arguments.array_windows().filter(|[test, _]| test.text == "-name");
+    let mut found = Word::blank(false);
+    if let (Some([_, name]), None) = (names.next(), names.next())
+        && !arguments.iter().any(|word| among(&word.text, "! -not -o -or"))
+    {
+        found.text = format!("{}/{}", found.text, name.text);
+    }
+    let actions = arguments.split(|word| among(&word.text, "-exec -execdir -ok -okdir")).skip(1);
+    let command = |action: &[Word]| {
+        let words = action.iter().take_while(|word| !among(&word.text, "; +"));
+        words.map(|word| word.filled("{}", &found)).collect()
+    };
+    actions.map(command).collect()
+}
+
+/// Whether the command that `program` runs is one of the tails of its arguments.
+pub fn is_runner(program: &str, arguments: &[Word]) -> bool {
+    let runs = |word: &Word| among(&word.text, "exec dlx x");
+    among(program, RUNNERS) || (among(program, "npm pnpm yarn bun") && arguments.first().is_some_and(runs))
+}
+
+/// The name in a word such as `NAME=value`.
+pub fn assigned_name(word: &Word) -> Option<&str> {
+    let (name, _) = word.text.split_once('=')?;
+    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then_some(name)
+}
+
+/// Whether setting this variable can make a familiar program run other code or talk to another host.
+pub fn redirects_programs(name: &str) -> bool {
+    const NAMES: &str = "PATH HOME ENV BASH_ENV CDPATH PS4 SHELLOPTS XDG_CONFIG_HOME RIPGREP_CONFIG_PATH LESSOPEN \
+        NODE_OPTIONS PERL5OPT RUBYOPT RUSTC_WRAPPER EDITOR VISUAL BROWSER";
+    const HARMLESS: &str = "GIT_PAGER GH_PAGER GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS GIT_AUTHOR_DATE \
+        GIT_COMMITTER_DATE GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
+    let has_prefix = ["LD_", "DYLD_", "GIT_", "GH_", "SSH_"].iter().any(|prefix| name.starts_with(prefix));
+    among(name, NAMES) || (has_prefix && !among(name, HARMLESS))
+}
