@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::paths;
+use crate::{Secrets, paths};
 
 /// Shared by every tool of a session. Making one does no I/O.
 pub struct Workspace {
     root: PathBuf,
     home: Option<PathBuf>,
     added: RwLock<Vec<PathBuf>>,
+    secrets: Secrets,
     /// The content of each file as the model last saw it.
     pub(crate) reads: Mutex<HashMap<PathBuf, blake3::Hash>>,
     /// Held while files are changed.
@@ -22,7 +23,14 @@ pub struct Workspace {
 impl Workspace {
     /// `root` must be canonical.
     pub fn new(root: PathBuf, home: Option<PathBuf>) -> Self {
-        Self { root, home, added: RwLock::default(), reads: Mutex::default(), writing: Mutex::default() }
+        Self {
+            secrets: Secrets::new(&root),
+            root,
+            home,
+            added: RwLock::default(),
+            reads: Mutex::default(),
+            writing: Mutex::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -31,6 +39,10 @@ impl Workspace {
 
     pub fn home(&self) -> Option<&Path> {
         self.home.as_deref()
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// The file that `path` names, as an absolute path free of `~`, `..` and symlinks. It need not exist.

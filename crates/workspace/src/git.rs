@@ -1,0 +1,68 @@
+//! Asks git about a repository without running any program that the repository's config names.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// Those of `paths` that git tracks.
+pub fn tracked(folder: &Path, paths: &[&str]) -> Vec<String> {
+    entries(git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths))
+        .unwrap_or_default()
+}
+
+/// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.
+pub fn changed(folder: &Path, pathspecs: &[String]) -> Option<Vec<String>> {
+    // To compare a file with the index, git passes it through the filters that the config defines.
+    let filters =
+        entries(git(folder, &[]).args(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]));
+    let status = "status --porcelain -z --no-renames --untracked-files=no --ignore-submodules=all --";
+    let rows = entries(git(folder, &filters.unwrap_or_default()).args(status.split(' ')).args(pathspecs))?;
+    Some(rows.iter().filter_map(|row| row.get("XY ".len()..)).map(str::to_owned).collect())
+}
+
+/// The untracked files and folders under `folder`. `None` if git cannot say.
+pub fn untracked(folder: &Path, pathspecs: &[String], ignored_too: bool) -> Option<Vec<String>> {
+    let mut command = git(folder, &[]);
+    command.args(["ls-files", "-z", "--others", "--directory", "--no-empty-directory"]);
+    entries(command.args((!ignored_too).then_some("--exclude-standard")).arg("--").args(pathspecs))
+}
+
+/// `emptied` names more settings to switch off.
+fn git(folder: &Path, emptied: &[String]) -> Command {
+    let mut command = Command::new("git");
+    command.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::null());
+    // No lock means no index write, and so no hook. No protocol means no fetch of a missing object.
+    command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_ALLOW_PROTOCOL", "");
+    command.env("GIT_CONFIG_COUNT", (emptied.len() + 1).to_string());
+    for (index, name) in emptied.iter().map(String::as_str).chain(["core.fsmonitor"]).enumerate() {
+        command.env(format!("GIT_CONFIG_KEY_{index}"), name).env(format!("GIT_CONFIG_VALUE_{index}"), "");
+    }
+    command
+}
+
+fn entries(command: &mut Command) -> Option<Vec<String>> {
+    let output = command.output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_are_listed_without_running_what_the_config_names() {
+        let repository = tempfile::tempdir().unwrap();
+        let script = "git init -q && echo one >a && echo one >b && git add . \
+            && git -c user.name=A -c user.email=a@example.com -c commit.gpgsign=false commit -qm first \
+            && echo two >a && echo new >c && echo '* filter=x' >.git/info/attributes \
+            && git config filter.x.clean 'touch ran; cat' && git config filter.x.required true \
+            && git config core.fsmonitor 'touch ran'";
+        assert!(
+            Command::new("bash").args(["-c", script]).current_dir(&repository).status().unwrap().success()
+        );
+
+        assert_eq!(changed(repository.path(), &[]).unwrap(), ["a"]);
+        assert_eq!(changed(repository.path(), &["b".to_owned()]).unwrap(), [""; 0]);
+        assert_eq!(untracked(repository.path(), &[], false).unwrap(), ["c"]);
+        assert!(!repository.path().join("ran").exists());
+    }
+}

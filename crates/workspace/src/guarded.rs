@@ -1,0 +1,178 @@
+//! The paths that hold secrets or decide what runs later. The permission gate and the sandbox share these lists.
+
+use std::path::Path;
+
+/// Files and folders under the home folder that hold the user's credentials.
+pub const CREDENTIALS: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".cache/huggingface/token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".config/glab-cli",
+    ".config/lathe/credentials.toml",
+    ".config/op",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".gemini/oauth_creds.json",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".local/share/opencode/auth.json",
+    ".netrc",
+    ".npmrc",
+    ".password-store",
+    ".pgpass",
+    ".pypirc",
+    ".ssh",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+    "Library/Keychains",
+];
+
+/// Agents' settings, in any folder of a project: they can grant permissions and name programs to run.
+pub const PROTECTED_IN_PROJECT: &[&str] = &[
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex",
+    ".gemini/settings.json",
+    ".lathe/config.toml",
+    ".mcp.json",
+];
+
+/// What in a git folder, or in that of a submodule or worktree, makes git run programs outside the sandbox.
+pub const PROTECTED_IN_GIT: &[&str] = &["hooks", "config", "config.worktree", "commondir"];
+
+/// What under the home folder is run at login, or steers git, lathe or another agent.
+pub const PROTECTED_IN_HOME: &[&str] = &[
+    ".bash_login",
+    ".bash_logout",
+    ".bash_profile",
+    ".bashrc",
+    ".claude",
+    ".config/autostart",
+    ".config/fish",
+    ".config/git",
+    ".config/lathe",
+    ".config/systemd",
+    ".gitconfig",
+    ".local/share/lathe",
+    ".profile",
+    ".zlogin",
+    ".zprofile",
+    ".zshenv",
+    ".zshrc",
+    "Library/LaunchAgents",
+];
+
+const EXAMPLE_WORDS: &[&str] =
+    &["example", "examples", "sample", "template", "tpl", "dist", "defaults", "schema"];
+/// `.env.ts` is a program, and `.env.md` a text about one.
+const SOURCE_EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "ts", "md"];
+const KEY_NAMES: &[&str] =
+    &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", ".pgpass", ".git-credentials"];
+const KEY_EXTENSIONS: &[&str] = &["pem", "key", "p12", "pfx", "jks", "keystore", "ppk"];
+
+/// Whether the resolved `path` is a `.env` file, a key, or among the user's credentials.
+pub fn is_secret(path: &Path, home: Option<&Path>) -> bool {
+    // A Python environment is often a folder called `.env`.
+    ((is_env_file(path) || is_key_file(path)) && !path.is_dir()) || is_listed_in_home(path, home, CREDENTIALS)
+}
+
+/// Whether it is named like `.env`, `.env.local`, `.envrc` or `prod.env`, and not like an example of one.
+pub fn is_env_file(path: &Path) -> bool {
+    has_env_name(path) && !is_env_example(path)
+}
+
+fn is_env_example(path: &Path) -> bool {
+    has_env_name(path) && file_name(path).split(['.', '-', '_']).any(|word| EXAMPLE_WORDS.contains(&word))
+}
+
+fn has_env_name(path: &Path) -> bool {
+    let name = file_name(path);
+    let is_variant = |rest: &str| rest == "rc" || rest == "~" || rest.starts_with(['.', '-', '_']);
+    (name.ends_with(".env") || name.strip_prefix(".env").is_some_and(is_variant))
+        && !has_extension(&name, SOURCE_EXTENSIONS)
+}
+
+fn is_key_file(path: &Path) -> bool {
+    let name = file_name(path);
+    KEY_NAMES.contains(&name.as_str()) || has_extension(&name, KEY_EXTENSIONS)
+}
+
+/// Whether changing the resolved `path` could run code later, outside the sandbox, or widen what an agent may do.
+pub fn is_protected(path: &Path, home: Option<&Path>) -> bool {
+    let folded = fold(path);
+    let is_setting = |part: &Path| PROTECTED_IN_PROJECT.iter().any(|setting| part.ends_with(setting));
+    // In a linked worktree, `.git` is a file that says where the hooks and config are.
+    let steers_git = folded.ends_with("/.git")
+        || folded
+            .split_once("/.git/")
+            .is_some_and(|(_, inside)| inside.split('/').any(|name| PROTECTED_IN_GIT.contains(&name)));
+    steers_git
+        || Path::new(&folded).ancestors().any(is_setting)
+        || is_listed_in_home(path, home, PROTECTED_IN_HOME)
+}
+
+fn is_listed_in_home(path: &Path, home: Option<&Path>, list: &[&str]) -> bool {
+    let Some(inside) = home.and_then(|home| path.strip_prefix(home).ok()) else { return false };
+    let inside = inside.as_os_str().as_encoded_bytes();
+    list.iter().any(|listed| {
+        inside.get(..listed.len()).is_some_and(|start| start.eq_ignore_ascii_case(listed.as_bytes()))
+            && inside.get(listed.len()).is_none_or(|next| *next == b'/')
+    })
+}
+
+fn has_extension(name: &str, extensions: &[&str]) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension))
+}
+
+fn file_name(path: &Path) -> String {
+    fold(Path::new(path.file_name().unwrap_or_default()))
+}
+
+/// On macOS, `.ENV` is the same file as `.env`.
+fn fold(path: &Path) -> String {
+    path.to_string_lossy().to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(test: fn(&Path, Option<&Path>) -> bool, yes: &str, no: &str) {
+        let home = Path::new("/no/home");
+        for (paths, expected) in [(yes, true), (no, false)] {
+            for path in paths.split_whitespace() {
+                assert_eq!(test(&home.join(path), Some(home)), expected, "{path}");
+            }
+        }
+    }
+
+    #[test]
+    fn secrets_are_told_from_their_look_alikes() {
+        check(
+            is_secret,
+            "p/.env p/a/.env.local p/.ENV p/prod.env p/.envrc p/tls.key p/id_rsa .ssh .ssh/config .aws/credentials",
+            "p/.env.example p/.env.local.sample p/example.env p/.environment p/env.ts p/.env.d.ts p/id_rsa.pub \
+             p/.env/lib/site.py p/keys.rs .sshuttle p/.npmrc",
+        );
+    }
+
+    #[test]
+    fn what_steers_git_and_agents_is_protected() {
+        check(
+            is_protected,
+            "p/.git/hooks/pre-commit p/.git/config p/.git/modules/m/config p/.git p/.GIT/Config p/.mcp.json \
+             p/a/.claude/settings.json p/.lathe/config.toml p/.codex/config.toml .zshrc .config/lathe/config.toml",
+            "p/.gitignore p/src/hooks/use.ts p/config p/.github/hooks p/.claude/commands/a.md p/.zshrc",
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds a project's `.env` files and notices when they change. They are usually ignored by git, so a walk
+//! that follows ignore rules would miss them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::recognise;
+use crate::{git, guarded};
+
+const MOST_DEPTH: usize = 4;
+const MOST_FOLDERS: usize = 500;
+const MOST_BYTES: u64 = 1 << 20;
+/// How often the folders below the root are checked for new files.
+const DEEP_CHECK: Duration = Duration::from_secs(2);
+/// A file can change again within one tick of the file system's clock, and keep its time.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+const SKIPPED: &[&str] =
+    &["node_modules", "target", "vendor", "venv", "build", "dist", "__pycache__", "Library"];
+
+/// When something was last changed, as of the last look. `None` means that it has to be looked at again.
+type Stamp = Option<SystemTime>;
+
+pub struct EnvFiles {
+    root: PathBuf,
+    folders: BTreeMap<PathBuf, Stamp>,
+    files: BTreeMap<PathBuf, Stamp>,
+    untracked: Option<Vec<PathBuf>>,
+    deep_checked: Option<Instant>,
+}
+
+impl EnvFiles {
+    pub fn new(root: &Path) -> Self {
+        let folders = BTreeMap::from([(root.to_owned(), None)]);
+        Self { root: root.to_owned(), folders, files: BTreeMap::new(), untracked: None, deep_checked: None }
+    }
+
+    pub fn add(&mut self, file: &Path) {
+        if !self.files.contains_key(file) {
+            self.files.insert(file.to_owned(), None);
+            self.untracked = None;
+        }
+    }
+
+    /// The secrets in the files that are new or changed since the last call.
+    pub fn new_secrets(&mut self) -> Vec<String> {
+        self.find_new_files();
+        let changed = self.files.iter_mut().filter_map(|(file, stamp)| restamp(file, stamp).then_some(file));
+        changed.flat_map(|file| secrets_in(file)).collect()
+    }
+
+    pub fn untracked(&mut self) -> Vec<PathBuf> {
+        let untracked = self.untracked.get_or_insert_with(|| {
+            let inside = self.files.keys().filter_map(|file| file.strip_prefix(&self.root).ok()?.to_str());
+            let names: Vec<&str> = inside.collect();
+            let tracked = if names.is_empty() { Vec::new() } else { git::tracked(&self.root, &names) };
+            let untracked = names.into_iter().filter(|name| !tracked.iter().any(|known| known == name));
+            untracked.map(|name| self.root.join(name)).collect()
+        });
+        untracked.iter().filter(|file| file.is_file()).cloned().collect()
+    }
+
+    fn find_new_files(&mut self) {
+        let mut pending = VecDeque::from([self.root.clone()]);
+        if self.deep_checked.is_none_or(|last| last.elapsed() > DEEP_CHECK) {
+            self.deep_checked = Some(Instant::now());
+            pending = self.folders.keys().cloned().collect();
+        }
+        while let Some(folder) = pending.pop_front() {
+            if restamp(&folder, self.folders.entry(folder.clone()).or_default()) {
+                self.list(&folder, &mut pending);
+            }
+        }
+    }
+
+    fn list(&mut self, folder: &Path, pending: &mut VecDeque<PathBuf>) {
+        let depth = folder.components().count() - self.root.components().count();
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if guarded::is_env_file(Path::new(&name)) {
+                    self.add(&entry.path());
+                }
+                continue;
+            }
+            let is_skipped =
+                name.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|skip| name == *skip);
+            let has_room = depth < MOST_DEPTH && self.folders.len() < MOST_FOLDERS;
+            if has_room && !is_skipped && !self.folders.contains_key(&entry.path()) {
+                self.folders.insert(entry.path(), None);
+                pending.push_back(entry.path());
+            }
+        }
+    }
+}
+
+/// Brings `stamp` up to date, and returns whether `path` may have changed.
+fn restamp(path: &Path, stamp: &mut Stamp) -> bool {
+    let Ok(modified) = fs::metadata(path).and_then(|metadata| metadata.modified()) else { return false };
+    let has_settled = !modified.elapsed().is_ok_and(|age| age < CLOCK_TICK);
+    std::mem::replace(stamp, has_settled.then_some(modified)) != Some(modified)
+}
+
+/// A value that was copied from the example beside the file is a placeholder.
+fn secrets_in(file: &Path) -> Vec<String> {
+    let examples =
+        [".env.example", ".env.sample", ".env.template"].map(|name| read(&file.with_file_name(name)));
+    let text = read(file);
+    let is_placeholder = |value: &&str| examples.iter().any(|example| example.contains(*value));
+    recognise::secrets_in_env_file(&text).filter(|value| !is_placeholder(value)).map(str::to_owned).collect()
+}
+
+/// A password manager may serve `.env` through a pipe, which must not be opened.
+fn read(file: &Path) -> String {
+    let is_plain =
+        fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MOST_BYTES);
+    let bytes = if is_plain { fs::read(file).unwrap_or_default() } else { Vec::new() };
+    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+}

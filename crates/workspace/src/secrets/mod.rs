@@ -1,0 +1,132 @@
+//! Keeps secret values out of what the model and the log are given.
+
+mod env_files;
+mod recognise;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use parking_lot::Mutex;
+
+use crate::guarded;
+use env_files::EnvFiles;
+
+/// Written in two parts so that lathe can edit this file.
+pub const MASK: &str = concat!("[secret", " masked]");
+
+/// Provider keys shorter than this are stand-ins, such as `none` for a local server.
+const SHORTEST_KEY: usize = 12;
+/// Files with other extensions are taken for source code, in which only known values are masked.
+const DATA_EXTENSIONS: &[&str] = &["log", "out", "txt", "ini", "cfg", "conf", "properties"];
+
+/// The secret values that are known so far. It looks at the project only when first used.
+pub struct Secrets {
+    state: Mutex<State>,
+}
+
+struct State {
+    env_files: EnvFiles,
+    /// A value stays secret after its file has changed.
+    values: BTreeSet<String>,
+    matcher: Option<AhoCorasick>,
+}
+
+impl Secrets {
+    pub fn new(root: &Path) -> Self {
+        Self {
+            state: Mutex::new(State {
+                env_files: EnvFiles::new(root),
+                values: BTreeSet::new(),
+                matcher: None,
+            }),
+        }
+    }
+
+    /// Takes note of an environment variable, if it looks like a secret.
+    pub fn learn(&self, name: &str, value: &str) {
+        self.state.lock().values.extend(recognise::secret_in(name, value).map(str::to_owned));
+    }
+
+    /// Takes note of a provider's key.
+    pub fn learn_key(&self, key: &str) {
+        if key.trim().len() >= SHORTEST_KEY {
+            self.state.lock().values.insert(key.trim().to_owned());
+        }
+    }
+
+    /// The project's `.env` files that git does not track. Cheap after the first call.
+    pub fn env_files(&self) -> Vec<PathBuf> {
+        let mut state = self.state.lock();
+        state.refresh();
+        state.env_files.untracked()
+    }
+
+    /// A command's output without known values, private keys, or what stands in a line like `API_KEY=...`.
+    /// The number of lines stays the same.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut spans = self.known_spans(text);
+        spans.extend(recognise::assigned_secrets(text));
+        spans.extend(recognise::private_keys(text));
+        replace(text, spans)
+    }
+
+    /// Like [`Self::mask`], for text from the file at `path`. Source code stays as it is but for known values,
+    /// so that it can be edited.
+    pub fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Cow<'a, str> {
+        if guarded::is_env_file(path) {
+            self.state.lock().env_files.add(path);
+        }
+        let is_data = path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|data| found == *data));
+        if is_data || guarded::is_secret(path, None) {
+            self.mask(text)
+        } else {
+            replace(text, self.known_spans(text))
+        }
+    }
+
+    /// Writing such text to a file would put the mask in the place of a real value.
+    pub fn contains_mask(&self, text: &str) -> bool {
+        text.contains(MASK)
+    }
+
+    fn known_spans(&self, text: &str) -> Vec<Range<usize>> {
+        let matcher = self.state.lock().matcher();
+        matcher.iter().flat_map(|matcher| matcher.find_iter(text)).map(|found| found.range()).collect()
+    }
+}
+
+impl State {
+    fn refresh(&mut self) {
+        self.values.extend(self.env_files.new_secrets());
+    }
+
+    fn matcher(&mut self) -> Option<AhoCorasick> {
+        self.refresh();
+        if self.matcher.as_ref().map_or(0, AhoCorasick::patterns_len) != self.values.len() {
+            self.matcher =
+                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.values).ok();
+        }
+        self.matcher.clone()
+    }
+}
+
+fn replace(text: &str, mut spans: Vec<Range<usize>>) -> Cow<'_, str> {
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    spans.sort_by_key(|span| span.start);
+    let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+    for span in spans {
+        if let Some(before) = text.get(done..span.start) {
+            masked.extend([before, MASK]);
+        }
+        done = done.max(span.end);
+    }
+    Cow::Owned(masked + text.get(done..).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests;
