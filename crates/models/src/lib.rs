@@ -1,1 +1,31 @@
 //! One adapter per model API, with retries and the model catalogue.
+//!
+//! [`Client::reply`] takes a [`Request`] down this path:
+//!
+//! 1. `history` turns the messages into turns that the model's API accepts.
+//! 2. An adapter in `wire` words them as that API's JSON, and later reads its events.
+//! 3. `stream` assembles the events into a reply, reporting [`Progress`] on the way.
+//! 4. `failure` says what went wrong and whether to try again, which `client` then does.
+
+pub mod catalogue;
+mod client;
+mod echo;
+mod error;
+mod failure;
+mod history;
+mod http;
+mod info;
+mod presets;
+mod provider;
+mod request;
+mod stream;
+mod wire;
+
+pub use client::{Client, Patience};
+pub use error::{ErrorKind, ModelError};
+pub use failure::Failure;
+pub use info::{ModelInfo, ModelOverrides, Price, Thinking};
+pub use presets::{PRESETS, Preset};
+pub use provider::{Api, Key, Provider};
+pub use request::{Model, Progress, Request};
+pub use stream::Decoder;

@@ -1,0 +1,112 @@
+//! Keeps a retry from showing the same words twice.
+
+use crate::Progress;
+use crate::request::Listener;
+
+/// What was shown of one kind of text, and how much of it the present attempt has repeated.
+#[derive(Default)]
+struct Shown {
+    text: String,
+    repeated: usize,
+}
+
+enum News<'a> {
+    /// What goes beyond the words already shown. It may be empty.
+    More(&'a str),
+    /// All of this attempt's text, which departs from them.
+    Instead(&'a str),
+}
+
+impl Shown {
+    fn add<'a>(&'a mut self, piece: &'a str) -> News<'a> {
+        let ahead = self.text.get(self.repeated..).unwrap_or_default();
+        let more = if ahead.starts_with(piece) { Some("") } else { piece.strip_prefix(ahead) };
+        if more.is_none() {
+            self.text.truncate(self.repeated);
+        }
+        self.text.push_str(more.unwrap_or(piece));
+        self.repeated += piece.len();
+        more.map_or(News::Instead(&self.text), News::More)
+    }
+}
+
+pub(crate) struct EchoFilter<'a> {
+    on: Listener<'a>,
+    text: Shown,
+    reasoning: Shown,
+}
+
+impl<'a> EchoFilter<'a> {
+    pub(crate) fn new(on: Listener<'a>) -> Self {
+        Self { on, text: Shown::default(), reasoning: Shown::default() }
+    }
+
+    pub(crate) fn pass(&mut self, progress: Progress<'_>) {
+        match progress {
+            Progress::Text(piece) => match self.text.add(piece) {
+                News::More("") => {}
+                News::More(more) => (self.on)(Progress::Text(more)),
+                News::Instead(whole) => restart(self.on, whole),
+            },
+            Progress::Reasoning(piece) => match self.reasoning.add(piece) {
+                News::More("") => {}
+                News::More(more) => (self.on)(Progress::Reasoning(more)),
+                News::Instead(whole) => (self.on)(Progress::Reasoning(&format!("\n\n{whole}"))),
+            },
+            Progress::Retrying { .. } => {
+                (self.text.repeated, self.reasoning.repeated) = (0, 0);
+                (self.on)(progress);
+            }
+            Progress::CallBegan { .. } | Progress::Call(_) | Progress::Restarted => (self.on)(progress),
+        }
+    }
+
+    /// The attempt succeeded. If it said less than was shown, the rest is taken back.
+    pub(crate) fn finish(mut self) {
+        if self.text.repeated < self.text.text.len() {
+            self.text.text.truncate(self.text.repeated);
+            restart(self.on, &self.text.text);
+        }
+    }
+}
+
+fn restart(on: Listener<'_>, text: &str) {
+    on(Progress::Restarted);
+    if !text.is_empty() {
+        on(Progress::Text(text));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_screen_ends_with_the_last_attempts_text(attempts in vec(vec("[aé]{1,3}", 0..5), 1..4)) {
+            let (mut screen, mut restarts) = (String::new(), 0);
+            let mut on = |progress: Progress<'_>| match progress {
+                Progress::Text(text) => screen.push_str(text),
+                Progress::Restarted => (screen, restarts) = (String::new(), restarts + 1),
+                _ => {}
+            };
+            let mut filter = EchoFilter::new(&mut on);
+            for pieces in &attempts {
+                filter.pass(Progress::Retrying { reason: String::new(), attempt: 1, delay: Duration::ZERO });
+                pieces.iter().for_each(|piece| filter.pass(Progress::Text(piece)));
+            }
+            filter.finish();
+            let last = attempts.last().unwrap().concat();
+            prop_assert_eq!(restarts == 0, attempts.iter().all(|pieces| last.starts_with(&pieces.concat())));
+            prop_assert_eq!(screen, last);
+        }
+    }
+}

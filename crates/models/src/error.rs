@@ -1,0 +1,106 @@
+//! A failure that retrying did not mend, worded for the user.
+
+use crate::{Failure, Provider};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    Auth,
+    /// The balance, a spending limit or a daily quota is used up.
+    Billing,
+    UnknownModel,
+    /// The request is too long. `window` is the real limit in tokens, if the provider named it.
+    Overflow {
+        window: Option<u64>,
+    },
+    /// Replayed reasoning was refused. The request would pass without it.
+    BadReasoning,
+    /// An image or a PDF was refused.
+    BadImage,
+    /// Retries are used up.
+    Unavailable,
+    Invalid,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{headline}: {cause}. {advice}")]
+pub struct ModelError {
+    pub kind: ErrorKind,
+    /// What the provider said, or what was seen to go wrong.
+    pub cause: String,
+    headline: String,
+    advice: String,
+}
+
+/// Refusals that one known change cures.
+const CURES: &[(&str, &str)] = &[
+    ("--jinja", "Start llama.cpp's server with --jinja."),
+    ("--enable-auto-tool-choice", "Start vLLM with --enable-auto-tool-choice and a --tool-call-parser."),
+    ("tools with reasoning_effort", "This model needs the Responses API: end the base URL in /responses."),
+    ("does not support tools", "Pick a model that can call tools."),
+    ("certificate", "Check the base URL, or add the server's authority to the system's certificates."),
+];
+
+impl ModelError {
+    /// `subject` is the model or the provider that was asked.
+    pub(crate) fn new(failure: &Failure, provider: &Provider, subject: &str, attempts: u32) -> Self {
+        let name = &provider.name;
+        let (headline, advice) = match failure.kind {
+            ErrorKind::Auth if provider.key.is_none() => {
+                (format!("{name} needs a key"), key_advice(provider))
+            }
+            ErrorKind::Auth => (format!("{name} refused the key"), key_advice(provider)),
+            ErrorKind::Billing => (
+                format!("the balance or quota at {name} is used up"),
+                "Add credit or raise the limit there, or pick another model.".into(),
+            ),
+            ErrorKind::UnknownModel => {
+                (format!("{subject} is not a model that {name} serves"), model_advice(name))
+            }
+            ErrorKind::Overflow { .. } => {
+                (format!("the conversation is too long for {subject}"), "Use /compact or /clear.".into())
+            }
+            ErrorKind::BadReasoning => {
+                (format!("{subject} refused its earlier reasoning"), "Use /compact or /clear.".into())
+            }
+            ErrorKind::BadImage => {
+                (format!("{subject} refused an image or PDF"), "Send the prompt without it.".into())
+            }
+            ErrorKind::Unavailable => (
+                format!("{subject} is unavailable{}", after(attempts)),
+                if provider.is_local() {
+                    "Check that the server is running, or pick another model.".into()
+                } else {
+                    "Try again later, or pick another model.".into()
+                },
+            ),
+            ErrorKind::Invalid => (
+                format!("the request to {subject} failed"),
+                "Check the base URL and the model's settings.".into(),
+            ),
+        };
+        let cause = failure.describe(provider);
+        let cure = CURES.iter().find(|(sign, _)| cause.contains(sign));
+        let advice = cure.map_or(advice, |(_, cure)| (*cure).to_owned());
+        Self { kind: failure.kind, cause, headline, advice }
+    }
+}
+
+fn after(attempts: u32) -> String {
+    if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() }
+}
+
+fn key_advice(provider: &Provider) -> String {
+    let variable = crate::Preset::named(&provider.name).and_then(|preset| match provider.key {
+        Some(crate::Key::Bearer(_)) => preset.token_variable,
+        _ => preset.key_variable,
+    });
+    format!("Check {}.", variable.unwrap_or("the variable that its `api_key_env` names"))
+}
+
+fn model_advice(provider_name: &str) -> String {
+    let mut current = crate::catalogue::ids(provider_name);
+    current.truncate(4);
+    let examples =
+        if current.is_empty() { String::new() } else { format!(", such as {}", current.join(", ")) };
+    format!("Pick another with --model or /model{examples}.")
+}

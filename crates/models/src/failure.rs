@@ -1,0 +1,347 @@
+//! Reads a provider's complaint: what kind it is, and whether another attempt could go better.
+
+use std::error::Error;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use lathe_protocol::words::headline;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::{ErrorKind, Provider};
+
+// Providers agree on neither statuses nor codes, so these are matched in lower case against all they say.
+const BILLING: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "credit_balance_exhausted",
+    "credit balance is too low",
+    "insufficient balance",
+    "spend_limit",
+    "usage_limit_exceeded",
+    "perday",
+];
+const BAD_KEY: &[&str] =
+    &["api_key_invalid", "invalid_api_key", "incorrect api key", "api key not valid", "authentication_error"];
+const OVERFLOW: &[&str] = &[
+    "prompt is too long",
+    "exceed context limit",
+    "context_length_exceeded",
+    "exceeds the context window",
+    "maximum context length",
+    "exceed the configured limit",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "maximum prompt length",
+    "too large for model with",
+    "`max_new_tokens` must be",
+    "exceed_context_size",
+    "exceeds the available context size",
+    "than the context length",
+    "exceeded model token limit",
+    "context window exceeds limit",
+    "input is too long",
+];
+/// What stands just before the size of the window.
+const BEFORE_WINDOW: &[&str] = &[
+    "\"n_ctx\":",
+    "context length is ",
+    "prompt length is ",
+    "tokens allowed",
+    "context size (",
+    "configured limit of ",
+    "for model with ",
+    "token limit: ",
+    "must be <= ",
+    " > ",
+];
+const BAD_REASONING: &[&str] = &[
+    "`signature`",
+    "thinking.signature",
+    "thought signature",
+    "thought_signature",
+    "bound to a different conversation",
+    "cannot be modified",
+    "encrypted_content",
+    "encrypted content",
+    "of type 'reasoning'",
+    "required 'reasoning' item",
+    "items are not persisted",
+    "must be passed back",
+];
+const BAD_MEDIA: &[&str] = &["image", "pdf", "multimodal", "multi-modal"];
+const UNKNOWN_MODEL: &[&str] = &[
+    "model_not_found",
+    "model not exist",
+    "not a valid model",
+    "invalid model",
+    "supported api model names",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Never,
+    /// Waiting is unlikely to help, but luck may.
+    Briefly,
+    Patiently,
+}
+
+/// Why one attempt failed.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    /// The provider's own words, or ours if it had none.
+    pub message: String,
+    status: Option<u16>,
+    pub(crate) retry: Retry,
+    /// How long the provider asks us to wait.
+    pub(crate) wait: Option<Duration>,
+}
+
+impl Failure {
+    pub(crate) fn passing(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Unavailable, retry: Retry::Patiently, ..Self::invalid(message) }
+    }
+
+    /// The model answered, but with nothing that can be used.
+    pub(crate) fn botched(message: impl Into<String>) -> Self {
+        Self { retry: Retry::Briefly, ..Self::passing(message) }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::lasting(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn lasting(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), status: None, retry: Retry::Never, wait: None }
+    }
+
+    pub(crate) fn of_transport(error: &reqwest::Error, server: &str, is_local: bool) -> Self {
+        let chain = std::iter::successors(error.source(), |cause| (*cause).source());
+        let cause = chain.last().map_or_else(|| "no reason given".to_owned(), ToString::to_string);
+        if !error.is_connect() {
+            return Self::passing(format!("the connection to {server} broke: {cause}"));
+        }
+        let message = format!("could not connect to {server}: {cause}");
+        match is_local {
+            _ if cause.contains("certificate") => Self::invalid(message),
+            true => Self::botched(message),
+            false => Self::passing(message),
+        }
+    }
+
+    pub(crate) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        if let Some(target) = header("location").filter(|_| (300..400).contains(&status)) {
+            let target = target.split('?').next().unwrap_or_default();
+            return Self::invalid(format!("the server redirects to {target}, and a key is never sent on"));
+        }
+        let wait = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+        let wait = wait
+            .or_else(|| header("retry-after").and_then(|when| seconds(when).or_else(|| time_until(when))));
+        let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(page_title(body)));
+        let mut failure = Self::read(Some(status), &body, wait);
+        match (header("x-should-retry"), failure.kind) {
+            (Some("false"), _) => failure.retry = Retry::Never,
+            (Some("true"), ErrorKind::Invalid) => {
+                (failure.kind, failure.retry) = (ErrorKind::Unavailable, Retry::Patiently)
+            }
+            _ => {}
+        }
+        failure
+    }
+
+    /// An error that came inside a stream, under status 200.
+    pub(crate) fn of_event(error: &Value) -> Self {
+        Self::read(None, error, None)
+    }
+
+    fn read(status: Option<u16>, body: &Value, wait: Option<Duration>) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
+        let status = status.or_else(|| status_inside(error));
+        let message = message_of(error);
+        if error["code"] == "tool_use_failed" {
+            return Self::botched(message);
+        }
+        let details = error["details"].as_array().into_iter().flatten();
+        let wait =
+            wait.or_else(|| details.filter_map(|detail| detail["retryDelay"].as_str()).find_map(seconds));
+        let kind = classify(status, &format!("{message} {error}").to_lowercase(), &message, wait.is_some());
+        let retry = if kind == ErrorKind::Unavailable { Retry::Patiently } else { Retry::Never };
+        Self { kind, message, status, retry, wait }
+    }
+
+    /// One line to show, without the secrets that a server may echo.
+    pub(crate) fn describe(&self, provider: &Provider) -> String {
+        let headers = provider.headers.iter().map(|(_, value)| value.trim());
+        let secrets = provider.key.iter().map(|key| key.secret()).chain(headers);
+        // A short value is a placeholder such as `none`, and hiding it would garble the message.
+        let long = secrets.filter(|secret| secret.len() >= 12);
+        let masked = long.fold(self.message.clone(), |message, secret| message.replace(secret, "[hidden]"));
+        let line = headline(&masked.split_whitespace().collect::<Vec<_>>().join(" "), 600);
+        match (self.status, line.trim_end_matches('.')) {
+            (Some(status), "") => format!("HTTP {status}"),
+            (Some(status), line) => format!("{line} (HTTP {status})"),
+            (None, line) => line.to_owned(),
+        }
+    }
+}
+
+fn classify(status: Option<u16>, said: &str, message: &str, names_a_wait: bool) -> ErrorKind {
+    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    let message = message.to_lowercase();
+    // A server error may quote anything, so only llama.cpp's known lasting ones are read closely.
+    let is_refusal = match status {
+        Some(408 | 409 | 429) => false,
+        Some(500..) => says(&["--jinja", "input is not supported", "failed to load image"]),
+        Some(_) => true,
+        None => says(&["invalid_"]),
+    };
+    match status {
+        Some(402) if names_a_wait => ErrorKind::Unavailable,
+        Some(402) => ErrorKind::Billing,
+        _ if says(BILLING) => ErrorKind::Billing,
+        Some(401 | 403) => ErrorKind::Auth,
+        _ if says(BAD_KEY) => ErrorKind::Auth,
+        Some(429) => ErrorKind::Unavailable,
+        _ if says(OVERFLOW) => ErrorKind::Overflow { window: window_in(said) },
+        Some(413) => ErrorKind::Overflow { window: None },
+        _ if says(UNKNOWN_MODEL) => ErrorKind::UnknownModel,
+        _ if !is_refusal => ErrorKind::Unavailable,
+        _ if says(BAD_REASONING) => ErrorKind::BadReasoning,
+        _ if says(BAD_MEDIA) => ErrorKind::BadImage,
+        Some(404) if message.contains("model") => ErrorKind::UnknownModel,
+        _ => ErrorKind::Invalid,
+    }
+}
+
+fn status_inside(error: &Value) -> Option<u16> {
+    let number = error["code"].as_u64().or(error["status_code"].as_u64())?;
+    u16::try_from(number).ok().filter(|status| (400..600).contains(status))
+}
+
+fn message_of(error: &Value) -> String {
+    let places = [error, &error["message"], &error["error"], &error["detail"]];
+    let message = places.into_iter().find_map(Value::as_str).map_or_else(|| error.to_string(), str::to_owned);
+    match error["metadata"]["raw"].as_str() {
+        Some(upstream) => format!("{message}: {upstream}"),
+        None => message,
+    }
+}
+
+/// The title of a proxy's error page, or any other text whole.
+pub(crate) fn page_title(body: &str) -> &str {
+    body.split_once("<title>").and_then(|(_, rest)| rest.split_once('<')).map_or(body, |(title, _)| title)
+}
+
+fn window_in(said: &str) -> Option<u64> {
+    BEFORE_WINDOW.iter().find_map(|before| {
+        let after = said.split_once(before)?.1.trim_start_matches([' ', '(']);
+        let digits =
+            after.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(char::is_ascii_digit);
+        digits.collect::<String>().parse().ok().filter(|window| *window > 0)
+    })
+}
+
+fn seconds(number: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(number.trim().trim_end_matches('s').parse().ok()?).ok()
+}
+
+fn time_until(date: &str) -> Option<Duration> {
+    Timestamp::now().duration_until(DateTimeParser::new().parse_timestamp(date).ok()?).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::ErrorKind::*;
+    use super::*;
+
+    fn failure(status: u16, body: Value) -> Failure {
+        Failure::of_response(status, &HeaderMap::new(), &body.to_string())
+    }
+
+    fn saying(status: u16, message: &str) -> ErrorKind {
+        failure(status, json!({"error": {"message": message}})).kind
+    }
+
+    #[test]
+    fn each_providers_body_is_understood() {
+        let daily = json!([{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}, {"retryDelay": "4s"}]);
+        let spent = json!({"error_code": "enforced_spend_limit_reached"});
+        for (status, body, kind) in [
+            (429, json!({"error": {"type": "insufficient_quota", "message": "No", "code": null}}), Billing),
+            (429, json!({"error": {"type": "rate_limit_error", "message": "No", "details": spent}}), Billing),
+            (429, json!([{"error": {"code": 429, "message": "No", "details": daily}}]), Billing),
+            (429, json!({"error": {"message": "Check your plan and billing details"}}), Unavailable),
+            (400, json!({"error": {"message": "No", "details": [{"reason": "API_KEY_INVALID"}]}}), Auth),
+            (400, json!({"code": "Client error", "error": "Incorrect API key provided"}), Auth),
+            (400, json!({"error": {"code": "model_not_found", "message": "No"}}), UnknownModel),
+            (404, json!({"error": "model 'x' not found"}), UnknownModel),
+            (404, json!({"detail": "Not Found"}), Invalid),
+            (
+                400,
+                json!({"error": {"message": "Error", "metadata": {"raw": "Corrupted thought signature"}}}),
+                BadReasoning,
+            ),
+            (
+                400,
+                json!({"error": {"type": "exceed_context_size_error", "n_ctx": 4096, "z": 1}}),
+                Overflow { window: Some(4096) },
+            ),
+        ] {
+            assert_eq!(failure(status, body.clone()).kind, kind, "{body}");
+        }
+    }
+
+    #[test]
+    fn each_wording_is_understood() {
+        for (status, message, kind) in [
+            (400, "Your credit balance is too low to access the API", Billing),
+            (400, "messages.1.content.0: Invalid `signature` in `thinking` block", BadReasoning),
+            (404, "Item 'rs_1' not found. Items are not persisted when `store` is false", BadReasoning),
+            (400, "image exceeds 5 MB maximum: 6000000 bytes > 5242880 bytes", BadImage),
+            (400, "unknown variant `image_url`, expected `text`", BadImage),
+            (404, "No endpoints found that support image input", BadImage),
+            (500, "image input is not supported - hint: provide the mmproj", BadImage),
+            (500, "tools param requires --jinja flag", Invalid),
+            (500, "the image service fell over", Unavailable),
+            (529, "Overloaded", Unavailable),
+            (413, "Request too large", Overflow { window: None }),
+            (422, "unknown field", Invalid),
+        ] {
+            assert_eq!(saying(status, message), kind, "{message}");
+        }
+    }
+
+    #[test]
+    fn an_overflow_reveals_the_window() {
+        for message in [
+            "prompt is too long: 9000 tokens > 8192 maximum",
+            "input length and `max_tokens` exceed context limit: 7000 + 2000 > 8192, decrease it",
+            "This model's maximum context length is 8192 tokens. However, you requested 9000",
+            "The input token count (9000) exceeds the maximum number of tokens allowed (8192).",
+            "Input tokens exceed the configured limit of 8,192 tokens.",
+            "Prompt contains 9000 tokens, too large for model with 8192 maximum context length",
+        ] {
+            assert_eq!(saying(400, message), Overflow { window: Some(8192) }, "{message}");
+        }
+    }
+
+    #[test]
+    fn the_wait_is_read_in_each_form() {
+        let wait = |name: &'static str, value: &str| {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            Failure::of_response(429, &headers, "").wait
+        };
+        assert_eq!(wait("retry-after", "2"), Some(Duration::from_secs(2)));
+        assert_eq!(wait("retry-after-ms", "250"), Some(Duration::from_millis(250)));
+        assert!(wait("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(3600));
+        assert_eq!(["-1", "NaN", "1e99", "soon"].map(|value| wait("retry-after", value)), [None; 4]);
+        let google = failure(429, json!({"error": {"details": [{"retryDelay": "47s"}]}}));
+        assert_eq!(google.wait, Some(Duration::from_secs(47)));
+    }
+}

@@ -1,0 +1,234 @@
+//! Where a model is served, and how to address it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    Anthropic,
+    Chat,
+    Responses,
+    Gemini,
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// What follows the root in the address that replies come from.
+    fn reply_path(self) -> &'static str {
+        match self {
+            Self::Anthropic => "/messages",
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Gemini => "/models",
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Key {
+    /// Sent in the header that the API has for keys.
+    Api(String),
+    /// Sent as `Authorization: Bearer`, whatever the API.
+    Bearer(String),
+}
+
+impl Key {
+    pub fn secret(&self) -> &str {
+        let (Self::Api(secret) | Self::Bearer(secret)) = self;
+        secret.trim()
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Key(..)")
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Provider {
+    pub name: String,
+    pub api: Api,
+    /// A bare host, an address that ends in the API's version, or the whole endpoint.
+    pub base_url: String,
+    pub key: Option<Key>,
+    pub headers: Vec<(String, String)>,
+}
+
+/// Leaves out the address and the headers, since they can hold secrets too.
+impl fmt::Debug for Provider {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Provider")
+            .field("name", &self.name)
+            .field("api", &self.api)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Provider {
+    /// The base URL, or why it is not one.
+    pub fn url(&self) -> Result<Url, String> {
+        let given = self.base_url.trim();
+        let invalid = |why: &dyn fmt::Display| format!("the base URL of {} is not valid: {why}", self.name);
+        let parse = |url: &str| Url::parse(url).map_err(|error| invalid(&error));
+        if given.contains("://") {
+            let url = parse(given)?;
+            let is_web = matches!(url.scheme(), "http" | "https");
+            return if is_web { Ok(url) } else { Err(invalid(&"it must start with http:// or https://")) };
+        }
+        // Without a scheme, a key travels unencrypted only where it stays on the local network.
+        let plain = parse(&format!("http://{given}"))?;
+        if is_nearby(&plain) { Ok(plain) } else { parse(&format!("https://{given}")) }
+    }
+
+    /// Whether the server runs on this machine.
+    pub fn is_local(&self) -> bool {
+        self.url().is_ok_and(|url| is_loopback(&url))
+    }
+
+    pub(crate) fn is_on(&self, domain: &str) -> bool {
+        let rest = self.url().ok().and_then(|url| Some(url.domain()?.strip_suffix(domain)?.to_owned()));
+        rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    }
+
+    pub(crate) fn is_openrouter(&self) -> bool {
+        self.name == "openrouter" || self.is_on("openrouter.ai")
+    }
+
+    pub(crate) fn reply_url(&self, model: &str) -> Result<Url, String> {
+        let mut url = self.below_root(self.api.reply_path())?;
+        if self.api == Api::Gemini {
+            if let Ok(mut path) = url.path_segments_mut() {
+                path.push(&format!("{}:streamGenerateContent", model.trim_start_matches("models/")));
+            }
+            if !url.query_pairs().any(|(name, _)| name == "alt") {
+                url.query_pairs_mut().append_pair("alt", "sse");
+            }
+        }
+        Ok(url)
+    }
+
+    pub(crate) fn listing_url(&self) -> Result<Url, String> {
+        let mut url = self.below_root("/models")?;
+        match self.api {
+            Api::Anthropic => drop(url.query_pairs_mut().append_pair("limit", "1000")),
+            Api::Gemini => drop(url.query_pairs_mut().append_pair("pageSize", "1000")),
+            Api::Chat | Api::Responses => {}
+        }
+        Ok(url)
+    }
+
+    fn below_root(&self, below: &str) -> Result<Url, String> {
+        let mut url = self.url()?;
+        let path = url.path().trim_end_matches('/');
+        let before_endpoint = match self.api {
+            Api::Gemini => path.rsplit_once("/models").map(|(root, _)| root),
+            api => path.strip_suffix(api.reply_path()),
+        };
+        let is_versioned = ["/v1", "/v1beta", "/v1alpha"].iter().any(|version| path.ends_with(version));
+        let version = match self.api {
+            _ if is_versioned || before_endpoint.is_some() => "",
+            Api::Gemini => "/v1beta",
+            // Compatible servers put their root anywhere, as in /api/paas/v4 or /v1beta/openai.
+            Api::Chat | Api::Responses if !path.is_empty() => "",
+            Api::Anthropic | Api::Chat | Api::Responses => "/v1",
+        };
+        let path = format!("{}{version}{below}", before_endpoint.unwrap_or(path));
+        url.set_path(&path);
+        Ok(url)
+    }
+}
+
+fn address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.domain() == Some("localhost")
+        || address(url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+fn is_nearby(url: &Url) -> bool {
+    let is_local_name = |name: &str| {
+        !name.contains('.') || [".local", ".lan", ".internal"].iter().any(|ending| name.ends_with(ending))
+    };
+    is_loopback(url)
+        || url.domain().is_some_and(is_local_name)
+        || matches!(address(url), Some(IpAddr::V4(ip)) if ip.is_private())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn provider(api: Api, base_url: &str) -> Provider {
+        let key = Some(Key::Api("hush".into()));
+        Provider {
+            name: "p".into(),
+            api,
+            base_url: base_url.into(),
+            key,
+            headers: vec![("a".into(), "hush".into())],
+        }
+    }
+
+    #[test]
+    fn every_form_of_base_url_leads_to_the_endpoint() {
+        let gemini = "https://h.test/v1beta/models/m:streamGenerateContent?alt=sse";
+        for (api, base_url, endpoint) in [
+            (Api::Anthropic, "h.test", "https://h.test/v1/messages"),
+            (Api::Anthropic, " https://h.test/v1/ ", "https://h.test/v1/messages"),
+            (Api::Anthropic, "https://h.test/v1/messages", "https://h.test/v1/messages"),
+            (Api::Anthropic, "https://h.test/anthropic", "https://h.test/anthropic/v1/messages"),
+            (Api::Chat, "localhost:8080", "http://localhost:8080/v1/chat/completions"),
+            (Api::Chat, "192.168.1.9:8000/v1", "http://192.168.1.9:8000/v1/chat/completions"),
+            (Api::Chat, "h.test:8443", "https://h.test:8443/v1/chat/completions"),
+            (Api::Chat, "https://h.test/api/paas/v4", "https://h.test/api/paas/v4/chat/completions"),
+            (Api::Chat, "https://h.test/chat/completions?v=1", "https://h.test/chat/completions?v=1"),
+            (Api::Responses, "http://[::1]:1/v1/responses", "http://[::1]:1/v1/responses"),
+            (Api::Gemini, "h.test", gemini),
+            (Api::Gemini, "https://h.test/v1beta", gemini),
+            (Api::Gemini, "https://h.test/v1beta/models/old:streamGenerateContent?alt=sse", gemini),
+        ] {
+            assert_eq!(provider(api, base_url).reply_url("m").unwrap().as_str(), endpoint);
+        }
+    }
+
+    #[test]
+    fn a_model_id_stays_inside_its_path_segment() {
+        let url = provider(Api::Gemini, "h.test").reply_url("../x?y#z").unwrap();
+        assert_eq!(url.path(), "/v1beta/models/..%2Fx%3Fy%23z:streamGenerateContent");
+    }
+
+    #[test]
+    fn a_bad_base_url_is_named() {
+        for base_url in ["", "ftp://h.test", "http://", "two words"] {
+            assert!(provider(Api::Chat, base_url).url().unwrap_err().contains("base URL of p"), "{base_url}");
+        }
+    }
+
+    #[test]
+    fn a_look_alike_host_is_another_host() {
+        assert!(provider(Api::Chat, "eu.api.openai.com").is_on("api.openai.com"));
+        assert!(!provider(Api::Chat, "notapi.openai.com").is_on("api.openai.com"));
+    }
+
+    #[test]
+    fn debug_output_holds_no_secret() {
+        let provider = provider(Api::Chat, "https://user:hush@h.test");
+        assert!(!format!("{provider:?} {:?}", provider.key).contains("hush"));
+    }
+}

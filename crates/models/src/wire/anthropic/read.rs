@@ -1,0 +1,135 @@
+use lathe_protocol::{Stop, Usage};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::Failure;
+use crate::stream::{Draft, Slot};
+use crate::wire::{Reader, count, parse, text};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    r#type: String,
+    index: Option<u64>,
+    delta: Option<Delta>,
+    content_block: Value,
+    message: Value,
+    usage: Value,
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    #[serde(alias = "thinking", alias = "partial_json")]
+    text: Option<String>,
+    signature: Option<String>,
+    stop_reason: Option<String>,
+    stop_details: Value,
+}
+
+struct Started {
+    index: Option<u64>,
+    slot: Slot,
+    signature: String,
+    has_stopped: bool,
+}
+
+#[derive(Default)]
+pub(in crate::wire) struct Events {
+    /// Blocks that the server runs itself are not among them.
+    blocks: Vec<Started>,
+    /// Later figures replace earlier ones.
+    usage: Map<String, Value>,
+}
+
+impl Reader for Events {
+    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        let event: Event = parse(data)?;
+        let delta = event.delta.unwrap_or_default();
+        let block = self.blocks.iter_mut().rfind(|block| block.index == event.index);
+        match (event.r#type.as_str(), block) {
+            ("content_block_delta", Some(block)) => {
+                block.signature.extend(delta.signature);
+                draft.append(block.slot, &delta.text.unwrap_or_default())?;
+            }
+            ("content_block_stop", Some(block)) => {
+                block.has_stopped = true;
+                if !block.signature.is_empty() {
+                    draft.sign(block.slot, json!({"signature": block.signature}));
+                }
+            }
+            ("content_block_start", _) => self.start(event.index, &event.content_block, draft)?,
+            ("message_start", _) => self.count(&event.message["usage"], draft),
+            ("message_delta", _) => {
+                self.count(&event.usage, draft);
+                if let Some(reason) = &delta.stop_reason {
+                    draft.stop = Some(stop(reason, &delta.stop_details)?);
+                }
+            }
+            ("message_stop", _) => {
+                draft.stop.get_or_insert(Stop::Finished);
+                draft.ended = true;
+            }
+            _ if !event.error.is_null() => return Err(Failure::of_event(&event.error)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        // A call that the output limit cuts off is stopped too, so only the next block shows that it was whole.
+        if let Some(before) = self.blocks.last().filter(|before| before.has_stopped) {
+            draft.settle(before.slot);
+        }
+        let (slot, content) = match text(&block["type"]) {
+            "text" => (draft.open_text(), text(&block["text"]).to_owned()),
+            "thinking" => (draft.open_reasoning(), text(&block["thinking"]).to_owned()),
+            "redacted_thinking" => {
+                let slot = draft.open_reasoning();
+                draft.sign(slot, json!({"redacted": block["data"]}));
+                (slot, String::new())
+            }
+            "tool_use" => {
+                let is_whole = block["input"].as_object().is_some_and(|input| !input.is_empty());
+                let input = if is_whole { block["input"].to_string() } else { String::new() };
+                (draft.open_call(text(&block["id"]), text(&block["name"]), None), input)
+            }
+            _ => return Ok(()),
+        };
+        let signature = text(&block["signature"]).to_owned();
+        self.blocks.push(Started { index, slot, signature, has_stopped: false });
+        draft.append(slot, &content)
+    }
+
+    fn count(&mut self, usage: &Value, draft: &mut Draft<'_>) {
+        let Some(figures) = usage.as_object() else { return };
+        self.usage.extend(figures.clone().into_iter().filter(|(_, figure)| figure.is_u64()));
+        let figure = |name| self.usage.get(name).map_or(0, count);
+        let (cached_tokens, cache_write_tokens) =
+            (figure("cache_read_input_tokens"), figure("cache_creation_input_tokens"));
+        let input_tokens =
+            figure("input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens);
+        draft.usage = Some(Usage {
+            input_tokens,
+            cached_tokens,
+            cache_write_tokens,
+            output_tokens: figure("output_tokens"),
+        });
+    }
+}
+
+fn stop(reason: &str, details: &Value) -> Result<Stop, Failure> {
+    Ok(match reason {
+        "max_tokens" | "model_context_window_exceeded" => Stop::OutputLimit,
+        "pause_turn" => Stop::Paused,
+        "refusal" => {
+            let why = details["explanation"].as_str().or(details["category"].as_str());
+            Stop::Refused(why.unwrap_or("no reason was given").to_owned())
+        }
+        "schema_enforcement_failed" => return Err(Failure::botched("the model's call missed its schema")),
+        _ => Stop::Finished,
+    })
+}

@@ -1,0 +1,193 @@
+use lathe_protocol::{Effort, Media, ToolSpec};
+use serde::Serialize;
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+use crate::history::{Outcome, Part, Said, Turn};
+use crate::wire::{CacheControl, MARKED_USER_TURNS, object_or_empty, text, thinking_budget};
+use crate::{Model, Request, Thinking};
+
+/// This API demands a limit, also for a model whose own is unknown.
+const FALLBACK_MAX_TOKENS: u64 = 16_384;
+const SMALLEST_BUDGET: u64 = 1024;
+/// Parameters that can take minutes to write. Unless streamed eagerly, they would look like a stall.
+const LONG_PARAMETERS: [&str; 2] = ["content", "new_string"];
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub(in crate::wire) struct Body<'a> {
+    model: &'a str,
+    max_tokens: u64,
+    stream: bool,
+    thinking: Option<Value>,
+    output_config: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    system: Option<[Marked<'a>; 1]>,
+    messages: Vec<Message<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+    eager_input_streaming: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Vec<Marked<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    block: Block<'a>,
+    cache_control: Option<CacheControl>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    Document {
+        source: Source<'a>,
+    },
+    Thinking {
+        thinking: &'a str,
+        signature: &'a str,
+    },
+    RedactedThinking {
+        data: &'a str,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        #[serde(serialize_with = "object_or_empty")]
+        input: &'a str,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: ResultContent<'a>,
+        is_error: Option<bool>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ResultContent<'a> {
+    Text(&'a str),
+    Blocks(Vec<Block<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
+    let info = &model.info;
+    let marker = || info.cache_markers.then_some(CacheControl::Ephemeral);
+    let mut messages: Vec<_> = turns.iter().map(message).collect();
+    let user_turns = messages.iter_mut().rev().step_by(2).take(MARKED_USER_TURNS);
+    user_turns.filter_map(|turn| turn.content.last_mut()).for_each(|last| last.cache_control = marker());
+    let max_tokens = info.output_limit(info.max_output.unwrap_or(FALLBACK_MAX_TOKENS));
+    let system = Marked { block: Block::Text { text: request.system }, cache_control: marker() };
+    let level = request.effort.filter(|effort| *effort != Effort::None && info.thinking != Thinking::Budget);
+    Body {
+        model: &model.id,
+        max_tokens,
+        stream: true,
+        thinking: thinking(info.thinking, request.effort, max_tokens, turns),
+        output_config: level.map(|level| json!({"effort": level.max(Effort::Low)})),
+        tools: request.tools.iter().map(|spec| tool(spec, info.thinking != Thinking::Unknown)).collect(),
+        system: (!request.system.is_empty()).then_some([system]),
+        messages,
+    }
+}
+
+fn thinking(style: Thinking, effort: Option<Effort>, max_tokens: u64, turns: &[Turn<'_>]) -> Option<Value> {
+    match (style, effort) {
+        (_, Some(Effort::None)) => Some(json!({"type": "disabled"})),
+        (Thinking::Budget, Some(effort)) => {
+            let budget = thinking_budget(effort).min(max_tokens / 2);
+            let is_possible = budget >= SMALLEST_BUDGET && !began_without_thinking(turns);
+            is_possible.then(|| json!({"type": "enabled", "budget_tokens": budget}))
+        }
+        // Without `display`, newer models show neither reasoning nor remarks between calls.
+        (Thinking::Levels, _) | (Thinking::Unknown, Some(_)) => {
+            Some(json!({"type": "adaptive", "display": "summarized"}))
+        }
+        _ => None,
+    }
+}
+
+/// A budget cannot be turned on in the middle of a run of tool calls.
+fn began_without_thinking(turns: &[Turn<'_>]) -> bool {
+    let is_prompt = |turn: &&Turn<'_>| matches!(turn, Turn::User { results, .. } if results.is_empty());
+    let first_reply = turns.iter().rev().take_while(|turn| !is_prompt(turn)).last();
+    matches!(first_reply, Some(Turn::Assistant(said)) if !matches!(said.first(), Some(Said::Reasoning { .. })))
+}
+
+fn tool(spec: &ToolSpec, is_known_model: bool) -> Tool<'_> {
+    let is_long = LONG_PARAMETERS.iter().any(|name| spec.parameters["properties"].get(name).is_some());
+    Tool {
+        name: &spec.name,
+        description: &spec.description,
+        input_schema: &spec.parameters,
+        eager_input_streaming: (is_long && is_known_model).then_some(true),
+    }
+}
+
+fn message<'a>(turn: &'a Turn<'a>) -> Message<'a> {
+    let unmarked = |block| Marked { block, cache_control: None };
+    match turn {
+        Turn::User { results, parts } => {
+            let blocks = results.iter().map(result).chain(parts.iter().map(part));
+            Message { role: "user", content: blocks.map(unmarked).collect() }
+        }
+        Turn::Assistant(said) => {
+            Message { role: "assistant", content: said.iter().map(spoken).map(unmarked).collect() }
+        }
+    }
+}
+
+fn result<'a>(outcome: &'a Outcome<'a>) -> Block<'a> {
+    let content = match outcome.parts.as_slice() {
+        [Part::Text(text)] => ResultContent::Text(text),
+        parts => ResultContent::Blocks(parts.iter().map(part).collect()),
+    };
+    Block::ToolResult { tool_use_id: &outcome.id, content, is_error: outcome.is_error.then_some(true) }
+}
+
+fn part<'a>(part: &Part<'a>) -> Block<'a> {
+    let source = |media: &'a Media| Source { media_type: &media.media_type, data: &media.base64 };
+    match *part {
+        Part::Text(text) => Block::Text { text },
+        Part::Image(image) => Block::Image { source: source(image) },
+        Part::Pdf(pdf) => Block::Document { source: source(pdf) },
+    }
+}
+
+fn spoken<'a>(said: &'a Said<'a>) -> Block<'a> {
+    match said {
+        Said::Text { text, .. } => Block::Text { text },
+        Said::Reasoning { text: thinking, replay } => match replay["redacted"].as_str() {
+            Some(data) => Block::RedactedThinking { data },
+            None => Block::Thinking { thinking, signature: text(&replay["signature"]) },
+        },
+        Said::Call { id, name, arguments, .. } => Block::ToolUse { id, name, input: arguments },
+    }
+}

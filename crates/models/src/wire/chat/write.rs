@@ -1,0 +1,200 @@
+use std::borrow::Cow;
+
+use lathe_protocol::{Effort, Media, ToolSpec};
+use serde::Serialize;
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+use crate::history::{Part, Said, Turn, joined};
+use crate::presets::OPENAI_HOST;
+use crate::wire::{CacheControl, MARKED_USER_TURNS, PDF_NAME, data_url};
+use crate::{Model, Request, Thinking};
+
+/// Every optional field is left out for an unknown server, unless the user asked for it.
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub(in crate::wire) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    stream_options: Value,
+    max_tokens: Option<u64>,
+    max_completion_tokens: Option<u64>,
+    reasoning_effort: Option<Effort>,
+    reasoning: Option<Value>,
+    thinking: Option<Value>,
+    prompt_cache_key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: &'a ToolSpec,
+}
+
+#[skip_serializing_none]
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    tool_call_id: Option<&'a str>,
+    #[serialize_always]
+    content: Option<Content<'a>>,
+    reasoning_content: Option<&'a str>,
+    reasoning: Option<&'a str>,
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Pieces(Vec<Piece<'a>>),
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Piece<'a> {
+    Text { text: Cow<'a, str>, cache_control: Option<CacheControl> },
+    ImageUrl { image_url: ImageUrl<'a> },
+    File { file: File<'a> },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    #[serde(serialize_with = "data_url")]
+    url: &'a Media,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    filename: &'static str,
+    #[serde(serialize_with = "data_url")]
+    file_data: &'a Media,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
+    let (info, effort) = (&model.info, request.effort);
+    let (is_openai, is_openrouter) = (model.provider.is_on(OPENAI_HOST), model.provider.is_openrouter());
+    let is_switched_off =
+        info.thinking == Thinking::Switched && effort == Some(Effort::None) && !is_openrouter;
+    let limit = info.max_output.map(|most| info.output_limit(most));
+    Body {
+        model: &model.id,
+        stream: true,
+        stream_options: json!({"include_usage": true}),
+        max_tokens: limit.filter(|_| !is_openai),
+        max_completion_tokens: limit.filter(|_| is_openai),
+        reasoning_effort: effort.filter(|_| !is_openrouter && !is_switched_off),
+        reasoning: effort.filter(|_| is_openrouter).map(|effort| json!({"effort": effort})),
+        thinking: is_switched_off.then(|| json!({"type": "disabled"})),
+        prompt_cache_key: Some(request.cache_key).filter(|key| is_openai && !key.is_empty()),
+        tools: request.tools.iter().map(|function| Tool { function }).collect(),
+        messages: messages(model, request.system, turns),
+    }
+}
+
+fn messages<'a>(model: &Model, system: &'a str, turns: &'a [Turn<'a>]) -> Vec<Message<'a>> {
+    let mut messages = Vec::with_capacity(turns.len() + 1);
+    let mark_last = |messages: &mut Vec<Message<'a>>| {
+        if let Some(Message { content: Some(content), .. }) =
+            messages.last_mut().filter(|_| model.info.cache_markers)
+        {
+            mark(content);
+        }
+    };
+    if !system.is_empty() {
+        messages.push(message("system", &[Part::Text(system)]));
+        mark_last(&mut messages);
+    }
+    for (at, turn) in turns.iter().enumerate() {
+        match turn {
+            Turn::User { results, parts } => {
+                for outcome in results {
+                    messages
+                        .push(Message { tool_call_id: Some(&outcome.id), ..message("tool", &outcome.parts) });
+                }
+                messages.extend((!parts.is_empty()).then(|| message("user", parts)));
+                if turns.len() - at < 2 * MARKED_USER_TURNS {
+                    mark_last(&mut messages);
+                }
+            }
+            Turn::Assistant(said) => messages.push(reply(said, model.info.thinking == Thinking::Switched)),
+        }
+    }
+    messages
+}
+
+/// Text alone goes as one string, the only form that every server takes.
+fn message<'a>(role: &'static str, parts: &[Part<'a>]) -> Message<'a> {
+    let runs = parts.chunk_by(|one, next| one.as_text().is_some() && next.as_text().is_some());
+    let text_of = |run: &[Part<'a>]| joined(run.iter().filter_map(|part| part.as_text()));
+    let piece = |run: &[Part<'a>]| match *run {
+        [Part::Image(url)] => Piece::ImageUrl { image_url: ImageUrl { url } },
+        [Part::Pdf(file_data)] => Piece::File { file: File { filename: PDF_NAME, file_data } },
+        _ => Piece::Text { text: text_of(run), cache_control: None },
+    };
+    let is_text = parts.iter().all(|part| part.as_text().is_some());
+    let content =
+        if is_text { Content::Text(text_of(parts)) } else { Content::Pieces(runs.map(piece).collect()) };
+    Message { role, content: Some(content), ..Message::default() }
+}
+
+fn mark(content: &mut Content<'_>) {
+    if let Content::Text(text) = content {
+        *content = Content::Pieces(vec![Piece::Text { text: std::mem::take(text), cache_control: None }]);
+    }
+    let Content::Pieces(pieces) = content else { return };
+    if let Some(Piece::Text { cache_control, .. }) =
+        pieces.iter_mut().rfind(|piece| matches!(piece, Piece::Text { .. }))
+    {
+        *cache_control = Some(CacheControl::Ephemeral);
+    }
+}
+
+/// Reasoning goes back in the field that it came in.
+fn reply<'a>(said: &'a [Said<'a>], demands_reasoning: bool) -> Message<'a> {
+    let mut message = Message { role: "assistant", ..Message::default() };
+    let mut spoken = Cow::Borrowed("");
+    for item in said {
+        match item {
+            Said::Text { text, .. } => spoken += *text,
+            Said::Reasoning { text, replay } => match (replay.get("details"), replay["field"].as_str()) {
+                (Some(details), _) => message.reasoning_details = Some(details),
+                (None, Some("reasoning")) => message.reasoning = Some(text),
+                (None, _) => message.reasoning_content = Some(text),
+            },
+            Said::Call { id, name, arguments, replay } => {
+                message.tool_calls.push(Call {
+                    id,
+                    function: Function { name, arguments },
+                    extra_content: *replay,
+                });
+            }
+        }
+    }
+    if demands_reasoning {
+        message.reasoning_content.get_or_insert_default();
+    }
+    message.content = (!spoken.is_empty()).then_some(Content::Text(spoken));
+    message
+}

@@ -1,0 +1,4 @@
+//! Google's `streamGenerateContent` API.
+
+pub(super) mod read;
+pub(super) mod write;

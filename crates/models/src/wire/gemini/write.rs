@@ -1,0 +1,183 @@
+use std::borrow::Cow;
+
+use lathe_protocol::{Effort, Media};
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use crate::history::{Outcome, Part, Said, Turn, joined};
+use crate::wire::{object_or_empty, thinking_budget};
+use crate::{Model, Request, Thinking};
+
+/// Google's documented stand-in for the signature of a call that another model made.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::wire) struct Body<'a> {
+    generation_config: Generation,
+    system_instruction: Option<Content<'a>>,
+    tools: Option<[Tools<'a>; 1]>,
+    contents: Vec<Content<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Generation {
+    max_output_tokens: Option<u64>,
+    thinking_config: Option<ThinkingConfig>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ThinkingConfig {
+    include_thoughts: bool,
+    thinking_level: Option<String>,
+    thinking_budget: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tools<'a> {
+    function_declarations: Vec<Declaration<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters_json_schema: &'a Value,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Content<'a> {
+    role: Option<&'static str>,
+    parts: Vec<Piece<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Piece<'a> {
+    #[serde(flatten)]
+    data: Payload<'a>,
+    thought: Option<bool>,
+    thought_signature: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Payload<'a> {
+    Text(&'a str),
+    InlineData { mime_type: &'a str, data: &'a str },
+    FunctionCall(Call<'a>),
+    FunctionResponse(Answer<'a>),
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    name: &'a str,
+    #[serde(serialize_with = "object_or_empty")]
+    args: &'a str,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    id: &'a str,
+    name: &'a str,
+    response: Response<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<Payload<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Response<'a> {
+    Output(Cow<'a, str>),
+    Error(Cow<'a, str>),
+}
+
+pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
+    let declarations = request.tools.iter().map(|spec| Declaration {
+        name: &spec.name,
+        description: &spec.description,
+        parameters_json_schema: &spec.parameters,
+    });
+    let system = Content { role: None, parts: vec![plain(Payload::Text(request.system))] };
+    Body {
+        generation_config: Generation {
+            max_output_tokens: model.info.max_output.map(|most| model.info.output_limit(most)),
+            thinking_config: thinking(model.info.thinking, request.effort),
+        },
+        system_instruction: (!request.system.is_empty()).then_some(system),
+        tools: (!request.tools.is_empty()).then(|| [Tools { function_declarations: declarations.collect() }]),
+        contents: turns.iter().map(content).collect(),
+    }
+}
+
+fn thinking(style: Thinking, effort: Option<Effort>) -> Option<ThinkingConfig> {
+    let (thinking_level, thinking_budget) = match (style, effort) {
+        (Thinking::Never, _) | (Thinking::Unknown, None) => return None,
+        (Thinking::Budget, _) | (_, Some(Effort::None)) => (None, effort.map(thinking_budget)),
+        _ => (effort.map(|level| level.name().to_ascii_uppercase()), None),
+    };
+    Some(ThinkingConfig { include_thoughts: effort != Some(Effort::None), thinking_level, thinking_budget })
+}
+
+fn plain(data: Payload<'_>) -> Piece<'_> {
+    Piece { data, thought: None, thought_signature: None }
+}
+
+fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
+    match turn {
+        Turn::User { results, parts } => {
+            let data = results.iter().map(answer).chain(parts.iter().map(part));
+            Content { role: Some("user"), parts: data.map(plain).collect() }
+        }
+        Turn::Assistant(said) => {
+            let mut parts: Vec<_> = said.iter().map(spoken).collect();
+            if let Some(first_call) =
+                parts.iter_mut().find(|part| matches!(part.data, Payload::FunctionCall(_)))
+            {
+                first_call.thought_signature.get_or_insert(UNSIGNED);
+            }
+            Content { role: Some("model"), parts }
+        }
+    }
+}
+
+fn answer<'a>(outcome: &'a Outcome<'a>) -> Payload<'a> {
+    let text = joined(outcome.parts.iter().filter_map(|part| part.as_text()));
+    Payload::FunctionResponse(Answer {
+        id: &outcome.id,
+        name: &outcome.name,
+        response: if outcome.is_error { Response::Error(text) } else { Response::Output(text) },
+        parts: outcome.parts.iter().filter(|part| part.as_text().is_none()).map(part).collect(),
+    })
+}
+
+fn part<'a>(part: &Part<'a>) -> Payload<'a> {
+    match *part {
+        Part::Text(text) => Payload::Text(text),
+        Part::Image(Media { media_type, base64 }) | Part::Pdf(Media { media_type, base64 }) => {
+            Payload::InlineData { mime_type: media_type, data: base64 }
+        }
+    }
+}
+
+fn spoken<'a>(said: &'a Said<'a>) -> Piece<'a> {
+    let (data, thought, signature) = match said {
+        Said::Text { text, replay } => (Payload::Text(text), None, *replay),
+        Said::Reasoning { text, replay } => (Payload::Text(text), Some(true), Some(*replay)),
+        Said::Call { id, name, arguments, replay } => {
+            (Payload::FunctionCall(Call { id, name, args: arguments }), None, *replay)
+        }
+    };
+    Piece { data, thought, thought_signature: signature.and_then(Value::as_str) }
+}

@@ -1,0 +1,107 @@
+//! The adapters. Each has `write`, which words a request, and `read`, which follows the events of a reply.
+//!
+//! Requests borrow from the conversation, so encoding copies its text only once. Events are read
+//! leniently: any field may be missing or null, and unknown events are passed over.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod responses;
+
+use lathe_protocol::{Effort, Media};
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::history::{self, is_blank};
+use crate::stream::Draft;
+use crate::{Api, Failure, Model, Request};
+
+pub(crate) trait Reader: Send {
+    /// Takes in the data of one event.
+    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+
+    /// There are no more events.
+    fn end(&mut self, _draft: &mut Draft<'_>) {}
+}
+
+pub(crate) fn reader(api: Api) -> Box<dyn Reader> {
+    match api {
+        Api::Anthropic => Box::<anthropic::read::Events>::default(),
+        Api::Chat => Box::<chat::read::Events>::default(),
+        Api::Responses => Box::<responses::read::Events>::default(),
+        Api::Gemini => Box::new(gemini::read::Events),
+    }
+}
+
+pub(crate) fn encode(model: &Model, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
+    let turns = history::turns(model, request.messages);
+    let request = Request {
+        system: if is_blank(request.system) { "" } else { request.system },
+        effort: request.effort.and_then(|wanted| model.info.nearest_effort(wanted)),
+        ..*request
+    };
+    match model.provider.api {
+        Api::Anthropic => serde_json::to_vec(&anthropic::write::body(model, &request, &turns)),
+        Api::Chat => serde_json::to_vec(&chat::write::body(model, &request, &turns)),
+        Api::Responses => serde_json::to_vec(&responses::write::body(model, &request, &turns)),
+        Api::Gemini => serde_json::to_vec(&gemini::write::body(model, &request, &turns)),
+    }
+}
+
+/// Tokens to think with, for the models that take a number.
+fn thinking_budget(effort: Effort) -> u64 {
+    match effort {
+        Effort::None => 0,
+        Effort::Minimal => 1024,
+        Effort::Low => 4096,
+        Effort::Medium => 10_240,
+        Effort::High | Effort::ExtraHigh | Effort::Max => 24_576,
+    }
+}
+
+/// Embeds arguments as they are. They are not JSON only if a session file was damaged.
+fn object_or_empty<S: Serializer>(arguments: &&str, serializer: S) -> Result<S::Ok, S::Error> {
+    match serde_json::from_str::<&RawValue>(arguments) {
+        Ok(object) => object.serialize(serializer),
+        Err(_) => serde_json::Map::new().serialize(serializer),
+    }
+}
+
+fn data_url<S: Serializer>(media: &&Media, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("data:{};base64,{}", media.media_type, media.base64))
+}
+
+const FILTERED: &str = "the provider's content filter stopped the reply";
+
+/// OpenAI wants a name with each file.
+const PDF_NAME: &str = "document.pdf";
+
+/// Asks for everything up to here to be cached.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CacheControl {
+    Ephemeral,
+}
+
+/// Where to put cache markers besides the system prompt: at the end, and where the request before ended,
+/// since a marker looks back only 20 blocks for an earlier one.
+const MARKED_USER_TURNS: usize = 2;
+
+fn parse<T: DeserializeOwned>(data: &str) -> Result<T, Failure> {
+    serde_json::from_str(data)
+        .map_err(|error| Failure::passing(format!("the stream held a broken event: {error}")))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,176 @@
+use lathe_protocol::{Stop, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Failure;
+use crate::stream::{Draft, Slot};
+use crate::wire::{FILTERED, Reader, count, list, parse, text};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    r#type: String,
+    output_index: Option<u64>,
+    summary_index: Option<u64>,
+    delta: Value,
+    item: Value,
+    response: Option<Response>,
+    error: Value,
+}
+
+/// It also echoes the instructions, the tools and the output, which are passed over.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Response {
+    usage: Value,
+    incomplete_details: Value,
+    error: Value,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Message,
+    Reasoning,
+    Call,
+}
+
+impl Kind {
+    fn of(item: &Value) -> Option<Self> {
+        match text(&item["type"]) {
+            "message" => Some(Self::Message),
+            "reasoning" => Some(Self::Reasoning),
+            "function_call" => Some(Self::Call),
+            _ => None,
+        }
+    }
+}
+
+struct Item {
+    kind: Kind,
+    /// llama.cpp sends none.
+    index: Option<u64>,
+    call_id: Value,
+    slot: Slot,
+}
+
+#[derive(Default)]
+pub(in crate::wire) struct Events {
+    items: Vec<Item>,
+    refusal: String,
+}
+
+impl Reader for Events {
+    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        let event: Event = parse(data)?;
+        let (index, piece) = (event.output_index, text(&event.delta));
+        match event.r#type.strip_prefix("response.").unwrap_or(&event.r#type) {
+            "output_text.delta" => self.append(Kind::Message, index, piece, draft)?,
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                self.append(Kind::Reasoning, index, piece, draft)?
+            }
+            "function_call_arguments.delta" => self.append(Kind::Call, index, piece, draft)?,
+            "reasoning_summary_part.added" if event.summary_index > Some(0) => {
+                self.append(Kind::Reasoning, index, "\n\n", draft)?;
+            }
+            "refusal.delta" => self.refusal.push_str(piece),
+            "output_item.added" => {
+                if let Some(kind) = Kind::of(&event.item) {
+                    self.open(kind, index, &event.item, draft);
+                }
+            }
+            "output_item.done" => self.close(index, &event.item, draft)?,
+            "completed" | "incomplete" => self.finish(&event.response.unwrap_or_default(), draft),
+            "failed" => return Err(Failure::of_event(&event.response.unwrap_or_default().error)),
+            // The details are at the top of the event, or under `error`.
+            name if name == "error" || !event.error.is_null() => {
+                return Err(Failure::of_event(&parse(data)?));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    fn open(&mut self, kind: Kind, index: Option<u64>, item: &Value, draft: &mut Draft<'_>) -> Slot {
+        let slot = match kind {
+            Kind::Message => draft.open_text(),
+            Kind::Reasoning => draft.open_reasoning(),
+            Kind::Call => {
+                draft.open_call(text(&item["call_id"]), text(&item["name"]), Some(json!({"id": item["id"]})))
+            }
+        };
+        self.items.push(Item { kind, index, call_id: item["call_id"].clone(), slot });
+        slot
+    }
+
+    /// The block that an event belongs to. It is opened now if the server never announced it.
+    fn slot(&mut self, kind: Kind, index: Option<u64>, item: &Value, draft: &mut Draft<'_>) -> Slot {
+        let is_same_call = |known: &Item| item.get("call_id").is_none_or(|id| *id == known.call_id);
+        let is_same = |known: &&Item| {
+            known.kind == kind && if index.is_some() { known.index == index } else { is_same_call(known) }
+        };
+        match self.items.iter().rfind(is_same) {
+            Some(known) => known.slot,
+            None => self.open(kind, index, item, draft),
+        }
+    }
+
+    fn append(
+        &mut self,
+        kind: Kind,
+        index: Option<u64>,
+        piece: &str,
+        draft: &mut Draft<'_>,
+    ) -> Result<(), Failure> {
+        let slot = self.slot(kind, index, &Value::Null, draft);
+        draft.append(slot, piece)
+    }
+
+    fn close(&mut self, index: Option<u64>, item: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        let Some(kind) = Kind::of(item) else { return Ok(()) };
+        let slot = self.slot(kind, index, item, draft);
+        match kind {
+            Kind::Message => {
+                draft.complete(
+                    slot,
+                    &list(&item["content"]).iter().map(|part| text(&part["text"])).collect::<String>(),
+                )?;
+                draft.sign(slot, json!({"id": item["id"], "phase": item["phase"]}));
+            }
+            // Without its encrypted content, the id would refer to something that was never stored.
+            Kind::Reasoning if text(&item["encrypted_content"]).is_empty() => {}
+            Kind::Reasoning => {
+                let (id, summary, blob) = (&item["id"], list(&item["summary"]), &item["encrypted_content"]);
+                draft.sign(
+                    slot,
+                    json!({"type": "reasoning", "id": id, "summary": summary, "encrypted_content": blob}),
+                );
+            }
+            Kind::Call => {
+                draft.complete(slot, text(&item["arguments"]))?;
+                if item["status"] != "incomplete" {
+                    draft.settle(slot);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, response: &Response, draft: &mut Draft<'_>) {
+        let (usage, details) = (&response.usage, &response.usage["input_tokens_details"]);
+        draft.usage = usage["input_tokens"].as_u64().map(|input_tokens| Usage {
+            input_tokens,
+            cached_tokens: count(&details["cached_tokens"]),
+            cache_write_tokens: count(&details["cache_write_tokens"]),
+            output_tokens: count(&usage["output_tokens"]),
+        });
+        draft.stop = Some(match response.incomplete_details["reason"].as_str() {
+            _ if !self.refusal.is_empty() => Stop::Refused(std::mem::take(&mut self.refusal)),
+            Some("content_filter") => Stop::Refused(FILTERED.to_owned()),
+            Some(_) => Stop::OutputLimit,
+            None => Stop::Finished,
+        });
+        draft.ended = true;
+    }
+}

@@ -1,0 +1,169 @@
+use lathe_protocol::{Effort, Media, ToolSpec};
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use crate::history::{Part, Said, Turn};
+use crate::wire::{PDF_NAME, data_url};
+use crate::{Model, Request, Thinking};
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub(in crate::wire) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    max_output_tokens: Option<u64>,
+    reasoning: Option<Reasoning>,
+    include: Option<[&'static str; 1]>,
+    prompt_cache_key: Option<&'a str>,
+    instructions: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    input: Vec<Item<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Reasoning {
+    effort: Option<Effort>,
+    summary: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    #[serde(flatten)]
+    spec: &'a ToolSpec,
+    /// Strict mode, the default, would make every parameter required.
+    strict: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        id: Option<&'a str>,
+        role: &'static str,
+        status: Option<&'static str>,
+        phase: Option<&'a str>,
+        content: Vec<Piece<'a>>,
+    },
+    FunctionCall {
+        id: Option<&'a str>,
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: Output<'a>,
+    },
+    #[serde(untagged)]
+    Verbatim(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output<'a> {
+    Text(&'a str),
+    Pieces(Vec<Piece<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Piece<'a> {
+    InputText {
+        text: &'a str,
+    },
+    InputImage {
+        #[serde(serialize_with = "data_url")]
+        image_url: &'a Media,
+        detail: &'static str,
+    },
+    InputFile {
+        filename: &'static str,
+        #[serde(serialize_with = "data_url")]
+        file_data: &'a Media,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
+}
+
+pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
+    let (info, effort) = (&model.info, request.effort);
+    let summary = (info.thinking == Thinking::Levels && effort != Some(Effort::None)).then_some("auto");
+    let reasoning = (effort.is_some() || summary.is_some()).then_some(Reasoning { effort, summary });
+    let mut input = Vec::with_capacity(turns.len() * 2);
+    turns.iter().for_each(|turn| add_items(turn, &mut input));
+    Body {
+        model: &model.id,
+        stream: true,
+        store: false,
+        max_output_tokens: info.max_output.map(|most| info.output_limit(most)),
+        include: reasoning.is_some().then_some(["reasoning.encrypted_content"]),
+        reasoning,
+        prompt_cache_key: Some(request.cache_key).filter(|key| !key.is_empty()),
+        instructions: Some(request.system).filter(|system| !system.is_empty()),
+        tools: request.tools.iter().map(|spec| Tool { spec, strict: false }).collect(),
+        input,
+    }
+}
+
+fn add_items<'a>(turn: &'a Turn<'a>, input: &mut Vec<Item<'a>>) {
+    match turn {
+        Turn::User { results, parts } => {
+            input.extend(results.iter().map(|outcome| {
+                let output = match outcome.parts.as_slice() {
+                    [Part::Text(text)] => Output::Text(text),
+                    parts => Output::Pieces(pieces(parts)),
+                };
+                Item::FunctionCallOutput { call_id: &outcome.id, output }
+            }));
+            if !parts.is_empty() {
+                input.push(Item::Message {
+                    id: None,
+                    role: "user",
+                    status: None,
+                    phase: None,
+                    content: pieces(parts),
+                });
+            }
+        }
+        Turn::Assistant(said) => {
+            // An item's id ties it to the reasoning before it, and is refused without that reasoning.
+            let has_reasoning = said.iter().any(|item| matches!(item, Said::Reasoning { .. }));
+            input.extend(said.iter().map(|item| spoken(item, has_reasoning)));
+        }
+    }
+}
+
+fn spoken<'a>(said: &'a Said<'a>, with_ids: bool) -> Item<'a> {
+    let field = |replay: &Option<&'a Value>, name| replay.and_then(|replay| replay[name].as_str());
+    let id = |replay| field(replay, "id").filter(|_| with_ids);
+    match said {
+        Said::Text { text, replay } => Item::Message {
+            id: id(replay),
+            role: "assistant",
+            status: Some("completed"),
+            phase: field(replay, "phase"),
+            content: vec![Piece::OutputText { text, annotations: [] }],
+        },
+        Said::Reasoning { replay, .. } => Item::Verbatim(replay),
+        Said::Call { id: call_id, name, arguments, replay } => {
+            Item::FunctionCall { id: id(replay), call_id, name, arguments }
+        }
+    }
+}
+
+fn pieces<'a>(parts: &[Part<'a>]) -> Vec<Piece<'a>> {
+    let piece = |part: &Part<'a>| match *part {
+        Part::Text(text) => Piece::InputText { text },
+        Part::Image(image_url) => Piece::InputImage { image_url, detail: "auto" },
+        Part::Pdf(file_data) => Piece::InputFile { filename: PDF_NAME, file_data },
+    };
+    parts.iter().map(piece).collect()
+}
