@@ -1,0 +1,225 @@
+//! The order of decision, applied to a command line.
+
+use std::path::{Path, PathBuf};
+
+use lathe_protocol::Mode;
+use lathe_shell::analysis::{Access, AccessKind, Analysis, Command, Doubt, Nature, Severity};
+
+use super::hearing::{Hearing, Use, pattern_for};
+use super::losses;
+use super::patterns::{self, Wildcards};
+use super::rule::Subject;
+
+const TOO_LARGE: &str = "Refused: this command is too long or too deeply nested to be checked.\n\
+    Split it up, and use Write for a file's content.";
+/// In text that could not be parsed, how many words in a row are tried against a rule.
+const MOST_LOOSE_WORDS: usize = 16;
+
+/// A command line under judgement.
+struct Line<'a> {
+    analysis: &'a Analysis,
+    /// It asks to leave a sandbox that is really there.
+    leaves: bool,
+    /// No rule short of one for the whole line would stop it from asking again.
+    needs_exact_rule: bool,
+}
+
+impl Hearing<'_> {
+    pub(super) fn run(&mut self, analysis: &Analysis, asks_to_leave: bool) {
+        let accesses: Vec<Vec<Access>> = analysis.commands.iter().map(|command| self.on_disk(&command.accesses)).collect();
+        let redirections = self.on_disk(&analysis.redirections);
+        self.limit_commands(analysis, asks_to_leave);
+        accesses.iter().flatten().chain(&redirections).for_each(|access| self.limit_access(access));
+        if analysis.doubt == Some(Doubt::TooLarge) {
+            self.refuse(TOO_LARGE);
+        }
+        if analysis.may_write() {
+            self.refuse_in_plan_mode();
+        }
+        let leaves = asks_to_leave && self.mode != Mode::Bypass && (self.gate.has_sandbox)();
+        let mut line = Line { analysis, leaves, needs_exact_rule: false };
+        if self.is_refused() || self.allows_whole(&line) {
+            return;
+        }
+        let wanted_before = self.wanted.len();
+        for (command, accesses) in analysis.commands.iter().zip(&accesses) {
+            self.clear_command(command, &mut line);
+            let vouched = self.allows_command(command, |_| true);
+            accesses.iter().for_each(|access| self.clear_access(access, vouched));
+        }
+        redirections.iter().for_each(|access| self.clear_access(access, self.allows_any_command(false)));
+        self.clear_remainder(&redirections, &mut line);
+        if line.needs_exact_rule {
+            let tool = if leaves { "Unsandboxed" } else { "Bash" };
+            self.wanted.truncate(wanted_before);
+            self.want(format!("{tool}({})", Wildcards::escape(&analysis.text)));
+        }
+    }
+
+    /// The accesses with their wildcards expanded and their paths resolved.
+    fn on_disk(&self, accesses: &[Access]) -> Vec<Access> {
+        let resolved = |path: PathBuf| self.gate.workspace.resolve(&path.to_string_lossy()).unwrap_or(path);
+        let each = |access: &Access| {
+            let kind = access.kind;
+            patterns::expand(&access.path).into_iter().map(move |path| Access { path: resolved(path), kind })
+        };
+        accesses.iter().flat_map(each).collect()
+    }
+
+    fn limit_commands(&mut self, analysis: &Analysis, asks_to_leave: bool) {
+        let spellings = analysis.commands.iter().flat_map(|command| command.forms.iter().chain(&command.disguises));
+        let loose = if analysis.doubt == Some(Doubt::Hidden) { loose_commands(&analysis.text) } else { Vec::new() };
+        let spellings: Vec<&String> = spellings.chain(&loose).chain([&analysis.text]).collect();
+        self.apply_limits(|subject| {
+            let pattern = match subject {
+                Subject::Command(pattern) => Some(pattern),
+                Subject::Unsandboxed(pattern) => asks_to_leave.then_some(pattern),
+                _ => None,
+            };
+            pattern.is_some_and(|pattern| spellings.iter().any(|spelling| pattern.matches(spelling)))
+        });
+    }
+
+    fn limit_access(&mut self, Access { path, kind }: &Access) {
+        let usage = if kind.is_write() { Use::Edit } else { Use::Read };
+        let applies = match kind {
+            AccessKind::List => path.is_dir(),
+            // The `build` of `npm run build` is not the folder of that name.
+            AccessKind::Mention => path.is_file(),
+            _ => !path.starts_with(&self.gate.scratch),
+        };
+        if applies {
+            self.limit_path(usage, path);
+        }
+        if matches!(kind, AccessKind::Search | AccessKind::WriteTree) {
+            let gate = self.gate;
+            // The sandbox and the masks already keep secret files out of a search.
+            let is_inside = |limited: &Path| limited.starts_with(path) && limited.exists() && !gate.is_secret(limited);
+            self.apply_limits(|subject| {
+                pattern_for(subject, usage).and_then(|pattern| pattern.only_path(&gate.workspace)).is_some_and(is_inside)
+            });
+        }
+    }
+
+    fn clear_access(&mut self, Access { path, kind }: &Access, vouched: bool) {
+        match kind {
+            AccessKind::Read | AccessKind::Search => self.clear_read(path, vouched),
+            AccessKind::List if !vouched => self.clear_place(path),
+            AccessKind::Write | AccessKind::WriteTree => self.clear_guard(Use::Edit, path),
+            _ => {}
+        }
+    }
+
+    fn clear_command(&mut self, command: &Command, line: &mut Line<'_>) {
+        if command.nature != Nature::Changes && !command.needs_credentials {
+            return;
+        }
+        let danger = command.danger.as_ref().filter(|danger| !losses::is_scratch(danger, self.gate));
+        let may_run = match danger {
+            Some(danger) if danger.severity == Severity::Ruinous => {
+                self.allows_command(command, |pattern| pattern.start().split(' ').next() == Some(&danger.program))
+            }
+            Some(_) => self.mode == Mode::Bypass || self.allows_command(command, |_| true),
+            None => self.allows_command(command, |_| true) || self.runs_freely(command.needs_credentials),
+        };
+        let may_leave = !line.leaves || self.may_leave(command);
+        if may_run && may_leave {
+            return;
+        }
+        if let Some(danger) = danger {
+            self.explain(losses::describe(danger));
+        }
+        if line.leaves {
+            self.explain_leaving(line.analysis);
+        }
+        match &command.family {
+            Some(family) => {
+                let is_named_enough = command.needs_credentials && family.contains(' ');
+                let tool = if line.leaves && !is_named_enough { "Unsandboxed" } else { "Bash" };
+                self.want(format!("{tool}({} *)", Wildcards::escape(family)));
+            }
+            None => line.needs_exact_rule = true,
+        }
+    }
+
+    /// Judges what belongs to no one command: redirections, and whatever could not be made out.
+    fn clear_remainder(&mut self, redirections: &[Access], line: &mut Line<'_>) {
+        let commands = &line.analysis.commands;
+        let mut written = redirections.iter().filter(|access| access.kind.is_write()).map(|access| &access.path).peekable();
+        let is_plain = line.analysis.doubt.is_none() && written.peek().is_none();
+        let is_clear = if line.leaves {
+            let has_reason = commands.iter().any(|command| command.nature == Nature::Changes || command.needs_credentials);
+            (is_plain && has_reason) || self.allows_any_command(true)
+        } else {
+            let is_vouched = commands.iter().any(|command| self.allows_command(command, |_| true));
+            let may_write = |path: &PathBuf| path.starts_with(&self.gate.scratch) || self.may_edit(path);
+            is_plain
+                || self.allows_any_command(false)
+                || (line.analysis.doubt.is_none() && is_vouched && written.all(may_write))
+                || self.runs_freely(false)
+        };
+        if !is_clear && line.leaves {
+            self.explain_leaving(line.analysis);
+        }
+        line.needs_exact_rule |= !is_clear;
+    }
+
+    /// Whether the mode lets an ordinary changing command run.
+    fn runs_freely(&mut self, needs_credentials: bool) -> bool {
+        let lacks_sandbox = self.mode == Mode::Auto && !(self.gate.has_sandbox)();
+        if lacks_sandbox {
+            self.explain("No sandbox is available here, so auto mode asks".to_owned());
+        }
+        self.mode == Mode::Bypass || (self.mode == Mode::Auto && !lacks_sandbox && !needs_credentials)
+    }
+
+    fn explain_leaving(&mut self, analysis: &Analysis) {
+        let why = if analysis.needs_credentials() { "needs your credentials, so it would" } else { "would" };
+        self.explain(format!("It {why} run outside the sandbox"));
+    }
+
+    /// A rule for `git push *` is pointless unless it reaches the credentials. One for `git *` is not.
+    fn may_leave(&self, command: &Command) -> bool {
+        let is_listed = |pattern: &Wildcards| command.forms.iter().any(|form| pattern.matches(form));
+        self.allows(|subject| matches!(subject, Subject::Unsandboxed(pattern) if is_listed(pattern)))
+            || (command.needs_credentials && self.allows_command(command, |pattern| pattern.start().trim().contains(' ')))
+    }
+
+    fn allows_command(&self, command: &Command, qualifies: impl Fn(&Wildcards) -> bool) -> bool {
+        self.allows(|subject| match subject {
+            Subject::Command(pattern) | Subject::Unsandboxed(pattern) => {
+                qualifies(pattern) && command.forms.iter().any(|form| pattern.matches(form))
+            }
+            _ => false,
+        })
+    }
+
+    fn allows_any_command(&self, unsandboxed: bool) -> bool {
+        self.allows(|subject| match subject {
+            Subject::Command(pattern) => !unsandboxed && pattern.matches_all(),
+            Subject::Unsandboxed(pattern) => pattern.matches_all(),
+            _ => false,
+        })
+    }
+
+    /// A rule that spells out the whole line allows all that is in it.
+    fn allows_whole(&self, line: &Line<'_>) -> bool {
+        let is_it = |pattern: &Wildcards| pattern.is_exact() && pattern.matches(&line.analysis.text);
+        self.allows(|subject| match subject {
+            Subject::Command(pattern) => is_it(pattern) && (!line.leaves || line.analysis.needs_credentials()),
+            Subject::Unsandboxed(pattern) => is_it(pattern),
+            _ => false,
+        })
+    }
+}
+
+/// Every run of words in `text` that could be a command, with the shell's punctuation left out.
+fn loose_commands(text: &str) -> Vec<String> {
+    let statement = |statement: &str| {
+        let words = statement.split(|c: char| c.is_whitespace() || "'\"`$(){}\\".contains(c));
+        let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+        let from = |start| words.iter().skip(start).take(MOST_LOOSE_WORDS).copied().collect::<Vec<_>>().join(" ");
+        (0..words.len()).map(from).collect::<Vec<_>>()
+    };
+    text.split([';', '&', '|', '\n']).flat_map(statement).collect()
+}

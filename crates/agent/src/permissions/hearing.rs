@@ -1,0 +1,253 @@
+//! One call before the gate. Each of its effects is weighed in the order of decision, and the worst outcome
+//! stands: any refusal, else one question that covers them all.
+
+use std::path::Path;
+
+use lathe_protocol::Mode;
+use lathe_tools::Effect;
+
+use super::patterns::PathPattern;
+use super::rule::{Entry, Stance, Subject, host_name};
+use super::{Gate, Grant, Verdict};
+
+const PLAN_MODE: &str = "Refused: plan mode allows only reading.\n\
+    Go on investigating, then put your plan to the user, who can leave plan mode.";
+
+pub(super) struct Hearing<'a> {
+    pub gate: &'a Gate,
+    pub mode: Mode,
+    rules: &'a [Entry],
+    tool: &'a str,
+    denied_by_rule: Option<String>,
+    refusal: Option<&'static str>,
+    reasons: Vec<String>,
+    /// The allow rules that would make the question needless.
+    pub wanted: Vec<String>,
+    /// No allow rule can get past an ask rule.
+    asked_by_rule: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    Read,
+    Edit,
+}
+
+impl<'a> Hearing<'a> {
+    pub fn new(gate: &'a Gate, rules: &'a [Entry], tool: &'a str) -> Self {
+        let (reasons, wanted) = (Vec::new(), Vec::new());
+        let mode = gate.mode();
+        Self { gate, mode, rules, tool, denied_by_rule: None, refusal: None, reasons, wanted, asked_by_rule: false }
+    }
+
+    pub fn decide(mut self, effects: &[Effect]) -> Verdict {
+        let tool = self.tool;
+        self.apply_limits(|subject| matches!(subject, Subject::Tool(names) if names.matches(tool)));
+        for effect in effects {
+            self.weigh(effect, effects.contains(&Effect::LeaveSandbox));
+        }
+        if let Some(reason) = self.denied_by_rule.or(self.refusal.map(str::to_owned)) {
+            return Verdict::Deny { reason };
+        }
+        if self.wanted.is_empty() && !self.asked_by_rule {
+            return Verdict::Allow;
+        }
+        let reason = (!self.reasons.is_empty()).then(|| self.reasons.join(". ") + ".");
+        Verdict::Ask { reason, grant: Grant::new(&self.wanted).filter(|_| !self.asked_by_rule) }
+    }
+
+    fn weigh(&mut self, effect: &Effect, leaves_sandbox: bool) {
+        match effect {
+            Effect::Read(path) => {
+                self.limit_path(Use::Read, path);
+                self.clear_read(path, self.allows_tool());
+            }
+            Effect::Write(path) => self.write(path),
+            Effect::Run(analysis) => self.run(analysis, leaves_sandbox),
+            Effect::Reach(host) => {
+                let host = host_name(host);
+                let is_it = |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(&host));
+                self.opening(is_it, format!("WebFetch(domain:{host})"));
+            }
+            Effect::Port(port) => self.opening(|subject| *subject == Subject::Port(*port), format!("Connect({port})")),
+            Effect::Socket(socket) => {
+                let is_same = |named: &Path| named == socket || named.canonicalize().is_ok_and(|real| real == *socket);
+                let is_it = |subject: &Subject| matches!(subject, Subject::Socket(named) if is_same(named));
+                self.opening(is_it, format!("Connect({})", socket.display()));
+            }
+            Effect::Dotenv => self.opening(|subject| *subject == Subject::Dotenv, "Dotenv".to_owned()),
+            Effect::Unknown => {
+                self.refuse_in_plan_mode();
+                self.opening(|_| false, self.tool.to_owned());
+            }
+            Effect::LeaveSandbox | Effect::Session => {}
+        }
+    }
+
+    /// Something that asks in every mode but bypass, unless a rule allows it.
+    fn opening(&mut self, is_it: impl Fn(&Subject) -> bool, rule: String) {
+        self.apply_limits(&is_it);
+        if self.mode != Mode::Bypass && !self.allows(is_it) && !self.allows_tool() {
+            self.want(rule);
+        }
+    }
+
+    pub fn may_come_across(&self, path: &Path) -> bool {
+        let is_limited = |entry: &Entry| entry.stance != Stance::Allow && self.covers(&entry.rule.subject, Use::Read, path, true);
+        !self.rules.iter().any(is_limited) && !self.is_guarded(Use::Read, path)
+    }
+
+    /// `vouched` says that a rule allows the tool or the command that reads.
+    pub fn clear_read(&mut self, path: &Path, vouched: bool) {
+        self.clear_guard(Use::Read, path);
+        if !vouched && !self.is_guarded(Use::Read, path) {
+            self.clear_place(path);
+        }
+    }
+
+    /// Asks if `path` is outside the project.
+    pub fn clear_place(&mut self, path: &Path) {
+        let is_inside = self.gate.workspace.contains(path) || path.starts_with(&self.gate.scratch);
+        if !is_inside && self.mode != Mode::Bypass && !self.allows_path(Use::Read, path) {
+            self.explain(format!("{} is outside the project", path.display()));
+            self.want(format!("Read({})", self.surroundings(path)));
+        }
+    }
+
+    fn write(&mut self, path: &Path) {
+        // An edit would show what is in the file.
+        self.limit_path(Use::Read, path);
+        self.limit_path(Use::Edit, path);
+        self.refuse_in_plan_mode();
+        self.clear_guard(Use::Edit, path);
+        if self.is_guarded(Use::Edit, path) || self.allows_tool() || self.may_edit(path) {
+            return;
+        }
+        let place = match self.gate.workspace.dirs().iter().find(|folder| path.starts_with(folder)) {
+            Some(folder) => self.all_in(folder),
+            None => {
+                self.explain(format!("{} is outside the project", path.display()));
+                self.surroundings(path)
+            }
+        };
+        self.want(format!("Edit({place})"));
+    }
+
+    /// Whether the mode or a rule lets an ordinary file be changed.
+    pub fn may_edit(&self, path: &Path) -> bool {
+        let is_inside = self.gate.workspace.contains(path) || path.starts_with(&self.gate.scratch);
+        let edits_freely = matches!(self.mode, Mode::AcceptEdits | Mode::Auto);
+        self.mode == Mode::Bypass || (is_inside && edits_freely) || self.allows_path(Use::Edit, path)
+    }
+
+    pub fn clear_guard(&mut self, usage: Use, path: &Path) {
+        if !self.is_guarded(usage, path) {
+            return;
+        }
+        let why = if self.gate.is_secret(path) { "may hold secrets" } else { "decides what runs outside the sandbox" };
+        self.explain(format!("{} {why}", self.gate.workspace.display(path)));
+        let tool = if usage == Use::Read { "Read" } else { "Edit" };
+        self.want(format!("{tool}({})", PathPattern::escape(path, &self.gate.workspace)));
+    }
+
+    /// A secret or protected file is opened only by a rule that is aimed at such files, not by `Read(./**)`.
+    fn is_guarded(&self, usage: Use, path: &Path) -> bool {
+        let gate = self.gate;
+        let looks_guarded = |path: &Path| gate.is_secret(path) || (usage == Use::Edit && gate.is_protected(path));
+        let is_aimed_at_it = |subject: &Subject| {
+            pattern_for(subject, usage).is_some_and(|pattern| {
+                pattern.matches(path, &gate.workspace, false) && looks_guarded(&pattern.likeness(&gate.workspace))
+            })
+        };
+        // A `.env` that does not exist yet has nothing to give away.
+        let holds_nothing = || gate.workspace.contains(path) && !path.exists() && !gate.is_protected(path);
+        self.mode != Mode::Bypass && looks_guarded(path) && !holds_nothing() && !self.allows(is_aimed_at_it)
+    }
+
+    /// A pattern for the folder that `path` is or is in, unless that would take in the whole home folder.
+    fn surroundings(&self, path: &Path) -> String {
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let holds_home = self.gate.workspace.home().unwrap_or(Path::new("/")).starts_with(folder);
+        if holds_home && folder != path { PathPattern::escape(path, &self.gate.workspace) } else { self.all_in(folder) }
+    }
+
+    fn all_in(&self, folder: &Path) -> String {
+        let pattern = PathPattern::escape(folder, &self.gate.workspace);
+        format!("{}/**", pattern.strip_suffix('/').unwrap_or(&pattern))
+    }
+
+    fn covers(&self, subject: &Subject, usage: Use, path: &Path, wary: bool) -> bool {
+        pattern_for(subject, usage).is_some_and(|pattern| pattern.matches(path, &self.gate.workspace, wary))
+    }
+
+    fn allows_path(&self, usage: Use, path: &Path) -> bool {
+        self.allows(|subject| self.covers(subject, usage, path, false))
+    }
+
+    fn allows_tool(&self) -> bool {
+        self.allows(|subject| matches!(subject, Subject::Tool(names) if names.matches(self.tool)))
+    }
+
+    pub fn allows(&self, is_it: impl Fn(&Subject) -> bool) -> bool {
+        self.rules.iter().any(|entry| entry.stance == Stance::Allow && is_it(&entry.rule.subject))
+    }
+
+    pub fn limit_path(&mut self, usage: Use, path: &Path) {
+        let workspace = &self.gate.workspace;
+        self.apply_limits(|subject| pattern_for(subject, usage).is_some_and(|rule| rule.matches(path, workspace, true)));
+    }
+
+    /// Applies the deny and ask rules whose subject passes the test.
+    pub fn apply_limits(&mut self, is_it: impl Fn(&Subject) -> bool) {
+        for Entry { stance, rule, source } in self.rules {
+            match stance {
+                Stance::Deny if self.denied_by_rule.is_none() && is_it(&rule.subject) => {
+                    self.denied_by_rule = Some(format!(
+                        "Refused: the user's rule denies {rule}.\nDo not reach what it covers by another route. \
+                         Go on without it, leaving it out of any wider command, and say so if that stops you."
+                    ));
+                }
+                Stance::Ask if is_it(&rule.subject) => {
+                    self.asked_by_rule = true;
+                    self.explain(format!("The rule {rule}, from {source}, always asks"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn refuse(&mut self, reason: &'static str) {
+        self.refusal.get_or_insert(reason);
+    }
+
+    pub fn refuse_in_plan_mode(&mut self) {
+        if self.mode == Mode::Plan {
+            self.refuse(PLAN_MODE);
+        }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.denied_by_rule.is_some() || self.refusal.is_some()
+    }
+
+    /// Makes the verdict a question, which `rule` would settle.
+    pub fn want(&mut self, rule: String) {
+        if !self.wanted.contains(&rule) {
+            self.wanted.push(rule);
+        }
+    }
+
+    pub fn explain(&mut self, reason: String) {
+        const MOST_REASONS: usize = 5;
+        if self.reasons.len() < MOST_REASONS && !self.reasons.contains(&reason) {
+            self.reasons.push(reason);
+        }
+    }
+}
+
+pub(super) fn pattern_for(subject: &Subject, usage: Use) -> Option<&PathPattern> {
+    match (subject, usage) {
+        (Subject::Read(pattern), Use::Read) | (Subject::Edit(pattern), Use::Edit) => Some(pattern),
+        _ => None,
+    }
+}

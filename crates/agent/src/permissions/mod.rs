@@ -1,0 +1,132 @@
+//! The one gate that every call passes: it turns what a call would do into allow, ask or deny.
+//!
+//! The first of these that applies decides: a deny rule, plan mode, a ruinous command, an ask rule, an allow
+//! rule, a risky command, the mode. `hearing.rs` applies that order.
+
+mod commands;
+mod grant;
+mod hearing;
+mod losses;
+mod patterns;
+mod rule;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lathe_protocol::{Mode, Scope};
+use lathe_tools::Effect;
+use lathe_workspace::{Workspace, guarded};
+use parking_lot::{Mutex, RwLock};
+
+pub use grant::Grant;
+use hearing::Hearing;
+pub use rule::{Entry, Rule, RuleError, Source, Stance};
+pub use store::{Remembered, Store};
+
+pub struct GateSettings {
+    pub workspace: Arc<Workspace>,
+    pub mode: Mode,
+    pub rules: Vec<Entry>,
+    /// Asked only when a verdict depends on it, since finding out takes a moment.
+    pub has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Where lathe saves long output and commands keep temporary files. Using it never asks.
+    pub scratch: PathBuf,
+    /// lathe's config and data folders.
+    pub own_folders: Vec<PathBuf>,
+    pub store: Store,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Verdict {
+    Allow,
+    /// `grant` is what an answer of "always" would allow from now on.
+    Ask { reason: Option<String>, grant: Option<Grant> },
+    /// `reason` is for the model, and tells it how to go on.
+    Deny { reason: String },
+}
+
+pub struct Gate {
+    workspace: Arc<Workspace>,
+    mode: Mutex<Mode>,
+    rules: RwLock<Vec<Entry>>,
+    has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
+    scratch: PathBuf,
+    own_folders: Vec<PathBuf>,
+    store: Store,
+}
+
+impl Gate {
+    pub fn new(settings: GateSettings) -> Self {
+        let GateSettings { workspace, mode, rules, has_sandbox, scratch, own_folders, store } = settings;
+        Self { workspace, mode: mode.into(), rules: rules.into(), has_sandbox, scratch, own_folders, store }
+    }
+
+    /// It answers [`Verdict::Ask`] also when nobody can be asked. To name what a destructive git command
+    /// would lose, it runs git.
+    pub fn judge(&self, tool: &str, effects: &[Effect]) -> Verdict {
+        Hearing::new(self, &self.rules.read(), tool).decide(effects)
+    }
+
+    /// Whether a file that a search comes across may be shown. Where to search has been judged already.
+    pub fn may_read(&self, path: &Path) -> bool {
+        Hearing::new(self, &self.rules.read(), "").may_come_across(path)
+    }
+
+    pub fn mode(&self) -> Mode {
+        *self.mode.lock()
+    }
+
+    /// The mode changes even if it cannot be remembered. Bypass never is.
+    pub fn set_mode(&self, mode: Mode) -> io::Result<()> {
+        *self.mode.lock() = mode;
+        if mode == Mode::Bypass { Ok(()) } else { self.store.update(|stored| stored.mode = Some(mode)) }
+    }
+
+    /// The grant holds for this session even if it cannot be saved.
+    pub fn remember(&self, grant: Grant, scope: Scope) -> io::Result<()> {
+        let source = if scope == Scope::Project { Source::Remembered } else { Source::Session };
+        let entry = |rule: &Rule| Entry { stance: Stance::Allow, rule: rule.clone(), source: source.clone() };
+        self.rules.write().extend(grant.rules().iter().map(entry));
+        match scope {
+            Scope::Session => Ok(()),
+            Scope::Project => self.store.update(|stored| stored.allow.extend(grant.rules().iter().map(Rule::to_string))),
+        }
+    }
+
+    pub fn rules(&self) -> Vec<Entry> {
+        self.rules.read().clone()
+    }
+
+    /// Takes back an "always". Returns whether there was one written so.
+    pub fn forget(&self, rule: &str) -> io::Result<bool> {
+        let is_it = |entry: &Entry| entry.source.is_an_answer() && entry.rule.to_string() == rule;
+        if self.rules.read().iter().any(|entry| is_it(entry) && entry.source == Source::Remembered) {
+            self.store.update(|stored| stored.allow.retain(|saved| saved != rule))?;
+        }
+        Ok(self.rules.write().extract_if(.., |entry| is_it(entry)).count() > 0)
+    }
+
+    /// The ports, sockets and `.env` access that the rules open to sandboxed commands.
+    pub fn granted(&self) -> Vec<Effect> {
+        let openings: Vec<Effect> = self.rules.read().iter().filter_map(|entry| entry.rule.opening()).collect();
+        let is_allowed = |opening: &Effect| self.judge("Bash", std::slice::from_ref(opening)) == Verdict::Allow;
+        openings.into_iter().filter(is_allowed).collect()
+    }
+
+    fn is_secret(&self, path: &Path) -> bool {
+        guarded::is_secret(path, self.workspace.home()) || (path.ends_with("credentials.toml") && self.is_own(path))
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        guarded::is_protected(path, self.workspace.home()) || self.is_own(path)
+    }
+
+    fn is_own(&self, path: &Path) -> bool {
+        let resolved = self.own_folders.iter().filter_map(|folder| self.workspace.resolve(folder.to_str()?).ok());
+        resolved.into_iter().any(|folder| path.starts_with(folder))
+    }
+}

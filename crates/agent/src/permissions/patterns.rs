@@ -1,0 +1,175 @@
+//! What stands between a rule's brackets: text with wildcards, or a path in the manner of `.gitignore`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+use lathe_workspace::Workspace;
+
+const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
+/// How many files a wildcard in a command is expanded to.
+const MOST_MATCHES: usize = 2_000;
+
+/// Text in which `*` stands for anything, and `\*` for a star.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wildcards {
+    first: String,
+    /// What follows each wildcard.
+    rest: Vec<String>,
+}
+
+impl Wildcards {
+    pub fn new(pattern: &str) -> Self {
+        let escaped = pattern.replace("\\*", "\0");
+        let mut pieces = escaped.split('*').map(|piece| piece.replace('\0', "*"));
+        Self { first: pieces.next().unwrap_or_default(), rest: pieces.collect() }
+    }
+
+    /// `git push:*` is the older way to write `git push *`.
+    pub fn command(pattern: &str) -> Self {
+        pattern.strip_suffix(":*").map_or_else(|| Self::new(pattern), |start| Self::new(&format!("{start} *")))
+    }
+
+    /// The pattern that matches only `text`.
+    pub fn escape(text: &str) -> String {
+        text.replace('*', "\\*")
+    }
+
+    /// `ls *` matches a bare `ls` too.
+    pub fn matches(&self, text: &str) -> bool {
+        let ends_openly = self.rest.last().is_some_and(String::is_empty);
+        self.matches_whole(text) || (ends_openly && self.matches_whole(&format!("{text} ")))
+    }
+
+    fn matches_whole(&self, text: &str) -> bool {
+        let Some((last, middle)) = self.rest.split_last() else { return text == self.first };
+        let after_first = text.strip_prefix(&self.first);
+        let after = middle.iter().fold(after_first, |text, piece| Some(text?.split_once(piece)?.1));
+        after.is_some_and(|text| text.ends_with(last))
+    }
+
+    pub fn matches_all(&self) -> bool {
+        self.first.is_empty() && self.rest == [""]
+    }
+
+    /// The text before the first wildcard.
+    pub fn start(&self) -> &str {
+        &self.first
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.rest.is_empty()
+    }
+}
+
+/// `//x` starts at the root, `~/x` in the home folder, and any other path in the project. A name without a
+/// slash matches at any depth. What matches a folder matches all that is in it.
+#[derive(Debug, Clone)]
+pub struct PathPattern {
+    /// The part before the first wildcard, as [`Workspace::resolve`] takes it.
+    base: String,
+    glob: Option<Glob>,
+    /// Written `/x`, which many people take for an absolute path.
+    has_one_slash: bool,
+    /// Made when first needed: most rules are never tried in a session.
+    compiled: OnceLock<Compiled>,
+}
+
+#[derive(Debug, Clone)]
+struct Compiled {
+    base: PathBuf,
+    absolute_base: Option<PathBuf>,
+    matcher: Option<GlobMatcher>,
+}
+
+impl PartialEq for PathPattern {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.base, &self.glob) == (&other.base, &other.glob)
+    }
+}
+
+impl PathPattern {
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        let has_one_slash = pattern.starts_with('/') && !pattern.starts_with("//");
+        let anchored = match pattern.strip_prefix('/') {
+            Some(rest) if has_one_slash => format!("./{rest}"),
+            Some(absolute) => absolute.to_owned(),
+            None if pattern.trim_end_matches('/').contains('/') || pattern.starts_with(['~']) => pattern.to_owned(),
+            None if matches!(pattern, "." | "./" | ".." | "../") => pattern.to_owned(),
+            None => format!("./**/{pattern}"),
+        };
+        let mut parts: Vec<&str> = anchored.split('/').collect();
+        while parts.len() > 1 && parts.pop_if(|last| matches!(*last, "**" | "")).is_some() {}
+        let literal = parts.iter().take_while(|part| !part.contains(GLOB_SIGNS) && !part.contains('\\')).count();
+        let wild = parts.split_off(literal).join("/");
+        let glob = (!wild.is_empty()).then(|| glob(&wild)).transpose().map_err(|error| error.kind().to_string())?;
+        let base = if parts == [""] { "/".to_owned() } else { parts.join("/") };
+        Ok(Self { base, glob, has_one_slash, compiled: OnceLock::new() })
+    }
+
+    /// The pattern that matches only the resolved `path`.
+    pub fn escape(path: &Path, workspace: &Workspace) -> String {
+        let in_home = workspace.home().and_then(|home| path.strip_prefix(home).ok());
+        let (start, rest) = match (path.strip_prefix(workspace.root()), in_home) {
+            (Ok(inside), _) => ("./", inside),
+            (_, Some(inside)) => ("~/", inside),
+            _ => ("/", path),
+        };
+        format!("{start}{}", globset::escape(&rest.to_string_lossy().replace('\\', "\\\\")))
+    }
+
+    /// A `wary` match, for deny and ask rules, takes `/x` both ways.
+    pub fn matches(&self, path: &Path, workspace: &Workspace, wary: bool) -> bool {
+        let Compiled { base, absolute_base, matcher } = self.compile(workspace);
+        let bases = [base].into_iter().chain(absolute_base.iter().filter(|_| wary));
+        bases.filter_map(|base| path.strip_prefix(base).ok()).any(|inside| {
+            let mut parts = inside.ancestors().filter(|part| !part.as_os_str().is_empty());
+            matcher.as_ref().is_none_or(|matcher| parts.any(|part| matcher.is_match(part)))
+        })
+    }
+
+    /// The one file or folder that it stands for, if it has no wildcard but a final `/**`.
+    pub fn only_path(&self, workspace: &Workspace) -> Option<&Path> {
+        self.glob.is_none().then(|| self.compile(workspace).base.as_path())
+    }
+
+    /// A path that looks like the pattern, by which to tell whether the pattern was aimed at guarded files.
+    pub fn likeness(&self, workspace: &Workspace) -> PathBuf {
+        let letters = self.glob.as_ref().map(|glob| glob.glob().replace(['*', '?'], "")).unwrap_or_default();
+        self.compile(workspace).base.components().chain(Path::new(letters.trim_matches('/')).components()).collect()
+    }
+
+    fn compile(&self, workspace: &Workspace) -> &Compiled {
+        let resolved = |base: &str| workspace.resolve(base).unwrap_or_else(|_| workspace.root().join(base));
+        self.compiled.get_or_init(|| Compiled {
+            base: resolved(&self.base),
+            absolute_base: self.base.strip_prefix('.').filter(|rest| self.has_one_slash && !rest.is_empty()).map(resolved),
+            matcher: self.glob.as_ref().map(Glob::compile_matcher),
+        })
+    }
+}
+
+fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+/// The files that the shell would put in the place of an absolute path with wildcards, or else the path itself.
+pub fn expand(path: &Path) -> Vec<PathBuf> {
+    let mut found = vec![PathBuf::new()];
+    for part in path {
+        let wild = part.to_str().filter(|part| part.contains(GLOB_SIGNS));
+        let Some((pattern, glob)) = wild.and_then(|pattern| Some((pattern, glob(pattern).ok()?))) else {
+            found.iter_mut().for_each(|folder| folder.push(part));
+            continue;
+        };
+        let matcher = glob.compile_matcher();
+        let entries = found.iter().flat_map(fs::read_dir).flatten().flatten().filter(|entry| {
+            let name = entry.file_name();
+            let is_hidden = name.as_encoded_bytes().starts_with(b".") && !pattern.starts_with(['.', '{']);
+            name == part || (!is_hidden && matcher.is_match(&name))
+        });
+        found = entries.map(|entry| entry.path()).take(MOST_MATCHES).collect();
+    }
+    if found.is_empty() { vec![path.to_owned()] } else { found }
+}

@@ -1,0 +1,183 @@
+//! Rules, in Claude Code's syntax: `Tool` or `Tool(what)`.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use lathe_tools::Effect;
+
+use super::patterns::{PathPattern, Wildcards};
+
+/// Tools that a rule can only name as a whole, each with the other names that it goes by.
+const PLAIN_TOOLS: &[&[&str]] = &[
+    &["Write"],
+    &["Glob"],
+    &["Grep"],
+    &["WebFetch"],
+    &["WebSearch"],
+    &["Agent", "Task"],
+    &["Todo", "TodoWrite"],
+    &["Ask", "AskUserQuestion"],
+    &["Memory"],
+    &["Mcp"],
+];
+
+/// A rule in force.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub stance: Stance,
+    pub rule: Rule,
+    pub source: Source,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stance {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    Flag,
+    File(PathBuf),
+    /// An "always" for this session.
+    Session,
+    /// An "always" for this project.
+    Remembered,
+}
+
+impl Source {
+    /// Whether it came from an "always", and so can be taken back without editing a file.
+    pub fn is_an_answer(&self) -> bool {
+        matches!(self, Self::Session | Self::Remembered)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rule {
+    text: String,
+    pub(super) subject: Subject,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Subject {
+    /// Every call of the tools with such a name.
+    Tool(Wildcards),
+    Command(Wildcards),
+    /// A command, run outside the sandbox.
+    Unsandboxed(Wildcards),
+    Read(PathPattern),
+    Edit(PathPattern),
+    Host(Wildcards),
+    Port(u16),
+    Socket(PathBuf),
+    Dotenv,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RuleError {
+    /// It may be fine for another agent.
+    #[error("The rule `{0}` names nothing that lathe has. Rules look like Bash(git push *), Read(./private/**), Edit(src/**), WebFetch(domain:docs.rs) or mcp__server")]
+    Foreign(String),
+    #[error("The rule `{rule}` is not valid: {problem}")]
+    Malformed { rule: String, problem: String },
+}
+
+impl FromStr for Rule {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let text = text.trim();
+        let malformed = |problem: &str| RuleError::Malformed { rule: text.to_owned(), problem: problem.to_owned() };
+        let (tool, what) = match text.split_once('(') {
+            Some((tool, rest)) => {
+                let what = rest.strip_suffix(')').ok_or_else(|| malformed("it must end with `)`"))?;
+                (tool.trim(), Some(what.trim()))
+            }
+            None => (text, None),
+        };
+        if what == Some("") {
+            return Err(malformed("put something between the brackets, or leave them out"));
+        }
+        let subject = subject(tool, what).map_err(|problem| malformed(&problem))?;
+        Ok(Self { text: text.to_owned(), subject: subject.ok_or_else(|| RuleError::Foreign(text.to_owned()))? })
+    }
+}
+
+fn subject(tool: &str, what: Option<&str>) -> Result<Option<Subject>, String> {
+    let path = || PathPattern::new(what.unwrap_or("//**"));
+    let command = || Wildcards::command(what.unwrap_or("*"));
+    Ok(Some(match (tool.to_ascii_lowercase().as_str(), what) {
+        ("bash", _) => Subject::Command(command()),
+        ("unsandboxed", _) => Subject::Unsandboxed(command()),
+        ("read", _) | ("grep" | "glob", Some(_)) => Subject::Read(path()?),
+        ("edit" | "multiedit" | "apply_patch", _) | ("write", Some(_)) => Subject::Edit(path()?),
+        ("webfetch", Some(what)) if what != "*" => {
+            let host = what.strip_prefix("domain:").map(str::trim).filter(|host| !host.is_empty() && !host.contains('/'));
+            Subject::Host(Wildcards::new(&host_name(host.ok_or("name a host, as in WebFetch(domain:docs.rs)")?)))
+        }
+        ("connect", Some(socket)) if socket.starts_with('/') => Subject::Socket(socket.into()),
+        ("connect", port) => Subject::Port(
+            port.and_then(|port| port.parse().ok()).ok_or("name a port or a socket's path, as in Connect(5432)")?,
+        ),
+        ("dotenv", None) => Subject::Dotenv,
+        (_, None | Some("*")) => return Ok(tool_names(tool).map(Subject::Tool)),
+        _ => return Ok(None),
+    }))
+}
+
+fn tool_names(tool: &str) -> Option<Wildcards> {
+    match tool.strip_prefix("mcp__") {
+        Some(server) if !server.contains("__") && !server.contains('*') => Some(Wildcards::new(&format!("{tool}__*"))),
+        Some(_) => Some(Wildcards::new(tool)),
+        None => {
+            let names = PLAIN_TOOLS.iter().find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(tool)))?;
+            names.first().map(|name| Wildcards::new(name))
+        }
+    }
+}
+
+/// The one spelling of a host's name.
+pub(super) fn host_name(host: &str) -> String {
+    host.trim_end_matches('.').to_ascii_lowercase()
+}
+
+impl Rule {
+    /// What it would open to commands inside the sandbox.
+    pub(super) fn opening(&self) -> Option<Effect> {
+        match &self.subject {
+            Subject::Port(port) => Some(Effect::Port(*port)),
+            Subject::Socket(socket) => Some(Effect::Socket(socket.clone())),
+            Subject::Dotenv => Some(Effect::Dotenv),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.text)
+    }
+}
+
+impl fmt::Display for Stance {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag => formatter.write_str("the command line"),
+            Self::File(path) => path.display().fmt(formatter),
+            Self::Session => formatter.write_str("your answer, for this session"),
+            Self::Remembered => formatter.write_str("your answer, for this project"),
+        }
+    }
+}

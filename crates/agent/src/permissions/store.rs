@@ -1,0 +1,92 @@
+//! What the user has decided about one project. It is kept outside the repository, where the project's own
+//! files and commands cannot change it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use lathe_protocol::Mode;
+use lathe_workspace::atomic;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    version: u32,
+    #[serde(default)]
+    pub mode: Option<Mode>,
+    #[serde(default)]
+    pub allow: BTreeSet<String>,
+    /// The fingerprint of the project's settings when the user trusted them.
+    #[serde(default)]
+    trusted: Option<String>,
+}
+
+impl Default for Remembered {
+    fn default() -> Self {
+        Self { version: VERSION, mode: None, allow: BTreeSet::new(), trusted: None }
+    }
+}
+
+impl Remembered {
+    /// `settings` lists, one to a line, everything in the project that would loosen lathe or run a program.
+    pub fn trusts(&self, settings: &[String]) -> bool {
+        self.trusted == Some(fingerprint(settings))
+    }
+
+    pub fn trust(&mut self, settings: &[String]) {
+        self.trusted = Some(fingerprint(settings));
+    }
+}
+
+fn fingerprint(settings: &[String]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for setting in settings.iter().collect::<BTreeSet<_>>() {
+        hasher.update(blake3::hash(setting.as_bytes()).as_bytes());
+    }
+    hasher.finalize().to_string()
+}
+
+#[derive(Debug, Clone)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// `folder` is lathe's data folder for the project. It need not exist.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn load(&self) -> io::Result<Remembered> {
+        let path = self.file();
+        let unusable = |problem: String| io::Error::other(format!("{}: {problem}", path.display()));
+        let remembered: Remembered = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Remembered::default()),
+            Err(error) => return Err(unusable(error.to_string())),
+            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| unusable(format!("{error}; mend or delete it")))?,
+        };
+        if remembered.version > VERSION {
+            return Err(unusable("it was written by a newer lathe; upgrade to use it".to_owned()));
+        }
+        Ok(remembered)
+    }
+
+    /// Changes what is on disk now, so that sessions side by side keep each other's changes. A file that
+    /// cannot be read is left as it is.
+    pub fn update(&self, change: impl FnOnce(&mut Remembered)) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let lock = File::create(self.folder.join("permissions.lock"))?;
+        lock.lock()?;
+        let mut remembered = self.load()?;
+        change(&mut remembered);
+        atomic::replace(&self.file(), &serde_json::to_vec_pretty(&remembered)?)
+    }
+
+    fn file(&self) -> PathBuf {
+        self.folder.join("permissions.json")
+    }
+}
