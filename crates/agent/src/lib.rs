@@ -1,1 +1,3 @@
 //! The agent: its loop, conversation log, context window and permissions.
+
+pub mod permissions;

@@ -26,7 +26,8 @@ struct Line<'a> {
 
 impl Hearing<'_> {
     pub(super) fn run(&mut self, analysis: &Analysis, asks_to_leave: bool) {
-        let accesses: Vec<Vec<Access>> = analysis.commands.iter().map(|command| self.on_disk(&command.accesses)).collect();
+        let accesses: Vec<Vec<Access>> =
+            analysis.commands.iter().map(|command| self.on_disk(&command.accesses)).collect();
         let redirections = self.on_disk(&analysis.redirections);
         self.limit_commands(analysis, asks_to_leave);
         accesses.iter().flatten().chain(&redirections).for_each(|access| self.limit_access(access));
@@ -67,8 +68,10 @@ impl Hearing<'_> {
     }
 
     fn limit_commands(&mut self, analysis: &Analysis, asks_to_leave: bool) {
-        let spellings = analysis.commands.iter().flat_map(|command| command.forms.iter().chain(&command.disguises));
-        let loose = if analysis.doubt == Some(Doubt::Hidden) { loose_commands(&analysis.text) } else { Vec::new() };
+        let spellings =
+            analysis.commands.iter().flat_map(|command| command.forms.iter().chain(&command.disguises));
+        let loose =
+            if analysis.doubt == Some(Doubt::Hidden) { loose_commands(&analysis.text) } else { Vec::new() };
         let spellings: Vec<&String> = spellings.chain(&loose).chain([&analysis.text]).collect();
         self.apply_limits(|subject| {
             let pattern = match subject {
@@ -94,9 +97,12 @@ impl Hearing<'_> {
         if matches!(kind, AccessKind::Search | AccessKind::WriteTree) {
             let gate = self.gate;
             // The sandbox and the masks already keep secret files out of a search.
-            let is_inside = |limited: &Path| limited.starts_with(path) && limited.exists() && !gate.is_secret(limited);
+            let is_inside =
+                |limited: &Path| limited.starts_with(path) && limited.exists() && !gate.is_secret(limited);
             self.apply_limits(|subject| {
-                pattern_for(subject, usage).and_then(|pattern| pattern.only_path(&gate.workspace)).is_some_and(is_inside)
+                pattern_for(subject, usage)
+                    .and_then(|pattern| pattern.only_path(&gate.workspace))
+                    .is_some_and(is_inside)
             });
         }
     }
@@ -116,9 +122,9 @@ impl Hearing<'_> {
         }
         let danger = command.danger.as_ref().filter(|danger| !losses::is_scratch(danger, self.gate));
         let may_run = match danger {
-            Some(danger) if danger.severity == Severity::Ruinous => {
-                self.allows_command(command, |pattern| pattern.start().split(' ').next() == Some(&danger.program))
-            }
+            Some(danger) if danger.severity == Severity::Ruinous => self.allows_command(command, |pattern| {
+                pattern.start().split(' ').next() == Some(&danger.program)
+            }),
             Some(_) => self.mode == Mode::Bypass || self.allows_command(command, |_| true),
             None => self.allows_command(command, |_| true) || self.runs_freely(command.needs_credentials),
         };
@@ -145,10 +151,12 @@ impl Hearing<'_> {
     /// Judges what belongs to no one command: redirections, and whatever could not be made out.
     fn clear_remainder(&mut self, redirections: &[Access], line: &mut Line<'_>) {
         let commands = &line.analysis.commands;
-        let mut written = redirections.iter().filter(|access| access.kind.is_write()).map(|access| &access.path).peekable();
+        let mut written =
+            redirections.iter().filter(|access| access.kind.is_write()).map(|access| &access.path).peekable();
         let is_plain = line.analysis.doubt.is_none() && written.peek().is_none();
         let is_clear = if line.leaves {
-            let has_reason = commands.iter().any(|command| command.nature == Nature::Changes || command.needs_credentials);
+            let has_reason =
+                commands.iter().any(|command| command.nature == Nature::Changes || command.needs_credentials);
             (is_plain && has_reason) || self.allows_any_command(true)
         } else {
             let is_vouched = commands.iter().any(|command| self.allows_command(command, |_| true));
@@ -182,7 +190,8 @@ impl Hearing<'_> {
     fn may_leave(&self, command: &Command) -> bool {
         let is_listed = |pattern: &Wildcards| command.forms.iter().any(|form| pattern.matches(form));
         self.allows(|subject| matches!(subject, Subject::Unsandboxed(pattern) if is_listed(pattern)))
-            || (command.needs_credentials && self.allows_command(command, |pattern| pattern.start().trim().contains(' ')))
+            || (command.needs_credentials
+                && self.allows_command(command, |pattern| pattern.start().trim().contains(' ')))
     }
 
     fn allows_command(&self, command: &Command, qualifies: impl Fn(&Wildcards) -> bool) -> bool {
@@ -206,7 +215,9 @@ impl Hearing<'_> {
     fn allows_whole(&self, line: &Line<'_>) -> bool {
         let is_it = |pattern: &Wildcards| pattern.is_exact() && pattern.matches(&line.analysis.text);
         self.allows(|subject| match subject {
-            Subject::Command(pattern) => is_it(pattern) && (!line.leaves || line.analysis.needs_credentials()),
+            Subject::Command(pattern) => {
+                is_it(pattern) && (!line.leaves || line.analysis.needs_credentials())
+            }
             Subject::Unsandboxed(pattern) => is_it(pattern),
             _ => false,
         })
@@ -218,7 +229,8 @@ fn loose_commands(text: &str) -> Vec<String> {
     let statement = |statement: &str| {
         let words = statement.split(|c: char| c.is_whitespace() || "'\"`$(){}\\".contains(c));
         let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
-        let from = |start| words.iter().skip(start).take(MOST_LOOSE_WORDS).copied().collect::<Vec<_>>().join(" ");
+        let from =
+            |start| words.iter().skip(start).take(MOST_LOOSE_WORDS).copied().collect::<Vec<_>>().join(" ");
         (0..words.len()).map(from).collect::<Vec<_>>()
     };
     text.split([';', '&', '|', '\n']).flat_map(statement).collect()

@@ -51,7 +51,9 @@ fn in_words(rule: &Rule) -> String {
     };
     match &rule.subject {
         Subject::Command(pattern) if pattern.is_exact() => "this exact command".to_owned(),
-        Subject::Unsandboxed(pattern) if pattern.is_exact() => "this exact command, outside the sandbox".to_owned(),
+        Subject::Unsandboxed(pattern) if pattern.is_exact() => {
+            "this exact command, outside the sandbox".to_owned()
+        }
         Subject::Command(_) => format!("`{}`", headline(inside, LONGEST_SHOWN)),
         Subject::Unsandboxed(_) => format!("`{}` outside the sandbox", headline(inside, LONGEST_SHOWN)),
         Subject::Read(_) => format!("all reads {place}"),

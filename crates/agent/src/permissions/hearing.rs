@@ -37,7 +37,17 @@ impl<'a> Hearing<'a> {
     pub fn new(gate: &'a Gate, rules: &'a [Entry], tool: &'a str) -> Self {
         let (reasons, wanted) = (Vec::new(), Vec::new());
         let mode = gate.mode();
-        Self { gate, mode, rules, tool, denied_by_rule: None, refusal: None, reasons, wanted, asked_by_rule: false }
+        Self {
+            gate,
+            mode,
+            rules,
+            tool,
+            denied_by_rule: None,
+            refusal: None,
+            reasons,
+            wanted,
+            asked_by_rule: false,
+        }
     }
 
     pub fn decide(mut self, effects: &[Effect]) -> Verdict {
@@ -66,12 +76,16 @@ impl<'a> Hearing<'a> {
             Effect::Run(analysis) => self.run(analysis, leaves_sandbox),
             Effect::Reach(host) => {
                 let host = host_name(host);
-                let is_it = |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(&host));
+                let is_it =
+                    |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(&host));
                 self.opening(is_it, format!("WebFetch(domain:{host})"));
             }
-            Effect::Port(port) => self.opening(|subject| *subject == Subject::Port(*port), format!("Connect({port})")),
+            Effect::Port(port) => {
+                self.opening(|subject| *subject == Subject::Port(*port), format!("Connect({port})"))
+            }
             Effect::Socket(socket) => {
-                let is_same = |named: &Path| named == socket || named.canonicalize().is_ok_and(|real| real == *socket);
+                let is_same =
+                    |named: &Path| named == socket || named.canonicalize().is_ok_and(|real| real == *socket);
                 let is_it = |subject: &Subject| matches!(subject, Subject::Socket(named) if is_same(named));
                 self.opening(is_it, format!("Connect({})", socket.display()));
             }
@@ -93,7 +107,9 @@ impl<'a> Hearing<'a> {
     }
 
     pub fn may_come_across(&self, path: &Path) -> bool {
-        let is_limited = |entry: &Entry| entry.stance != Stance::Allow && self.covers(&entry.rule.subject, Use::Read, path, true);
+        let is_limited = |entry: &Entry| {
+            entry.stance != Stance::Allow && self.covers(&entry.rule.subject, Use::Read, path, true)
+        };
         !self.rules.iter().any(is_limited) && !self.is_guarded(Use::Read, path)
     }
 
@@ -144,7 +160,11 @@ impl<'a> Hearing<'a> {
         if !self.is_guarded(usage, path) {
             return;
         }
-        let why = if self.gate.is_secret(path) { "may hold secrets" } else { "decides what runs outside the sandbox" };
+        let why = if self.gate.is_secret(path) {
+            "may hold secrets"
+        } else {
+            "decides what runs outside the sandbox"
+        };
         self.explain(format!("{} {why}", self.gate.workspace.display(path)));
         let tool = if usage == Use::Read { "Read" } else { "Edit" };
         self.want(format!("{tool}({})", PathPattern::escape(path, &self.gate.workspace)));
@@ -153,10 +173,12 @@ impl<'a> Hearing<'a> {
     /// A secret or protected file is opened only by a rule that is aimed at such files, not by `Read(./**)`.
     fn is_guarded(&self, usage: Use, path: &Path) -> bool {
         let gate = self.gate;
-        let looks_guarded = |path: &Path| gate.is_secret(path) || (usage == Use::Edit && gate.is_protected(path));
+        let looks_guarded =
+            |path: &Path| gate.is_secret(path) || (usage == Use::Edit && gate.is_protected(path));
         let is_aimed_at_it = |subject: &Subject| {
             pattern_for(subject, usage).is_some_and(|pattern| {
-                pattern.matches(path, &gate.workspace, false) && looks_guarded(&pattern.likeness(&gate.workspace))
+                pattern.matches(path, &gate.workspace, false)
+                    && looks_guarded(&pattern.likeness(&gate.workspace))
             })
         };
         // A `.env` that does not exist yet has nothing to give away.
@@ -168,7 +190,11 @@ impl<'a> Hearing<'a> {
     fn surroundings(&self, path: &Path) -> String {
         let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
         let holds_home = self.gate.workspace.home().unwrap_or(Path::new("/")).starts_with(folder);
-        if holds_home && folder != path { PathPattern::escape(path, &self.gate.workspace) } else { self.all_in(folder) }
+        if holds_home && folder != path {
+            PathPattern::escape(path, &self.gate.workspace)
+        } else {
+            self.all_in(folder)
+        }
     }
 
     fn all_in(&self, folder: &Path) -> String {
@@ -194,7 +220,9 @@ impl<'a> Hearing<'a> {
 
     pub fn limit_path(&mut self, usage: Use, path: &Path) {
         let workspace = &self.gate.workspace;
-        self.apply_limits(|subject| pattern_for(subject, usage).is_some_and(|rule| rule.matches(path, workspace, true)));
+        self.apply_limits(|subject| {
+            pattern_for(subject, usage).is_some_and(|rule| rule.matches(path, workspace, true))
+        });
     }
 
     /// Applies the deny and ask rules whose subject passes the test.

@@ -13,7 +13,9 @@ const MOST_NAMED: usize = 8;
 pub fn describe(danger: &Danger) -> String {
     let lost = match &danger.stake {
         Stake::Changes { folder, pathspecs } => git::changed(folder, pathspecs),
-        Stake::Untracked { folder, pathspecs, ignored_too } => git::untracked(folder, pathspecs, *ignored_too),
+        Stake::Untracked { folder, pathspecs, ignored_too } => {
+            git::untracked(folder, pathspecs, *ignored_too)
+        }
         Stake::Trees(_) | Stake::Unlisted => None,
     };
     let consequence = &danger.consequence;
@@ -21,14 +23,18 @@ pub fn describe(danger: &Danger) -> String {
         None => consequence.clone(),
         Some(([], _)) => format!("{consequence}, of which there are none now"),
         Some((named, [])) => format!("{consequence}: {}", named.join(", ")),
-        Some((named, others)) => format!("{consequence}: {} and {}", named.join(", "), count(others.len(), "other")),
+        Some((named, others)) => {
+            format!("{consequence}: {} and {}", named.join(", "), count(others.len(), "other"))
+        }
     }
 }
 
 /// Whether all that is at stake is in the commands' temporary folder.
 pub fn is_scratch(danger: &Danger, gate: &Gate) -> bool {
     let is_temporary = |path: &Path| {
-        gate.workspace.resolve(&path.to_string_lossy()).is_ok_and(|resolved| resolved.starts_with(&gate.scratch))
+        gate.workspace
+            .resolve(&path.to_string_lossy())
+            .is_ok_and(|resolved| resolved.starts_with(&gate.scratch))
     };
     matches!(&danger.stake, Stake::Trees(paths) if paths.iter().all(|path| is_temporary(path)))
 }

@@ -44,9 +44,14 @@ pub struct GateSettings {
 pub enum Verdict {
     Allow,
     /// `grant` is what an answer of "always" would allow from now on.
-    Ask { reason: Option<String>, grant: Option<Grant> },
+    Ask {
+        reason: Option<String>,
+        grant: Option<Grant>,
+    },
     /// `reason` is for the model, and tells it how to go on.
-    Deny { reason: String },
+    Deny {
+        reason: String,
+    },
 }
 
 pub struct Gate {
@@ -93,7 +98,9 @@ impl Gate {
         self.rules.write().extend(grant.rules().iter().map(entry));
         match scope {
             Scope::Session => Ok(()),
-            Scope::Project => self.store.update(|stored| stored.allow.extend(grant.rules().iter().map(Rule::to_string))),
+            Scope::Project => {
+                self.store.update(|stored| stored.allow.extend(grant.rules().iter().map(Rule::to_string)))
+            }
         }
     }
 
@@ -112,13 +119,16 @@ impl Gate {
 
     /// The ports, sockets and `.env` access that the rules open to sandboxed commands.
     pub fn granted(&self) -> Vec<Effect> {
-        let openings: Vec<Effect> = self.rules.read().iter().filter_map(|entry| entry.rule.opening()).collect();
-        let is_allowed = |opening: &Effect| self.judge("Bash", std::slice::from_ref(opening)) == Verdict::Allow;
+        let openings: Vec<Effect> =
+            self.rules.read().iter().filter_map(|entry| entry.rule.opening()).collect();
+        let is_allowed =
+            |opening: &Effect| self.judge("Bash", std::slice::from_ref(opening)) == Verdict::Allow;
         openings.into_iter().filter(is_allowed).collect()
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        guarded::is_secret(path, self.workspace.home()) || (path.ends_with("credentials.toml") && self.is_own(path))
+        guarded::is_secret(path, self.workspace.home())
+            || (path.ends_with("credentials.toml") && self.is_own(path))
     }
 
     fn is_protected(&self, path: &Path) -> bool {
@@ -126,7 +136,8 @@ impl Gate {
     }
 
     fn is_own(&self, path: &Path) -> bool {
-        let resolved = self.own_folders.iter().filter_map(|folder| self.workspace.resolve(folder.to_str()?).ok());
+        let resolved =
+            self.own_folders.iter().filter_map(|folder| self.workspace.resolve(folder.to_str()?).ok());
         resolved.into_iter().any(|folder| path.starts_with(folder))
     }
 }

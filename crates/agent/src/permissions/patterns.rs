@@ -28,7 +28,9 @@ impl Wildcards {
 
     /// `git push:*` is the older way to write `git push *`.
     pub fn command(pattern: &str) -> Self {
-        pattern.strip_suffix(":*").map_or_else(|| Self::new(pattern), |start| Self::new(&format!("{start} *")))
+        pattern
+            .strip_suffix(":*")
+            .map_or_else(|| Self::new(pattern), |start| Self::new(&format!("{start} *")))
     }
 
     /// The pattern that matches only `text`.
@@ -95,15 +97,19 @@ impl PathPattern {
         let anchored = match pattern.strip_prefix('/') {
             Some(rest) if has_one_slash => format!("./{rest}"),
             Some(absolute) => absolute.to_owned(),
-            None if pattern.trim_end_matches('/').contains('/') || pattern.starts_with(['~']) => pattern.to_owned(),
+            None if pattern.trim_end_matches('/').contains('/') || pattern.starts_with(['~']) => {
+                pattern.to_owned()
+            }
             None if matches!(pattern, "." | "./" | ".." | "../") => pattern.to_owned(),
             None => format!("./**/{pattern}"),
         };
         let mut parts: Vec<&str> = anchored.split('/').collect();
         while parts.len() > 1 && parts.pop_if(|last| matches!(*last, "**" | "")).is_some() {}
-        let literal = parts.iter().take_while(|part| !part.contains(GLOB_SIGNS) && !part.contains('\\')).count();
+        let literal =
+            parts.iter().take_while(|part| !part.contains(GLOB_SIGNS) && !part.contains('\\')).count();
         let wild = parts.split_off(literal).join("/");
-        let glob = (!wild.is_empty()).then(|| glob(&wild)).transpose().map_err(|error| error.kind().to_string())?;
+        let glob =
+            (!wild.is_empty()).then(|| glob(&wild)).transpose().map_err(|error| error.kind().to_string())?;
         let base = if parts == [""] { "/".to_owned() } else { parts.join("/") };
         Ok(Self { base, glob, has_one_slash, compiled: OnceLock::new() })
     }
@@ -137,14 +143,22 @@ impl PathPattern {
     /// A path that looks like the pattern, by which to tell whether the pattern was aimed at guarded files.
     pub fn likeness(&self, workspace: &Workspace) -> PathBuf {
         let letters = self.glob.as_ref().map(|glob| glob.glob().replace(['*', '?'], "")).unwrap_or_default();
-        self.compile(workspace).base.components().chain(Path::new(letters.trim_matches('/')).components()).collect()
+        self.compile(workspace)
+            .base
+            .components()
+            .chain(Path::new(letters.trim_matches('/')).components())
+            .collect()
     }
 
     fn compile(&self, workspace: &Workspace) -> &Compiled {
         let resolved = |base: &str| workspace.resolve(base).unwrap_or_else(|_| workspace.root().join(base));
         self.compiled.get_or_init(|| Compiled {
             base: resolved(&self.base),
-            absolute_base: self.base.strip_prefix('.').filter(|rest| self.has_one_slash && !rest.is_empty()).map(resolved),
+            absolute_base: self
+                .base
+                .strip_prefix('.')
+                .filter(|rest| self.has_one_slash && !rest.is_empty())
+                .map(resolved),
             matcher: self.glob.as_ref().map(Glob::compile_matcher),
         })
     }

@@ -78,7 +78,9 @@ pub(super) enum Subject {
 #[derive(Debug, thiserror::Error)]
 pub enum RuleError {
     /// It may be fine for another agent.
-    #[error("The rule `{0}` names nothing that lathe has. Rules look like Bash(git push *), Read(./private/**), Edit(src/**), WebFetch(domain:docs.rs) or mcp__server")]
+    #[error(
+        "The rule `{0}` names nothing that lathe has. Rules look like Bash(git push *), Read(./private/**), Edit(src/**), WebFetch(domain:docs.rs) or mcp__server"
+    )]
     Foreign(String),
     #[error("The rule `{rule}` is not valid: {problem}")]
     Malformed { rule: String, problem: String },
@@ -89,7 +91,8 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
         let text = text.trim();
-        let malformed = |problem: &str| RuleError::Malformed { rule: text.to_owned(), problem: problem.to_owned() };
+        let malformed =
+            |problem: &str| RuleError::Malformed { rule: text.to_owned(), problem: problem.to_owned() };
         let (tool, what) = match text.split_once('(') {
             Some((tool, rest)) => {
                 let what = rest.strip_suffix(')').ok_or_else(|| malformed("it must end with `)`"))?;
@@ -101,7 +104,10 @@ impl FromStr for Rule {
             return Err(malformed("put something between the brackets, or leave them out"));
         }
         let subject = subject(tool, what).map_err(|problem| malformed(&problem))?;
-        Ok(Self { text: text.to_owned(), subject: subject.ok_or_else(|| RuleError::Foreign(text.to_owned()))? })
+        Ok(Self {
+            text: text.to_owned(),
+            subject: subject.ok_or_else(|| RuleError::Foreign(text.to_owned()))?,
+        })
     }
 }
 
@@ -114,12 +120,18 @@ fn subject(tool: &str, what: Option<&str>) -> Result<Option<Subject>, String> {
         ("read", _) | ("grep" | "glob", Some(_)) => Subject::Read(path()?),
         ("edit" | "multiedit" | "apply_patch", _) | ("write", Some(_)) => Subject::Edit(path()?),
         ("webfetch", Some(what)) if what != "*" => {
-            let host = what.strip_prefix("domain:").map(str::trim).filter(|host| !host.is_empty() && !host.contains('/'));
-            Subject::Host(Wildcards::new(&host_name(host.ok_or("name a host, as in WebFetch(domain:docs.rs)")?)))
+            let host = what
+                .strip_prefix("domain:")
+                .map(str::trim)
+                .filter(|host| !host.is_empty() && !host.contains('/'));
+            Subject::Host(Wildcards::new(&host_name(
+                host.ok_or("name a host, as in WebFetch(domain:docs.rs)")?,
+            )))
         }
         ("connect", Some(socket)) if socket.starts_with('/') => Subject::Socket(socket.into()),
         ("connect", port) => Subject::Port(
-            port.and_then(|port| port.parse().ok()).ok_or("name a port or a socket's path, as in Connect(5432)")?,
+            port.and_then(|port| port.parse().ok())
+                .ok_or("name a port or a socket's path, as in Connect(5432)")?,
         ),
         ("dotenv", None) => Subject::Dotenv,
         (_, None | Some("*")) => return Ok(tool_names(tool).map(Subject::Tool)),
@@ -129,10 +141,13 @@ fn subject(tool: &str, what: Option<&str>) -> Result<Option<Subject>, String> {
 
 fn tool_names(tool: &str) -> Option<Wildcards> {
     match tool.strip_prefix("mcp__") {
-        Some(server) if !server.contains("__") && !server.contains('*') => Some(Wildcards::new(&format!("{tool}__*"))),
+        Some(server) if !server.contains("__") && !server.contains('*') => {
+            Some(Wildcards::new(&format!("{tool}__*")))
+        }
         Some(_) => Some(Wildcards::new(tool)),
         None => {
-            let names = PLAIN_TOOLS.iter().find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(tool)))?;
+            let names =
+                PLAIN_TOOLS.iter().find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(tool)))?;
             names.first().map(|name| Wildcards::new(name))
         }
     }

@@ -67,7 +67,8 @@ impl Store {
         let remembered: Remembered = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Remembered::default()),
             Err(error) => return Err(unusable(error.to_string())),
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| unusable(format!("{error}; mend or delete it")))?,
+            Ok(bytes) => serde_json::from_slice(&bytes)
+                .map_err(|error| unusable(format!("{error}; mend or delete it")))?,
         };
         if remembered.version > VERSION {
             return Err(unusable("it was written by a newer lathe; upgrade to use it".to_owned()));
