@@ -20,5 +20,5 @@ pub use error::{FileError, Problem};
 pub use patch::{Operation, PatchError};
 pub use plan::{Change, Plan};
 pub use read::{Cancelled, Excerpt, Window, open_file};
-pub use secrets::{MASK, Secrets};
+pub use secrets::{MASK, Masker, Secrets};
 pub use workspace::Workspace;

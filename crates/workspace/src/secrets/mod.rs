@@ -65,36 +65,43 @@ impl Secrets {
     }
 
     /// A command's output without known values, private keys, or what stands in a line like `API_KEY=...`.
-    /// The number of lines stays the same.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut spans = self.known_spans(text);
-        spans.extend(recognise::assigned_secrets(text));
-        spans.extend(recognise::private_keys(text));
-        replace(text, spans)
+        Masker { known: self.state.lock().matcher(), masks_assignments: true }.apply(text)
     }
 
-    /// Like [`Self::mask`], for text from the file at `path`. Source code stays as it is but for known values,
-    /// so that it can be edited.
     pub fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Cow<'a, str> {
-        if guarded::is_env_file(path) {
-            self.state.lock().env_files.add(path);
-        }
+        self.masker(path).apply(text)
+    }
+
+    /// For text from the file at `path`. Assignments in source code stay as they are, so that it can be edited.
+    /// Making one looks at the disk, and applying it does not.
+    pub fn masker(&self, path: &Path) -> Masker {
         let is_data = path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|data| found == *data));
-        if is_data || guarded::is_secret(path, None) {
-            self.mask(text)
-        } else {
-            replace(text, self.known_spans(text))
+        let mut state = self.state.lock();
+        if guarded::is_env_file(path) {
+            state.env_files.add(path);
         }
+        Masker { known: state.matcher(), masks_assignments: is_data || guarded::is_secret(path, None) }
     }
 
     /// Writing such text to a file would put the mask in the place of a real value.
     pub fn contains_mask(&self, text: &str) -> bool {
         text.contains(MASK)
     }
+}
 
-    fn known_spans(&self, text: &str) -> Vec<Range<usize>> {
-        let matcher = self.state.lock().matcher();
-        matcher.iter().flat_map(|matcher| matcher.find_iter(text)).map(|found| found.range()).collect()
+pub struct Masker {
+    known: Option<AhoCorasick>,
+    masks_assignments: bool,
+}
+
+impl Masker {
+    /// The number of lines stays the same.
+    pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let known = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
+        let assigned =
+            self.masks_assignments.then(|| recognise::assigned_secrets(text)).into_iter().flatten();
+        replace(text, known.chain(assigned).chain(recognise::private_keys(text)).collect())
     }
 }
 

@@ -1,6 +1,9 @@
 //! Telling secrets from ordinary settings, by name and by shape.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 /// A value this long under a secret-like name is a secret.
 const LONG: usize = 16;
@@ -109,19 +112,25 @@ pub fn assigned_secrets(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// The lines inside each `-----BEGIN PRIVATE KEY-----` block.
+/// What is inside each `-----BEGIN PRIVATE KEY-----` block, line by line.
 pub fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
-    memchr::memmem::find_iter(text.as_bytes(), "PRIVATE KEY-----").flat_map(move |marker| {
-        let mut end = marker;
-        let lines = text.get(marker..).unwrap_or_default().split_inclusive('\n').map(move |line| {
+    static MARKER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("PRIVATE KEY-----"));
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    MARKER.find_iter(text.as_bytes()).flat_map(move |marker| {
+        let start = marker + MARKER.needle().len();
+        let block = text.get(start..).unwrap_or_default().split("-----").next().unwrap_or_default();
+        // In JSON the whole key is on one line, with its line breaks escaped.
+        let escaped = block.len() - block.trim_start_matches(|c| is_base64(c) || c == '\\').len();
+        let mut end = start;
+        let lines = block.split_inclusive('\n').map(move |line| {
             end += line.len();
-            (line, end - line.len())
+            (line.trim_end(), end - line.len())
         });
-        lines.skip(1).map_while(|(line, start)| {
-            let line = line.trim_end();
+        let bodies = lines.skip(1).map_while(move |(line, start)| {
             // A line number or a file's name may come first.
-            let lead = line.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "+/=".contains(c));
+            let lead = line.trim_end_matches(is_base64);
             (line.len() - lead.len() >= LONG).then_some(start + lead.len()..start + line.len())
-        })
+        });
+        bodies.chain((escaped >= LONG).then_some(start..start + escaped))
     })
 }

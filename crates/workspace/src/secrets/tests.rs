@@ -65,6 +65,8 @@ fn a_private_key_is_masked_line_by_line() {
     let body = "bWFkZSB1cCwgbm90IGEga2V5+/==";
     let key = format!("-----BEGIN PRIVATE KEY-----\n{body}\n 3\t{body}\n-----END PRIVATE KEY-----\nnext\n");
     assert_eq!(secrets.mask(&key), key.replace(body, MASK));
+    let json = format!(r#"{{"key": "-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n"}}"#);
+    assert!(!secrets.mask_file(Path::new("account.json"), &json).contains(body));
 }
 
 #[test]
