@@ -134,8 +134,11 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn is_settled(&self, slot: Slot) -> bool {
-        self.entries.get(slot.0).is_some_and(|entry| entry.unsettled.is_none())
+    pub(crate) fn settled_arguments(&self, slot: Slot) -> Option<&str> {
+        match self.entries.get(slot.0)? {
+            Entry { block: Block::Call(call), unsettled: None } => Some(&call.arguments),
+            _ => None,
+        }
     }
 
     pub(super) fn check_size(&self) -> Result<(), Failure> {

@@ -58,7 +58,9 @@ impl<'a> Decoder<'a> {
             return Err(Failure::of_event(&body));
         }
         let Some(stop) = self.draft.stop.take() else {
-            return Err(if self.has_events || stray.is_empty() {
+            let is_event_stream =
+                self.has_events || ["event:", "data:"].iter().any(|start| start.starts_with(&stray));
+            return Err(if is_event_stream {
                 Failure::passing("the stream ended before the reply did")
             } else {
                 Failure::invalid(format!(

@@ -159,7 +159,12 @@ impl Request {
             let entries = request.history().iter().flat_map(smallest_parts);
             std::iter::once(settings(request)).chain(entries).collect::<Vec<_>>()
         });
-        match old.iter().enumerate().find(|(at, part)| new.get(*at) != Some(part)) {
+        // On Chat, a prompt that got no reply grows by the next one.
+        let grew = |at: usize, part: &Value| {
+            let texts = part["text"].as_str().zip(new.get(at).and_then(|new| new["text"].as_str()));
+            at + 1 == old.len() && texts.is_some_and(|(old, new)| new.starts_with(old))
+        };
+        match old.iter().enumerate().find(|(at, part)| new.get(*at) != Some(part) && !grew(*at, part)) {
             Some((at, part)) => Err(format!("{part}\nbecame\n{}", new.get(at).unwrap_or(&Value::Null))),
             None => Ok(()),
         }

@@ -313,7 +313,7 @@ fn gemini(request: &Request) -> Verdict {
                 );
                 continue;
             };
-            let expected = sign(&request.model, text(&part["functionCall"]["name"]));
+            let expected = sign(&request.model, if part.get("functionCall").is_some() { "call" } else { "" });
             require!(
                 signature == expected || signature == "skip_thought_signature_validator",
                 "Corrupted thought signature."
@@ -328,4 +328,108 @@ fn gemini(request: &Request) -> Verdict {
         );
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::http::Incoming;
+    use super::*;
+
+    fn request(api: Api, model: &str, history: Value) -> Request {
+        let tools = json!([{"name": "Read", "input_schema": {"type": "object"}}]);
+        let body =
+            json!({"model": model, "max_tokens": 9, "tools": tools, api.history_key(): history}).to_string();
+        let headers = [("anthropic-version".to_owned(), "2023-06-01".to_owned())].into();
+        Request::read(api, Incoming { method: "POST".into(), path: "/".into(), headers, body }, 0)
+    }
+
+    #[track_caller]
+    fn refuses(api: Api, history: Value, words: &str) {
+        let objection = check(&request(api, "deepseek-or-any", history)).unwrap_err();
+        assert!(objection.contains(words), "{objection}");
+    }
+
+    fn turn(role: &str, block: Value) -> Value {
+        json!({"role": role, "content": [block]})
+    }
+
+    #[test]
+    fn anthropic_refuses_broken_histories() {
+        let hi = turn("user", json!({"type": "text", "text": "hi"}));
+        let call = |id| turn("assistant", json!({"type": "tool_use", "id": id, "name": "Read", "input": {}}));
+        let result = |id| turn("user", json!({"type": "tool_result", "tool_use_id": id, "content": "ok"}));
+        let image = json!({"type": "image", "source": {"media_type": "image/png", "data": "dGV4dA=="}});
+        let marked =
+            turn("user", json!({"type": "text", "text": "hi", "cache_control": {"type": "ephemeral"}}));
+        for (history, words) in [
+            (json!([hi, call("a"), hi]), "without `tool_result`"),
+            (json!([result("a")]), "unexpected `tool_use_id`"),
+            (json!([hi, call("a"), result("a"), call("a"), result("a")]), "must be unique"),
+            (json!([hi, call("a:0"), result("a:0")]), "should match pattern"),
+            (json!([turn("user", json!({"type": "text", "text": " "}))]), "non-whitespace"),
+            (json!([hi, turn("assistant", json!({"type": "text", "text": "So"}))]), "prefill"),
+            (json!([turn("user", image)]), "Could not process image"),
+            (Value::Array(vec![marked; 5]), "maximum of 4"),
+        ] {
+            refuses(Api::Anthropic, history, words);
+        }
+    }
+
+    #[test]
+    fn thinking_is_bound_to_its_model_its_text_and_its_history() {
+        let user = |text| turn("user", json!({"type": "text", "text": text}));
+        let signature = Prefix::of(&request(Api::Anthropic, "m", json!([user("hi")]))).sign("m", "hm");
+        let verdict = |model, prompt, thinking| {
+            let content = json!([{"type": "thinking", "thinking": thinking, "signature": signature}, {"type": "text", "text": "So"}]);
+            let history = json!([user(prompt), {"role": "assistant", "content": content}, user("more")]);
+            check(&request(Api::Anthropic, model, history))
+        };
+        assert_eq!(verdict("m", "hi", "hm"), Ok(()));
+        assert!(verdict("other", "hi", "hm").unwrap_err().contains("Invalid `signature`"));
+        assert!(verdict("m", "hi", "edited").unwrap_err().contains("Invalid `signature`"));
+        assert!(verdict("m", "edited", "hm").unwrap_err().contains("bound to a different conversation"));
+    }
+
+    #[test]
+    fn the_other_apis_refuse_missing_or_foreign_reasoning() {
+        let hi = json!({"role": "user", "content": "hi"});
+        refuses(Api::Chat, json!([hi, {"role": "assistant", "content": "So"}, hi]), "must be passed back");
+
+        let reasoning = |blob: Value| json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": blob});
+        refuses(Api::Responses, json!([hi, reasoning(Value::Null), hi]), "not persisted");
+        refuses(
+            Api::Responses,
+            json!([hi, reasoning(sign("other", "rs_1").into()), hi]),
+            "could not be verified",
+        );
+        refuses(
+            Api::Responses,
+            json!([hi, reasoning(sign("deepseek-or-any", "rs_1").into()), hi]),
+            "following item",
+        );
+
+        let call = |signature: Value| json!({"role": "model", "parts": [{"functionCall": {"name": "Read", "args": {}}, "thoughtSignature": signature}]});
+        let hi = json!({"role": "user", "parts": [{"text": "hi"}]});
+        let result =
+            json!({"role": "user", "parts": [{"functionResponse": {"name": "Read", "response": {}}}]});
+        refuses(Api::Gemini, json!([hi, call(Value::Null), result]), "missing a thought_signature");
+        refuses(Api::Gemini, json!([hi, call("forged".into()), result]), "Corrupted");
+        refuses(Api::Gemini, json!([hi, call(Value::Null), hi]), "number of function response parts");
+    }
+
+    #[test]
+    fn a_changed_history_does_not_extend_the_old_one() {
+        let said = |texts: &[&str]| {
+            request(
+                Api::Chat,
+                "m",
+                texts.iter().map(|text| json!({"role": "user", "content": text})).collect(),
+            )
+        };
+        assert_eq!(said(&["a", "b", "c"]).extends(&said(&["a", "b"])), Ok(()));
+        assert!(said(&["a!", "b", "c"]).extends(&said(&["a", "b"])).is_err());
+        assert!(said(&["a"]).extends(&said(&["a", "b"])).is_err());
+    }
 }

@@ -231,7 +231,7 @@ fn gemini(outline: &Outline, beat: &Beat) -> Vec<Value> {
             };
             let mut part = json!({"functionCall": {"id": block.id, "name": name, "args": args}});
             if outline.calls_before(at) == 0 {
-                part["thoughtSignature"] = sign(model, name).into();
+                part["thoughtSignature"] = sign(model, "call").into();
             }
             vec![chunk(part)]
         }

@@ -21,8 +21,9 @@ struct Event {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Delta {
-    #[serde(alias = "thinking", alias = "partial_json")]
     text: Option<String>,
+    thinking: Option<String>,
+    partial_json: Option<String>,
     signature: Option<String>,
     stop_reason: Option<String>,
     stop_details: Value,
@@ -51,7 +52,9 @@ impl Reader for Events {
         match (event.r#type.as_str(), block) {
             ("content_block_delta", Some(block)) => {
                 block.signature.extend(delta.signature);
-                draft.append(block.slot, &delta.text.unwrap_or_default())?;
+                for piece in [delta.text, delta.thinking, delta.partial_json].iter().flatten() {
+                    draft.append(block.slot, piece)?;
+                }
             }
             ("content_block_stop", Some(block)) => {
                 block.has_stopped = true;

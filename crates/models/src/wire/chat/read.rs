@@ -34,7 +34,7 @@ struct Delta {
 
 #[derive(Deserialize)]
 struct Fragment {
-    index: Option<u64>,
+    index: Option<i64>,
     id: Option<String>,
     function: Option<Function>,
     /// Gemini's signature.
@@ -49,7 +49,7 @@ struct Function {
 }
 
 struct Call {
-    index: Option<u64>,
+    index: Option<i64>,
     id: String,
     name: String,
     slot: Slot,
@@ -159,9 +159,12 @@ impl Events {
         let latest = with_id.or_else(|| self.calls.iter().rfind(at_index));
         let repeats =
             |call: &Call| (name.is_empty() || call.name == name) && (id.is_empty() || call.id == id);
+        let whole = latest.filter(|call| repeats(call)).and_then(|call| draft.settled_arguments(call.slot));
         let slot = match latest {
+            // A call that is sent again must not run again.
+            _ if whole == Some(&arguments) => return Ok(()),
             // A second object after a whole one is a second call, of the same tool unless another is named.
-            Some(call) if repeats(call) && draft.is_settled(call.slot) && arguments.starts_with('{') => {
+            Some(call) if whole.is_some() && arguments.starts_with('{') => {
                 self.open_call(fragment.index, id, call.name.clone(), fragment.extra_content, draft)
             }
             Some(call) if name.is_empty() || repeats(call) => call.slot,
@@ -172,7 +175,7 @@ impl Events {
 
     fn open_call(
         &mut self,
-        index: Option<u64>,
+        index: Option<i64>,
         id: String,
         name: String,
         replay: Option<Value>,
