@@ -1,3 +1,36 @@
-//! The agent: its loop, conversation log, context window and permissions.
+//! The agent: it takes [`lathe_protocol::Command`]s, works with a model and tools, and reports
+//! [`lathe_protocol::Event`]s. It never prints and never reads the environment.
+//!
+//! Start reading at `agent.rs`, the loop.
 
+mod agent;
+mod attachments;
+mod briefing;
+mod calls;
+pub mod context;
+pub mod conversation;
+mod front;
+pub mod ledger;
 pub mod permissions;
+mod plugins;
+mod request;
+mod roster;
+mod services;
+mod session;
+mod table;
+mod tools;
+
+pub use briefing::Briefing;
+pub use front::Front;
+pub use plugins::Limits;
+pub use roster::Roster;
+pub use session::{Session, Settings};
+pub use table::Table;
+
+/// Runs slow file work off the thread that draws and streams.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
+}

@@ -59,6 +59,8 @@ pub struct Context {
     pub model_reads_pdfs: bool,
     /// The user has turned the sandbox off.
     pub unconfined: bool,
+    /// The ports, sockets and `.env` access that the user has opened to sandboxed commands.
+    pub granted: Vec<Effect>,
 }
 
 /// What came of a call that ran.

@@ -22,6 +22,10 @@ impl Toolbox {
         self.tools.iter().map(|tool| tool.spec()).collect()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.name())
+    }
+
     /// The tool with this name or alias, in any letter case.
     pub fn find(&self, name: &str) -> Option<&dyn AnyTool> {
         let is_named = |known: &&str| known.eq_ignore_ascii_case(name);

@@ -1,0 +1,81 @@
+//! What the model is told besides the conversation: the system prompt, the tools and the facts of the day.
+//!
+//! These are fixed when an epoch starts, which keeps the provider's cache warm and its signatures valid.
+//! A fact that changes later is appended.
+
+use async_trait::async_trait;
+use jiff::Zoned;
+use lathe_protocol::{Mode, Outcome, ToolSpec};
+
+use crate::agent::{Agent, Plugin};
+use crate::conversation::{Epoch, Facts, Prefix, Reason, Record};
+
+const SYSTEM_PROMPT: &str = include_str!("prompts/system.md");
+
+/// The parts that the user supplies.
+#[derive(Debug, Clone, Default)]
+pub struct Briefing {
+    /// From `--append-system-prompt`.
+    pub appended: Option<String>,
+}
+
+impl Agent {
+    /// The prefix that an epoch starting now would have.
+    pub fn prefix(&self) -> Prefix {
+        let facts: String = self.facts().iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        let is_offered = |tool: &ToolSpec| match tool.name.as_str() {
+            "Edit" => !self.model.info.apply_patch,
+            "apply_patch" => self.model.info.apply_patch,
+            "Ask" => self.services.front.is_attended(),
+            _ => true,
+        };
+        let tools = self.services.toolbox.specs().into_iter().filter(is_offered).collect();
+        Prefix { model: self.model.name(), system: format!("{SYSTEM_PROMPT}\n{facts}"), tools }
+    }
+
+    fn facts(&self) -> Facts {
+        let services = &self.services;
+        let folders: Vec<_> =
+            services.workspace.dirs().iter().map(|folder| folder.display().to_string()).collect();
+        let mode = match services.gate.mode() {
+            Mode::Plan => "plan (change nothing: investigate, then propose a plan)",
+            mode => mode.name(),
+        };
+        let facts = [
+            ("Date", Some(Zoned::now().date().to_string())),
+            ("Platform", Some(std::env::consts::OS.to_owned())),
+            ("Permission mode", Some(mode.to_owned())),
+            ("Project folder", Some(folders.join(", also "))),
+            ("Standing instructions", services.briefing.appended.clone()),
+        ];
+        facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+
+    /// Starts an epoch if this model has none, and appends the facts that have changed.
+    pub fn brief(&mut self) {
+        let briefed_model = &self.conversation.state().prefix.model;
+        if *briefed_model != self.model.name() {
+            let reason = if briefed_model.is_empty() { Reason::Start } else { Reason::Model };
+            self.conversation.record(Record::Epoch(Epoch { reason, prefix: self.prefix() }));
+        }
+        let state = self.conversation.state();
+        let mut news = self.facts();
+        news.retain(|name, value| match state.facts.get(name) {
+            Some(told) => told != value,
+            None => !state.prefix.system.contains(&format!("\n{name}: {value}\n")),
+        });
+        if !news.is_empty() {
+            self.conversation.record(Record::Facts(news));
+        }
+    }
+}
+
+pub struct KeepBriefed;
+
+#[async_trait]
+impl Plugin for KeepBriefed {
+    async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
+        agent.brief();
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Acting on the gate's verdict: putting the question to the user, and telling the model of a refusal.
+
+use lathe_protocol::{Answer, Level, Mode, Question, QuestionKind, ToolKind, ToolOutcome};
+use lathe_tools::{Action, Effect};
+
+use super::Call;
+use crate::permissions::{Grant, Verdict};
+use crate::services::Services;
+
+/// On failure, how the call ended and what to tell the model.
+pub(super) async fn clear_call(
+    services: &Services,
+    call: &mut Call,
+    action: &mut dyn Action,
+) -> Result<(), (ToolOutcome, String)> {
+    let refused = |reason| (ToolOutcome::Refused, reason);
+    let Some(pending) = judge(services, &call.name, &call.effects).map_err(refused)? else { return Ok(()) };
+    // A failed preview may quote the file, so it too is only for files that the model may read.
+    let is_readable = call.effects.iter().all(|effect| match effect {
+        Effect::Read(path) | Effect::Write(path) => services.gate.may_read(path),
+        _ => true,
+    });
+    let detail = match action.preview().await {
+        Ok(detail) => detail,
+        Err(error) if is_readable => return Err((ToolOutcome::Failed, error.0)),
+        Err(_) => None,
+    };
+    let title = match call.kind {
+        ToolKind::Run => "Run this command?".to_owned(),
+        ToolKind::Edit if call.name != "Write" => format!("Edit {}?", call.subject),
+        _ => format!("{} {}?", call.name, call.subject),
+    };
+    let question = Question { call_id: Some(call.id.clone()), detail, ..pending.question(title) };
+    pending.ask(services, question).await.map_err(refused)
+}
+
+/// Clears something that is not a call, such as a host that a running command wants to reach.
+#[expect(dead_code)]
+pub async fn clear(services: &Services, tool: &str, effects: &[Effect], title: String) -> Result<(), String> {
+    let Some(pending) = judge(services, tool, effects)? else { return Ok(()) };
+    let question = pending.question(title);
+    pending.ask(services, question).await
+}
+
+/// A verdict that the user has to settle.
+struct Pending {
+    reason: Option<String>,
+    grant: Option<Grant>,
+}
+
+fn judge(services: &Services, tool: &str, effects: &[Effect]) -> Result<Option<Pending>, String> {
+    match services.gate.judge(tool, effects) {
+        Verdict::Allow => Ok(None),
+        Verdict::Deny { reason } => Err(reason),
+        Verdict::Ask { reason, grant } => {
+            let pending = Pending { reason, grant };
+            let can_ask = services.front.is_attended() && services.gate.mode() != Mode::DontAsk;
+            if can_ask { Ok(Some(pending)) } else { Err(pending.unaskable()) }
+        }
+    }
+}
+
+impl Pending {
+    fn question(&self, title: String) -> Question {
+        let kind = QuestionKind::Approval { always: self.grant.as_ref().map(Grant::to_string) };
+        Question { id: 0, call_id: None, title, reason: self.reason.clone(), detail: None, kind }
+    }
+
+    async fn ask(self, services: &Services, question: Question) -> Result<(), String> {
+        match services.front.ask(question).await {
+            Some(Answer::Yes) => Ok(()),
+            Some(Answer::Always(scope)) => {
+                if let Some(Err(error)) = self.grant.map(|grant| services.gate.remember(grant, scope)) {
+                    services.front.notice(Level::Warning, format!("Cannot save that approval: {error}."));
+                }
+                Ok(())
+            }
+            Some(Answer::Text(note)) => Err(format!("The user declined this and said:\n{note}")),
+            Some(Answer::No) | None => {
+                Err("The user declined this.\nDo not try it another way. Carry on without it, or ask what they want.".into())
+            }
+        }
+    }
+
+    fn unaskable(&self) -> String {
+        let reason = self.reason.as_ref().map(|reason| format!(" {reason}")).unwrap_or_default();
+        let remedy =
+            self.grant.as_ref().map(|grant| format!(" The user can allow it with {}.", grant.flags()));
+        format!(
+            "Refused: this needs an approval, and nobody can be asked.\n{}\nDo not work around it. \
+             Do what you can without it, and say what is left.",
+            (reason + &remedy.unwrap_or_default()).trim()
+        )
+    }
+}

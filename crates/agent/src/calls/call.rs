@@ -1,0 +1,225 @@
+//! One call, from the model's JSON to its result: prepare, pass the gate, run, report.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use lathe_protocol::Mode;
+use lathe_protocol::{Content, Defect, Event, ToolCall, ToolKind, ToolOutcome, ToolResult, words};
+use lathe_tools::{Action, Context, Effect, Output, ToolError};
+use serde_json::Value;
+
+use super::approval;
+use crate::agent::Agent;
+use crate::conversation::{CallRecord, TouchedFile};
+use crate::permissions::Verdict;
+use crate::services::Services;
+
+const CUT_OFF: &str = "This call was cut off by the output limit, so it was not run and nothing was changed. \
+    Send less at a time: for a long file, write its start and append the rest in further calls.";
+const NEVER_STARTED: &str = "Interrupted by the user before this call ran.";
+
+/// Something that must happen around every call that runs.
+#[async_trait]
+pub trait CallHook: Send + Sync {
+    async fn before(&self, call: &Call, context: &Context);
+    async fn after(&self, call: &Call, output: &mut Output);
+}
+
+/// A call that is ready to be judged.
+pub struct Call {
+    pub id: String,
+    /// The tool's own name, whichever alias the model used.
+    pub name: String,
+    pub kind: ToolKind,
+    pub subject: String,
+    pub arguments: Value,
+    pub effects: Vec<Effect>,
+    action: Result<Box<dyn Action>, ToolError>,
+}
+
+impl Call {
+    /// Makes the call fail with `reason`, unless it has one of its own.
+    pub fn forbid(&mut self, reason: &str) {
+        if self.action.is_ok() {
+            self.action = Err(ToolError(reason.to_owned()));
+        }
+    }
+
+    /// Whether it may change anything outside lathe.
+    pub fn is_changing(&self) -> bool {
+        self.effects.iter().any(|effect| !effect.is_read_only() && *effect != Effect::Session)
+    }
+
+    pub fn started_event(&self) -> Event {
+        Event::ToolStarted {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            kind: self.kind,
+            subject: self.subject.clone(),
+            arguments: self.arguments.clone(),
+            changing: self.is_changing(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    services: Arc<Services>,
+    pub(super) context: Context,
+    /// The user typed the call, so there is nobody to protect from it.
+    is_users_own: bool,
+}
+
+struct Ended {
+    outcome: ToolOutcome,
+    output: Output,
+    /// Not counting the wait for an approval.
+    duration: Duration,
+}
+
+impl Ended {
+    fn unrun(outcome: ToolOutcome, text: &str) -> Self {
+        Self { outcome, output: Output::text(text, words::headline(text, 120)), duration: Duration::ZERO }
+    }
+}
+
+impl Runner {
+    pub fn new(agent: &Agent) -> Self {
+        let gate = agent.services.gate.clone();
+        let context = Context {
+            cancel: agent.turn.cancel.child_token(),
+            progress: Arc::new(|_| {}),
+            output_limit: agent.window().output_limit(),
+            may_read: Arc::new(move |path| gate.may_read(path)),
+            model_reads_images: agent.model.info.images,
+            model_reads_pdfs: agent.model.info.pdfs,
+            unconfined: false,
+            granted: Vec::new(),
+        };
+        Self { services: agent.services.clone(), context, is_users_own: false }
+    }
+
+    /// Runs `!commands`: outside the sandbox, unasked, and not as the agent's changes.
+    pub fn for_user(agent: &Agent) -> Self {
+        Self { is_users_own: true, ..Self::new(agent) }
+    }
+
+    /// Prepares a call that lathe makes itself.
+    pub fn prepare_own(&self, name: &str, arguments: &Value) -> Call {
+        let id = format!("own_{:08x}", fastrand::u32(..));
+        self.prepare(ToolCall {
+            id,
+            name: name.to_owned(),
+            arguments: arguments.to_string(),
+            defect: None,
+            replay: None,
+        })
+    }
+
+    pub fn prepare(&self, call: ToolCall) -> Call {
+        let toolbox = &self.services.toolbox;
+        let tool = toolbox.find(&call.name);
+        let action = match (tool, &call.defect) {
+            (_, Some(Defect::CutOff)) => Err(ToolError(CUT_OFF.to_owned())),
+            (None, _) => {
+                let known = toolbox.names().collect::<Vec<_>>().join(", ");
+                Err(ToolError(format!("There is no tool named `{}`. Use one of: {known}.", call.name)))
+            }
+            (_, Some(Defect::Malformed(reason))) => Err(ToolError(format!(
+                "The arguments were not a valid JSON object ({reason}). Make the call again."
+            ))),
+            (Some(tool), None) => tool.prepare_json(&call.arguments),
+        };
+        Call {
+            id: call.id,
+            name: tool.map_or(call.name, |tool| tool.name().to_owned()),
+            kind: tool.map_or(ToolKind::Other, |tool| tool.kind()),
+            subject: action.as_ref().map(|action| action.subject()).unwrap_or_default(),
+            arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
+            effects: action.as_ref().map(|action| action.effects()).unwrap_or_default(),
+            action,
+        }
+    }
+
+    /// Whether the call only reads, and may do so without a question.
+    pub fn is_harmless(&self, call: &Call) -> bool {
+        call.action.is_ok()
+            && call.effects.iter().all(Effect::is_read_only)
+            && matches!(self.services.gate.judge(&call.name, &call.effects), Verdict::Allow)
+    }
+
+    pub async fn run(&self, mut call: Call) -> CallRecord {
+        self.services.front.send(call.started_event());
+        let Ended { outcome, output, duration } = self.attempt(&mut call).await.unwrap_or_else(|unrun| unrun);
+        self.services.front.send(Event::ToolEnded {
+            id: call.id.clone(),
+            outcome,
+            summary: output.summary,
+            output: Content::joined_text(&output.content),
+            diffs: output.diffs,
+            duration_ms: duration.as_millis() as u64,
+        });
+        let is_error = outcome != ToolOutcome::Succeeded;
+        let files = if is_error { Vec::new() } else { self.files_of(&call) };
+        CallRecord { result: ToolResult { call_id: call.id, content: output.content, is_error }, files }
+    }
+
+    async fn attempt(&self, call: &mut Call) -> Result<Ended, Ended> {
+        let cancel = &self.context.cancel;
+        let taken = std::mem::replace(&mut call.action, Err(ToolError(String::new())));
+        let mut action = taken.map_err(|error| Ended::unrun(ToolOutcome::Failed, &error.0))?;
+        let clearance = async {
+            if self.is_users_own {
+                Ok(())
+            } else {
+                approval::clear_call(&self.services, call, &mut *action).await
+            }
+        };
+        match cancel.run_until_cancelled(clearance).await.filter(|_| !cancel.is_cancelled()) {
+            Some(Ok(())) => {}
+            Some(Err((outcome, reason))) => return Err(Ended::unrun(outcome, &reason)),
+            None => return Err(Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED)),
+        }
+
+        let hooks = if self.is_users_own { &[] } else { self.services.call_hooks.as_slice() };
+        for hook in hooks {
+            hook.before(call, &self.context).await;
+        }
+        let started = Instant::now();
+        let mut output = action.run(self.context_for(call)).await.unwrap_or_else(|ToolError(text)| Output {
+            failed: true,
+            ..Output::text(&text, words::headline(&text, 120))
+        });
+        let duration = started.elapsed();
+        for hook in hooks {
+            hook.after(call, &mut output).await;
+        }
+        let outcome = match (output.failed, cancel.is_cancelled()) {
+            (false, _) => ToolOutcome::Succeeded,
+            (true, false) => ToolOutcome::Failed,
+            (true, true) => ToolOutcome::Interrupted,
+        };
+        Ok(Ended { outcome, output, duration })
+    }
+
+    fn context_for(&self, call: &Call) -> Context {
+        let (front, id) = (self.services.front.clone(), call.id.clone());
+        Context {
+            progress: Arc::new(move |tail| front.send(Event::ToolProgress { id: id.clone(), tail })),
+            unconfined: self.is_users_own || self.services.gate.mode() == Mode::Bypass,
+            granted: self.services.gate.granted(),
+            ..self.context.clone()
+        }
+    }
+
+    fn files_of(&self, call: &Call) -> Vec<TouchedFile> {
+        let touched = |path, changed| TouchedFile { path: self.services.workspace.display(path), changed };
+        let files = call.effects.iter().filter_map(|effect| match effect {
+            Effect::Read(path) if call.kind == ToolKind::Read => Some(touched(path, false)),
+            Effect::Write(path) => Some(touched(path, true)),
+            _ => None,
+        });
+        files.collect()
+    }
+}

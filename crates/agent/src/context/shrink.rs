@@ -1,0 +1,159 @@
+//! The arithmetic of compaction: what to keep, and how to make the rest smaller. No model is involved.
+
+use lathe_protocol::{Block, Content, Message};
+use serde_json::Value;
+
+use super::estimate;
+
+const DROPPED: &str = "[Old output dropped to make room. Make the call again if you need it.]";
+/// Anything this small costs no more than the mark that would replace it.
+const SMALL_TOKENS: u64 = 60;
+
+/// Where the recent messages start: as many as fit in `budget`, and always all that the model has yet
+/// to respond to. Never at a result, which would part it from its call.
+pub fn recent_start(messages: &[Message], budget: u64) -> usize {
+    let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+    let mut start = match last_reply {
+        Some(index) if matches!(messages.get(index + 1), Some(Message::Result(_))) => index,
+        Some(index) => index + 1,
+        None => 0,
+    };
+    let mut used = estimate::messages(&messages[start..]);
+    for (index, message) in messages[..start].iter().enumerate().rev() {
+        used += estimate::message(message);
+        if used > budget {
+            break;
+        }
+        if !matches!(message, Message::Result(_)) {
+            start = index;
+        }
+    }
+    start
+}
+
+/// Drops tool output and attachments, and cuts long arguments such as the content of written files.
+pub fn drop_bulk(messages: &mut [Message]) {
+    let drop_if_large = |content: &mut [Content]| {
+        for part in
+            content.iter_mut().filter(|part| estimate::content(std::slice::from_ref(part)) > SMALL_TOKENS)
+        {
+            *part = Content::Text(DROPPED.to_owned());
+        }
+    };
+    for message in messages {
+        match message {
+            Message::Result(result) => drop_if_large(&mut result.content),
+            // Text may be the user's instructions, so only pictures and PDFs go.
+            Message::User(content) => content.iter_mut().for_each(drop_media),
+            Message::Assistant(reply) => {
+                reply.blocks.iter_mut().for_each(|block| cut_arguments(block, 4 * SMALL_TOKENS))
+            }
+        }
+    }
+}
+
+/// Cuts the largest parts of tool calls and results, and no others, until `messages` fit in `budget`.
+pub fn fit_tool_traffic(messages: &mut [Message], budget: u64) {
+    cut_until_within(messages, budget, |message, most| match message {
+        Message::Result(result) => cut_content(&mut result.content, most),
+        Message::Assistant(reply) => reply.blocks.iter_mut().for_each(|block| cut_arguments(block, most)),
+        Message::User(_) => {}
+    });
+}
+
+/// The last resort: cuts whatever is largest, the user's own words included.
+pub fn fit_anything(messages: &mut [Message], budget: u64) {
+    cut_until_within(messages, budget, |message, most| match message {
+        Message::User(content) => cut_content(content, most),
+        Message::Assistant(reply) => {
+            for block in &mut reply.blocks {
+                if let Block::Text { text, .. } = block {
+                    *text = estimate::shorten(text, most);
+                }
+            }
+        }
+        Message::Result(_) => {}
+    });
+}
+
+/// The instructions that fit in `budget`, in order. The first and the newest are cut rather than left
+/// out, and none may take more than two fifths, so one big paste cannot push out the others.
+pub fn choose_instructions(instructions: &[String], budget: u64) -> Vec<String> {
+    let mut chosen = vec![None; instructions.len()];
+    let mut left = budget;
+    let newest = instructions.len().saturating_sub(1);
+    for index in (0..instructions.len().min(1)).chain((1..instructions.len()).rev()) {
+        let is_pinned = index == 0 || index == newest;
+        let text =
+            estimate::shorten(&instructions[index], if is_pinned { budget / 5 * 2 } else { budget / 5 });
+        if let Some(rest) = left.checked_sub(estimate::text(&text) + 4) {
+            left = rest;
+            chosen[index] = Some(text);
+        }
+    }
+    chosen.into_iter().flatten().collect()
+}
+
+/// Lowers the size allowed to any one part until the whole is within `budget`.
+fn cut_until_within(messages: &mut [Message], budget: u64, cut: impl Fn(&mut Message, u64)) {
+    let mut most = budget;
+    while estimate::messages(messages) > budget && most > SMALL_TOKENS / 2 {
+        most = most / 4 * 3;
+        let mut trial = messages.to_vec();
+        trial.iter_mut().for_each(|message| cut(message, most));
+        // Cutting a copy keeps one honest mark in each part, instead of a mark on a mark.
+        if estimate::messages(&trial) <= budget || most <= SMALL_TOKENS / 2 {
+            messages.swap_with_slice(&mut trial);
+        }
+    }
+}
+
+fn cut_content(content: &mut [Content], most: u64) {
+    for part in content {
+        match part {
+            Content::Text(text) => *text = estimate::shorten(text, most),
+            _ if estimate::content(std::slice::from_ref(part)) > most => drop_media(part),
+            _ => {}
+        }
+    }
+}
+
+fn drop_media(part: &mut Content) {
+    if part.as_text().is_none() {
+        *part = Content::Text("[An attachment was dropped to make room.]".to_owned());
+    }
+}
+
+fn cut_arguments(block: &mut Block, most: u64) {
+    fn cut_strings(value: &mut Value, most: u64) {
+        match value {
+            Value::String(text) => *text = estimate::shorten(text, most),
+            Value::Array(items) => items.iter_mut().for_each(|item| cut_strings(item, most)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| cut_strings(field, most)),
+            _ => {}
+        }
+    }
+    if let Block::Call(call) = block
+        && estimate::text(&call.arguments) > most
+        && let Ok(mut arguments) = serde_json::from_str(&call.arguments)
+    {
+        cut_strings(&mut arguments, most);
+        call.arguments = arguments.to_string();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_big_paste_does_not_push_out_other_instructions() {
+        let instructions = ["Never touch vendor/.", &"log line\n".repeat(50_000), "Use tabs.", "Now fix it."];
+        let chosen = choose_instructions(&instructions.map(str::to_owned), 1_000);
+        assert_eq!(
+            [&chosen[0], &chosen[2], &chosen[3]],
+            ["Never touch vendor/.", "Use tabs.", "Now fix it."]
+        );
+        assert!(chosen[1].contains("cut to make room") && chosen[1].len() < 1_000);
+    }
+}

@@ -1,0 +1,200 @@
+//! A session's file: one JSON record a line, only ever appended to.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use memchr::memmem;
+use serde_json::Value;
+
+use super::State;
+use super::record::{FORMAT_VERSION, Header, Record};
+
+/// A newline inside JSON is always escaped, so this can only be the start of a record.
+const SNAPSHOT_START: &[u8] = b"\n{\"snapshot\":";
+const CHUNK: usize = 128 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("it is open in another lathe. Close that one, or add --fork to work on a copy")]
+    Busy,
+    #[error("it was written by a newer lathe (format {0}). Update lathe to open it")]
+    Newer(u64),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The writing end. It holds a lock on the file, so that two processes never share a session.
+pub struct Log {
+    path: PathBuf,
+    /// Created with the first record, so that starting lathe leaves nothing behind.
+    file: Option<File>,
+    /// What the disk has refused so far. It is offered again with each record.
+    unwritten: Vec<u8>,
+    length: u64,
+}
+
+impl Log {
+    pub fn new(path: PathBuf) -> Self {
+        let mut log = Self { path, file: None, unwritten: Vec::new(), length: 0 };
+        log.queue(&Record::Session(Header { version: FORMAT_VERSION, created: Timestamp::now() }));
+        log
+    }
+
+    pub fn open(path: PathBuf) -> Result<Self, LogError> {
+        let file = locked(OpenOptions::new().read(true).append(true).open(&path)?)?;
+        let length = file.metadata()?.len();
+        let mut last = [b'\n'];
+        file.read_at(&mut last, length.saturating_sub(1))?;
+        // A torn last line must not fuse with the next record.
+        let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
+        Ok(Self { path, file: Some(file), length: length + unwritten.len() as u64, unwritten })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// In bytes, counting what still waits to be written.
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn exists(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn queue(&mut self, record: &Record) {
+        let before = self.unwritten.len();
+        // Writing to memory cannot fail, and records hold nothing that JSON cannot express.
+        if serde_json::to_writer(&mut self.unwritten, record).is_err() {
+            self.unwritten.truncate(before);
+        }
+        self.unwritten.push(b'\n');
+        self.length += (self.unwritten.len() - before) as u64;
+    }
+
+    pub fn flush(&mut self) -> Result<(), LogError> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(locked(create(&self.path)?)?),
+        };
+        while !self.unwritten.is_empty() {
+            match file.write(&self.unwritten)? {
+                0 => return Err(io::Error::from(io::ErrorKind::WriteZero).into()),
+                written => self.unwritten.drain(..written),
+            };
+        }
+        self.unwritten.shrink_to(CHUNK);
+        Ok(())
+    }
+}
+
+impl Drop for Log {
+    /// Closing alone would leave the lock with a child process that is just being started.
+    fn drop(&mut self) {
+        if let Some(file) = &self.file {
+            file.unlock().ok();
+        }
+    }
+}
+
+/// A new file that only its owner can read, in folders of the same kind.
+pub fn create(path: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+}
+
+fn locked(file: File) -> Result<File, LogError> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(LogError::Busy),
+        // Some network file systems have no locks, and a session without one beats no session.
+        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+    }
+}
+
+pub struct Loaded {
+    pub state: State,
+    /// Lines that could not be read, among those that mattered.
+    pub damaged_lines: usize,
+}
+
+/// The conversation as it stood when the log was `end` bytes long. Reads from the last snapshot on,
+/// so its cost follows the live context and not the session's age.
+pub fn load(path: &Path, end: u64) -> Result<Loaded, LogError> {
+    let file = File::open(path)?;
+    check_version(&file)?;
+    let end = end.min(file.metadata()?.len());
+    let mut start = last_snapshot(&file, end)?;
+    loop {
+        let mut loaded = Loaded { state: State::default(), damaged_lines: 0 };
+        let mut lines = records(&file, start, end)?.peekable();
+        if start > 0 && matches!(lines.peek(), Some(Ok(None))) {
+            start = last_snapshot(&file, start)?;
+            continue;
+        }
+        for line in lines {
+            match line? {
+                Some(record) => loaded.state.apply(record),
+                None => loaded.damaged_lines += 1,
+            }
+        }
+        loaded.state.close_calls();
+        return Ok(loaded);
+    }
+}
+
+/// The records between two offsets, with `None` for each damaged line.
+pub fn records(
+    mut file: &File,
+    start: u64,
+    end: u64,
+) -> io::Result<impl Iterator<Item = io::Result<Option<Record>>>> {
+    file.seek(SeekFrom::Start(start))?;
+    let lines = BufReader::with_capacity(CHUNK, file.take(end.saturating_sub(start))).split(b'\n');
+    Ok(lines.flat_map(|line| match line {
+        Ok(line) => parse(&line).into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+fn parse(line: &[u8]) -> Vec<Option<Record>> {
+    if line.trim_ascii().is_empty() {
+        return Vec::new();
+    }
+    if let Ok(record) = serde_json::from_slice(line) {
+        return vec![Some(record)];
+    }
+    // A power cut leaves runs of NUL, with whole records on either side.
+    let whole = line.split(|byte| *byte == 0).filter_map(|piece| serde_json::from_slice(piece).ok());
+    whole.map(Some).chain([None]).collect()
+}
+
+/// Relies on nothing but the version's place, as a newer format may have changed all the rest.
+fn check_version(file: &File) -> Result<(), LogError> {
+    let mut first_line = Vec::new();
+    BufReader::new(file.take(4096)).read_until(b'\n', &mut first_line)?;
+    let header: Value = serde_json::from_slice(&first_line).unwrap_or_default();
+    match header["session"]["version"].as_u64() {
+        Some(version) if version > FORMAT_VERSION.into() => Err(LogError::Newer(version)),
+        _ => Ok(()),
+    }
+}
+
+/// Where the last snapshot before `end` starts, or 0.
+fn last_snapshot(file: &File, mut end: u64) -> io::Result<u64> {
+    let finder = memmem::FinderRev::new(SNAPSHOT_START);
+    let mut buffer = vec![0; CHUNK.min(end as usize)];
+    loop {
+        let start = end.saturating_sub(CHUNK as u64);
+        let chunk = &mut buffer[..(end - start) as usize];
+        file.read_exact_at(chunk, start)?;
+        match finder.rfind(chunk) {
+            Some(newline) => return Ok(start + newline as u64 + 1),
+            None if start == 0 => return Ok(0),
+            None => end = start + SNAPSHOT_START.len() as u64,
+        }
+    }
+}

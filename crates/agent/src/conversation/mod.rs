@@ -1,0 +1,132 @@
+//! The conversation and its log. The log is the truth: the [`State`] changes only by records, so a
+//! resumed session sends exactly what the first process would have sent.
+
+pub mod export;
+mod log;
+mod record;
+mod state;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use lathe_protocol::{Content, Level, words};
+
+use self::log::Log;
+pub use self::log::LogError;
+pub use self::record::{
+    CallRecord, Epoch, Facts, Prefix, Reason, Record, Snapshot, Summary, TouchedFile, Turn, UserPrompt,
+};
+pub use self::state::{State, note, prompt_text};
+pub use self::store::{Listing, SessionError, Sessions};
+use crate::Front;
+
+pub struct Conversation {
+    id: String,
+    state: State,
+    log: Log,
+    /// The folder that this process runs in, and its inode.
+    place: (PathBuf, u64),
+    /// Told when the log cannot be written.
+    front: Front,
+    is_failing: bool,
+    is_at_rest: bool,
+}
+
+impl Conversation {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn path(&self) -> &Path {
+        self.log.path()
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.log.exists()
+    }
+
+    /// Never fails: while the disk refuses, the work goes on and the records wait in memory.
+    pub fn record(&mut self, record: Record) {
+        self.log.queue(&record);
+        self.is_at_rest = matches!(record, Record::Summary(_));
+        self.state.apply(record);
+        self.flush();
+    }
+
+    pub fn add_note(&mut self, text: impl Into<String>) {
+        self.record(Record::Note(text.into()));
+    }
+
+    /// Marks the present as a point to rewind to.
+    pub fn new_turn(&self, prompt: &str) -> Turn {
+        Turn { offset: self.log.length(), time: Timestamp::now(), headline: words::headline(prompt, 100) }
+    }
+
+    pub fn add_prompt(&mut self, text: String, attachments: Vec<Content>, turn: Option<Turn>) {
+        self.record(Record::Prompt(UserPrompt { text, attachments, turn }));
+        if self.state.summary.folder.as_os_str().is_empty() {
+            // A session that is killed in its first turn must still be listed under its folder.
+            self.come_to_rest();
+        }
+    }
+
+    /// Starts an epoch in which `state` replaces the conversation. What was spent stays spent.
+    pub fn replace(&mut self, reason: Reason, mut state: State) {
+        state.close_calls();
+        state.summary = self.state.summary.clone();
+        self.record(Record::Snapshot(Box::new(Snapshot { reason, state })));
+    }
+
+    /// Goes back to when the log was `offset` bytes long, and returns the offset that leads forward again.
+    pub fn rewind(&mut self, offset: u64) -> Result<u64, LogError> {
+        self.log.flush()?;
+        let present = self.log.length();
+        self.replace(Reason::Rewind, log::load(self.path(), offset)?.state);
+        Ok(present)
+    }
+
+    /// The whole text of the prompt that began `turn`.
+    pub fn prompt_of(&self, turn: &Turn) -> Result<String, LogError> {
+        let file = std::fs::File::open(self.path())?;
+        for line in log::records(&file, turn.offset, self.log.length())? {
+            if let Some(Record::Prompt(prompt)) = line? {
+                return Ok(prompt.text);
+            }
+        }
+        Ok(turn.headline.clone())
+    }
+
+    /// Ends the log with a summary, unless it ends with one already.
+    pub fn come_to_rest(&mut self) {
+        if !self.is_at_rest {
+            let (folder, folder_inode) = self.place.clone();
+            self.record(Record::Summary(Summary { folder, folder_inode, ..self.state.summary.clone() }));
+        } else if self.is_failing {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let result = self.log.flush();
+        let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
+        match result {
+            Err(error) if !was_failing => {
+                let path = self.path().display();
+                let advice = "It is kept in memory and written as soon as that is mended.";
+                self.front
+                    .notice(Level::Warning, format!("Cannot save the session to {path}: {error}. {advice}"));
+            }
+            Ok(()) if was_failing => {
+                self.front.notice(Level::Info, "The session is being saved again, in full.")
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The conversation as a pure function of its records.
+//!
+//! [`State::apply`] accepts any records in any order, and can only leave messages that a provider
+//! takes: they start with the user, and every call has exactly one result, straight after its reply.
+
+use std::collections::VecDeque;
+
+use lathe_protocol::{Content, Message, Reply, Todo, ToolResult, words};
+use serde::{Deserialize, Serialize};
+
+use super::record::{CallRecord, Facts, Prefix, Record, Summary, TouchedFile, Turn, UserPrompt};
+use crate::context::estimate;
+
+const NOTE_TAG: &str = "<lathe>";
+const UNFINISHED_CALL: &str = "Interrupted: no result was recorded, so this call may have run in part or not at all. Check before repeating it.";
+const HEADLINE_LENGTH: usize = 100;
+/// These lists are copied into every snapshot, so they must not grow with the session's age.
+const MOST_TURNS: usize = 200;
+const MOST_FILES: usize = 100;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub prefix: Prefix,
+    pub messages: Vec<Message>,
+    /// The facts as the model last heard them.
+    pub facts: Facts,
+    /// The user's prompts word for word, for compaction to carry over.
+    pub instructions: Vec<String>,
+    /// The last compaction's account of the messages that it removed.
+    pub recap: String,
+    /// The most recently used last.
+    pub files: Vec<TouchedFile>,
+    pub todos: Vec<Todo>,
+    pub turns: Vec<Turn>,
+    pub summary: Summary,
+    /// The size of the next request: what the provider last reported, plus an estimate for the rest.
+    #[serde(skip)]
+    pub tokens: u64,
+    #[serde(skip)]
+    pub(super) unanswered_calls: VecDeque<String>,
+}
+
+impl State {
+    pub fn apply(&mut self, record: Record) {
+        match record {
+            Record::Session(_) => {}
+            Record::Epoch(epoch) => {
+                self.prefix = epoch.prefix;
+                self.begin_epoch();
+            }
+            Record::Snapshot(snapshot) => {
+                *self = snapshot.state;
+                self.begin_epoch();
+            }
+            Record::Prompt(prompt) => self.add_prompt(prompt),
+            Record::Note(text) => self.add_message(note(&text)),
+            Record::Facts(facts) => {
+                self.add_message(note(&describe(&facts)));
+                self.facts.extend(facts);
+            }
+            Record::Reply(reply) => self.add_reply(reply),
+            Record::Result(call) => self.add_result(call),
+            Record::Todos(todos) => self.todos = todos,
+            Record::Spent(spend) => self.summary.spend += spend,
+            Record::Title(title) => self.summary.title = words::headline(&title, HEADLINE_LENGTH),
+            Record::Summary(summary) => self.summary = summary,
+        }
+    }
+
+    /// Gives a result to each call that has none, as after a crash.
+    pub(super) fn close_calls(&mut self) {
+        self.close_first_calls(self.unanswered_calls.len());
+    }
+
+    /// The last reply and the results of its calls.
+    pub fn last_step(&self) -> Option<(&Reply, impl Iterator<Item = &ToolResult>)> {
+        let (index, reply) =
+            self.messages.iter().enumerate().rev().find_map(|(index, message)| match message {
+                Message::Assistant(reply) => Some((index, reply)),
+                _ => None,
+            })?;
+        let results = self.messages[index + 1..].iter().map_while(|message| match message {
+            Message::Result(result) => Some(result),
+            _ => None,
+        });
+        Some((reply, results))
+    }
+
+    fn begin_epoch(&mut self) {
+        self.close_calls();
+        for message in &mut self.messages {
+            if let Message::Assistant(reply) = message {
+                reply.unbind();
+            }
+        }
+        self.tokens = estimate::prefix(&self.prefix) + estimate::messages(&self.messages);
+    }
+
+    fn add_prompt(&mut self, prompt: UserPrompt) {
+        self.summary.messages += 1;
+        self.summary.last_prompt = words::headline(&prompt.text, HEADLINE_LENGTH);
+        if self.summary.title.is_empty() {
+            self.summary.title.clone_from(&self.summary.last_prompt);
+        }
+        self.turns.extend(prompt.turn);
+        keep_last(&mut self.turns, MOST_TURNS);
+        self.instructions.push(prompt.text.clone());
+        let content = [Content::Text(prompt.text)].into_iter().chain(prompt.attachments);
+        self.add_message(Message::User(content.collect()));
+    }
+
+    fn add_reply(&mut self, reply: Reply) {
+        if self.messages.is_empty() {
+            self.add_message(note("The start of this conversation was lost."));
+        }
+        self.summary.messages += 1;
+        let calls = reply.calls().map(|call| call.id.clone()).collect();
+        let usage = reply.usage.filter(|usage| usage.input_tokens > 0);
+        self.add_message(Message::Assistant(reply));
+        self.unanswered_calls = calls;
+        if let Some(usage) = usage {
+            self.tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+        }
+    }
+
+    fn add_result(&mut self, CallRecord { result, files }: CallRecord) {
+        let Some(place) = self.unanswered_calls.iter().position(|id| *id == result.call_id) else { return };
+        self.close_first_calls(place);
+        self.unanswered_calls.pop_front();
+        self.push(Message::Result(result));
+        for mut file in files {
+            if let Some(earlier) = self.files.iter().position(|known| known.path == file.path) {
+                file.changed |= self.files.remove(earlier).changed;
+            }
+            self.files.push(file);
+        }
+        keep_last(&mut self.files, MOST_FILES);
+    }
+
+    fn add_message(&mut self, message: Message) {
+        self.close_calls();
+        self.push(message);
+    }
+
+    fn close_first_calls(&mut self, count: usize) {
+        for id in self.unanswered_calls.drain(..count).collect::<Vec<_>>() {
+            self.push(Message::Result(ToolResult::error(&id, UNFINISHED_CALL)));
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        self.tokens = self.tokens.saturating_add(estimate::message(&message));
+        self.messages.push(message);
+    }
+}
+
+/// A message from lathe itself. APIs have no role for that, so a tag sets it apart from the user's words.
+pub fn note(text: &str) -> Message {
+    Message::User(vec![Content::Text(format!("{NOTE_TAG}\n{}\n</lathe>", text.trim()))])
+}
+
+/// What the user typed, if this message is a prompt rather than a note.
+pub fn prompt_text(message: &Message) -> Option<&str> {
+    let Message::User(content) = message else { return None };
+    content.first()?.as_text().filter(|text| !text.starts_with(NOTE_TAG))
+}
+
+fn describe(facts: &Facts) -> String {
+    facts.iter().map(|(name, value)| format!("{name}: {value}\n")).collect()
+}
+
+fn keep_last<T>(items: &mut Vec<T>, most: usize) {
+    items.drain(..items.len().saturating_sub(most));
+}

@@ -1,0 +1,228 @@
+//! Where sessions are kept: `PROJECT/ID.jsonl` under one folder. Nothing here ever deletes one.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use lathe_protocol::{Level, words};
+
+use super::log::{self, Log, LogError};
+use super::record::{Reason, Record, Summary};
+use super::{Conversation, State};
+use crate::{Front, Table};
+
+/// Enough for any summary line but one with an outlandish path.
+const TAIL_BYTES: u64 = 2048;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("There is no session `{0}`. `lathe sessions --all` lists them.")]
+    Missing(String),
+    #[error("Several sessions start with `{0}`. Give more of the id.")]
+    Ambiguous(String),
+    #[error("This folder has no session to continue. `lathe sessions --all` lists those of other folders.")]
+    NoneHere,
+    #[error("Cannot open session {0}: {1}.")]
+    Unreadable(String, LogError),
+}
+
+#[derive(Debug, Clone)]
+pub struct Listing {
+    pub id: String,
+    pub updated: Timestamp,
+    pub summary: Summary,
+}
+
+impl Listing {
+    /// Such as "2 hours ago".
+    pub fn age(&self) -> String {
+        let ago = |number: i64, unit| format!("{} ago", words::count(number as usize, unit));
+        match Timestamp::now().duration_since(self.updated).as_mins() {
+            ..1 => "just now".to_owned(),
+            minutes @ 1..60 => ago(minutes, "minute"),
+            minutes @ 60..1440 => ago(minutes / 60, "hour"),
+            minutes => ago(minutes / 1440, "day"),
+        }
+    }
+
+    pub fn table(listings: &[Self]) -> Table {
+        let row = |listing: &Self| {
+            let Summary { messages, spend, title, .. } = &listing.summary;
+            [
+                listing.id.clone(),
+                listing.age(),
+                messages.to_string(),
+                words::cost(spend),
+                words::headline(title, 60),
+            ]
+        };
+        Table::new(listings.iter().map(row)).headed(&["id", "last used", "messages", "cost", "title"])
+    }
+}
+
+#[derive(Clone)]
+pub struct Sessions {
+    root: PathBuf,
+    /// The part of `root` where this project's new sessions go.
+    project: PathBuf,
+    folder: PathBuf,
+}
+
+impl Sessions {
+    /// The sessions under `root`, as seen from the project in `folder`, which is filed as `project_key`.
+    pub fn new(root: PathBuf, project_key: &str, folder: PathBuf) -> Self {
+        Self { project: root.join(project_key), root, folder }
+    }
+
+    pub fn create(&self, front: &Front) -> Conversation {
+        self.conversation(Log::new(self.new_path()), State::default(), front)
+    }
+
+    /// The session whose id starts with `id`, of whichever project.
+    pub fn find(&self, id: &str) -> Result<PathBuf, SessionError> {
+        let name = format!("{id}.jsonl");
+        let is_plain = !id.is_empty() && !id.contains('/');
+        if let Some(path) =
+            self.projects().map(|project| project.join(&name)).find(|path| is_plain && path.is_file())
+        {
+            return Ok(path);
+        }
+        let mut matches = self.all_logs().filter(|path| is_plain && id_of(path).starts_with(id));
+        match (matches.next(), matches.next()) {
+            (Some(path), None) => Ok(path),
+            (Some(_), Some(_)) => Err(SessionError::Ambiguous(id.to_owned())),
+            (None, _) => Err(SessionError::Missing(id.to_owned())),
+        }
+    }
+
+    /// This project's most recently used session.
+    pub fn latest(&self) -> Result<PathBuf, SessionError> {
+        match newest(logs_in(&self.project)) {
+            Some(path) => Ok(path),
+            None => newest(self.logs_under_former_names()).ok_or(SessionError::NoneHere),
+        }
+    }
+
+    pub fn open(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
+        let unreadable = |error| SessionError::Unreadable(id_of(path), error);
+        let log = Log::open(path.to_owned()).map_err(unreadable)?;
+        let loaded = log::load(path, u64::MAX).map_err(unreadable)?;
+        let mut conversation = self.conversation(log, loaded.state, front);
+        if loaded.damaged_lines > 0 {
+            let lines = words::count(loaded.damaged_lines, "damaged line");
+            front.notice(
+                Level::Warning,
+                format!("Skipped {lines} in the session log. Everything else is loaded."),
+            );
+            conversation.replace(Reason::Repair, conversation.state.clone());
+        }
+        Ok(conversation)
+    }
+
+    /// Opens a copy under a new id. The original may be in use.
+    pub fn fork(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
+        let copy = self.new_path();
+        let copied = log::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
+        if let Err(error) = copied {
+            fs::remove_file(&copy).ok();
+            return Err(SessionError::Unreadable(id_of(path), error.into()));
+        }
+        self.open(&copy, front)
+    }
+
+    /// This project's sessions, newest first.
+    pub fn list(&self) -> Vec<Listing> {
+        list(logs_in(&self.project).chain(self.logs_under_former_names()))
+    }
+
+    /// The sessions of every project, newest first.
+    pub fn list_all(&self) -> Vec<Listing> {
+        list(self.all_logs())
+    }
+
+    fn conversation(&self, log: Log, state: State, front: &Front) -> Conversation {
+        // JSON cannot hold a name that is not UTF-8, and this one is only shown and compared.
+        let place = (self.folder.to_string_lossy().into_owned().into(), inode(&self.folder));
+        let id = id_of(log.path());
+        Conversation { id, state, log, place, front: front.clone(), is_failing: false, is_at_rest: true }
+    }
+
+    fn new_path(&self) -> PathBuf {
+        self.project.join(format!("{:012x}.jsonl", fastrand::u64(..1 << 48)))
+    }
+
+    fn projects(&self) -> impl Iterator<Item = PathBuf> {
+        entries(&self.root)
+    }
+
+    fn all_logs(&self) -> impl Iterator<Item = PathBuf> {
+        self.projects().flat_map(|project| logs_in(&project))
+    }
+
+    /// Sessions of this same folder from before it was renamed or moved.
+    fn logs_under_former_names(&self) -> impl Iterator<Item = PathBuf> {
+        let here = inode(&self.folder);
+        let was_this_folder = move |project: &PathBuf| {
+            let Some(Listing { summary, .. }) = logs_in(project).find_map(|path| listing(&path)) else {
+                return false;
+            };
+            summary.folder_inode == here && (summary.folder == self.folder || !summary.folder.exists())
+        };
+        self.projects()
+            .filter(|project| *project != self.project)
+            .filter(was_this_folder)
+            .flat_map(|old| logs_in(&old))
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn logs_in(project: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(project).filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+}
+
+fn id_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Mixed with the time of birth where there is one, as the number of a deleted folder is soon reused.
+fn inode(folder: &Path) -> u64 {
+    let Ok(metadata) = fs::metadata(folder) else { return 0 };
+    let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    metadata.ino() ^ born.map_or(0, |age| age.as_micros() as u64)
+}
+
+fn newest(logs: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
+    logs.max_by_key(|path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok())
+}
+
+fn list(logs: impl Iterator<Item = PathBuf>) -> Vec<Listing> {
+    let mut listings: Vec<_> = logs.filter_map(|path| listing(&path)).collect();
+    listings.sort_by_key(|listing| std::cmp::Reverse(listing.updated));
+    listings
+}
+
+fn listing(path: &Path) -> Option<Listing> {
+    let file = File::open(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    let summary = match closing_summary(&file, metadata.len()) {
+        Some(summary) => summary,
+        None => log::load(path, u64::MAX).map(|loaded| loaded.state.summary).unwrap_or_default(),
+    };
+    Some(Listing { id: id_of(path), updated: metadata.modified().ok()?.try_into().ok()?, summary })
+}
+
+/// Absent while a turn runs, and after a crash.
+fn closing_summary(file: &File, length: u64) -> Option<Summary> {
+    let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
+    file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES)).ok()?;
+    let line = tail.trim_ascii_end().rsplit(|byte| *byte == b'\n').next()?;
+    match serde_json::from_slice(line).ok()? {
+        Record::Summary(summary) => Some(summary),
+        _ => None,
+    }
+}

@@ -1,0 +1,220 @@
+//! Whatever a log has been through, it resumes to a request that every API accepts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lathe_models::{Api, Client, Key, Model, Patience, Provider, Request, catalogue};
+use lathe_protocol::{Block, Content, Message, Reply, Stop, ToolCall, ToolResult};
+use lathe_testkit::{KEY, Server};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use tempfile::TempDir;
+
+use super::*;
+
+const APIS: [Api; 4] = [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini];
+/// One of each record, as the first format wrote them. Never edit it: add a file for a new version.
+const FIRST_FORMAT: &str = include_str!("../../fixtures/session-v1.jsonl");
+
+struct Bench {
+    folder: TempDir,
+    sessions: Sessions,
+    front: Front,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let sessions = Sessions::new(folder.path().to_owned(), "project", folder.path().to_owned());
+        Self { folder, sessions, front: Front::new(false).0 }
+    }
+
+    fn resume(&self, log: &[u8]) -> Conversation {
+        let path: PathBuf = self.folder.path().join("resumed.jsonl");
+        fs::write(&path, log).unwrap();
+        self.open(&path)
+    }
+
+    fn open(&self, path: &Path) -> Conversation {
+        self.sessions.open(path, &self.front).unwrap()
+    }
+}
+
+/// Sends each conversation over every API to a server that rejects what the real ones do.
+struct Judge {
+    server: Server,
+    client: Client,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Judge {
+    fn new() -> Self {
+        let server = Server::scripted(|_| lathe_testkit::Reply::text("Fine.")).forgetful();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        Self { server, client: Client::new(Patience::default()), runtime }
+    }
+
+    fn accepts(&self, state: &State) {
+        for api in APIS {
+            let key = Some(Key::Api(KEY.to_owned()));
+            let provider =
+                Provider { name: "test".into(), api, base_url: self.server.url(), key, headers: Vec::new() };
+            let model = Model { info: catalogue::lookup(&provider, "model"), provider, id: "model".into() };
+            let request = Request {
+                system: "Help.",
+                tools: &[],
+                messages: &state.messages,
+                effort: None,
+                cache_key: "key",
+            };
+            self.runtime.block_on(self.client.reply(&model, &request, &mut |_| {})).unwrap();
+        }
+        self.server.assert_nothing_rejected();
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Happening {
+    Prompt(String),
+    Note,
+    /// A reply with this many calls, of which this many get a result.
+    Step(usize, usize),
+    Epoch,
+    Snapshot,
+    Rewind(usize),
+}
+
+fn happenings() -> impl Strategy<Value = Vec<Happening>> {
+    let happening = prop_oneof![
+        2 => "[a-z語😀\"\n]{0,12}x".prop_map(Happening::Prompt),
+        1 => Just(Happening::Note),
+        4 => (0..4_usize, 0..5_usize).prop_map(|(calls, results)| Happening::Step(calls, results)),
+        1 => Just(Happening::Epoch),
+        1 => Just(Happening::Snapshot),
+        1 => (0..4_usize).prop_map(Happening::Rewind),
+    ];
+    prop::collection::vec(happening, 1..14)
+}
+
+fn live_through(happenings: &[Happening], conversation: &mut Conversation) {
+    conversation.add_prompt("start".into(), Vec::new(), Some(conversation.new_turn("start")));
+    for (number, happening) in happenings.iter().enumerate() {
+        match happening {
+            Happening::Prompt(text) => {
+                conversation.add_prompt(text.clone(), Vec::new(), Some(conversation.new_turn(text)))
+            }
+            Happening::Note => conversation.add_note("A note."),
+            Happening::Step(calls, results) => {
+                let ids: Vec<_> = (0..*calls).map(|call| format!("call_{number}_{call}")).collect();
+                let call = |id: &String| ToolCall {
+                    id: id.clone(),
+                    name: "Read".into(),
+                    arguments: "{}".into(),
+                    defect: None,
+                    replay: None,
+                };
+                let text = Block::Text { text: "Hm 😀".into(), replay: None };
+                let blocks = [text].into_iter().chain(ids.iter().map(call).map(Block::Call)).collect();
+                conversation.record(Record::Reply(Reply {
+                    model: "other/model".into(),
+                    blocks,
+                    stop: Stop::Finished,
+                    usage: None,
+                }));
+                for id in ids.iter().take(*results) {
+                    conversation.record(Record::Result(CallRecord {
+                        result: ToolResult::error(id, "Gone."),
+                        files: Vec::new(),
+                    }));
+                }
+            }
+            Happening::Epoch => {
+                conversation.record(Record::Epoch(Epoch { reason: Reason::Model, prefix: Prefix::default() }))
+            }
+            Happening::Snapshot => conversation.replace(Reason::Compaction, conversation.state().clone()),
+            Happening::Rewind(turn) => {
+                if let Some(offset) = conversation.state().turns.get(*turn).map(|turn| turn.offset) {
+                    conversation.rewind(offset).unwrap();
+                }
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_resumed_conversation_equals_the_live_one(happenings in happenings()) {
+        let bench = Bench::new();
+        let mut live = bench.sessions.create(&bench.front);
+        live_through(&happenings, &mut live);
+        let mut resumed = bench.resume(&fs::read(live.path()).unwrap());
+        for conversation in [&mut live, &mut resumed] {
+            conversation.add_note("Next.");
+        }
+        prop_assert_eq!(live.state(), resumed.state());
+    }
+
+    #[test]
+    fn a_log_cut_and_holed_anywhere_resumes_to_a_valid_request(
+        happenings in happenings(),
+        cut: prop::sample::Index,
+        hole: Option<(prop::sample::Index, u8)>,
+    ) {
+        let bench = Bench::new();
+        let mut live = bench.sessions.create(&bench.front);
+        live_through(&happenings, &mut live);
+        let mut log = fs::read(live.path()).unwrap();
+        log.truncate(cut.index(log.len() + 1));
+        if let Some((start, length)) = hole {
+            let start = start.index(log.len() + 1);
+            log.iter_mut().skip(start).take(length.into()).for_each(|byte| *byte = 0);
+        }
+        let mut resumed = bench.resume(&log);
+        resumed.add_prompt("go on".into(), Vec::new(), None);
+        Judge::new().accepts(resumed.state());
+
+        let (path, state) = (resumed.path().to_owned(), resumed.state().clone());
+        drop(resumed);
+        prop_assert_eq!(bench.open(&path).state().messages.clone(), state.messages);
+    }
+}
+
+#[test]
+fn a_log_cut_at_every_single_byte_resumes_to_a_valid_request() {
+    let (bench, judge) = (Bench::new(), Judge::new());
+    let mut judged = Vec::new();
+    for length in 0..=FIRST_FORMAT.len() {
+        let mut resumed = bench.resume(&FIRST_FORMAT.as_bytes()[..length]);
+        resumed.add_prompt("go on".into(), Vec::new(), None);
+        if resumed.state().messages != judged {
+            judge.accepts(resumed.state());
+            judged.clone_from(&resumed.state().messages);
+        }
+    }
+}
+
+#[test]
+fn the_first_format_opens_whole() {
+    let bench = Bench::new();
+    let mut conversation = bench.resume(FIRST_FORMAT.as_bytes());
+    assert_eq!(fs::read_to_string(conversation.path()).unwrap(), FIRST_FORMAT, "a repair was logged");
+    let state = conversation.state().clone();
+    assert_eq!((state.summary.title.as_str(), state.summary.messages), ("Cart", 6));
+    assert_eq!(
+        (state.prefix.model.as_str(), state.todos.len(), state.turns.len()),
+        ("deepseek/deepseek-flash", 1, 2)
+    );
+    assert_eq!(state.messages.iter().filter_map(prompt_text).collect::<Vec<_>>(), ["and the tax"]);
+
+    // The part before the snapshot is reached by rewinding.
+    let snapshot = FIRST_FORMAT.find("{\"snapshot\"").unwrap();
+    let before = log::load(conversation.path(), snapshot as u64).unwrap();
+    assert_eq!(before.damaged_lines, 0);
+    assert!(
+        matches!(&before.state.messages[0], Message::User(content) if matches!(content[1], Content::Image(_)))
+    );
+    conversation.rewind(snapshot as u64).unwrap();
+    assert_eq!(conversation.state().files, [TouchedFile { path: "cart.py".into(), changed: false }]);
+}

@@ -1,0 +1,13 @@
+//! The small policies that keep a turn from running away or getting stuck.
+
+mod ending;
+mod fallback;
+mod limits;
+mod repair;
+mod repetition;
+
+pub use ending::Ending;
+pub use fallback::Fallback;
+pub use limits::{Budget, Limits};
+pub use repair::Repair;
+pub use repetition::{Novelty, Repetition};

@@ -1,0 +1,64 @@
+//! Removing what a provider has rejected from the history, where it would fail every later request.
+
+use async_trait::async_trait;
+use lathe_models::{ErrorKind, ModelError};
+use lathe_protocol::{Content, Level, Message, Outcome};
+
+use crate::agent::{Agent, Plugin};
+use crate::conversation::{Epoch, Reason, Record};
+
+const REJECTED: &str = "[An image or PDF was removed here, because the provider rejected it.]";
+
+#[derive(Default)]
+pub struct Repair {
+    /// The step at which reasoning was last dropped. Dropping it twice there would change nothing.
+    unbound_at: Option<u64>,
+}
+
+#[async_trait]
+impl Plugin for Repair {
+    async fn recover(&mut self, agent: &mut Agent, error: &ModelError) -> Result<bool, Outcome> {
+        let what = match error.kind {
+            ErrorKind::BadReasoning
+                if self.unbound_at.replace(agent.turn.steps) != Some(agent.turn.steps) =>
+            {
+                let prefix = agent.conversation.state().prefix.clone();
+                agent.conversation.record(Record::Epoch(Epoch { reason: Reason::Repair, prefix }));
+                "the model's earlier reasoning"
+            }
+            ErrorKind::BadImage => {
+                let mut state = agent.conversation.state().clone();
+                // The newest are the likely culprits, as the provider has accepted the others before.
+                let unseen =
+                    state.messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+                if !remove_media(&mut state.messages[unseen.unwrap_or(0)..])
+                    && !remove_media(&mut state.messages)
+                {
+                    return Ok(false);
+                }
+                agent.conversation.replace(Reason::Repair, state);
+                "an image"
+            }
+            _ => return Ok(false),
+        };
+        agent
+            .services
+            .front
+            .notice(Level::Warning, format!("The provider rejected {what}. Carrying on without it."));
+        Ok(true)
+    }
+}
+
+fn remove_media(messages: &mut [Message]) -> bool {
+    let parts = messages.iter_mut().flat_map(|message| match message {
+        Message::User(content) => content.as_mut_slice(),
+        Message::Result(result) => result.content.as_mut_slice(),
+        Message::Assistant(_) => &mut [],
+    });
+    let mut found = false;
+    for part in parts.filter(|part| part.as_text().is_none()) {
+        *part = Content::Text(REJECTED.to_owned());
+        found = true;
+    }
+    found
+}

@@ -1,0 +1,27 @@
+//! What outlives turns and conversations, shared by everything that works in this process.
+
+use std::sync::Arc;
+
+use lathe_models::Client;
+use lathe_shell::Shell;
+use lathe_tools::Toolbox;
+use lathe_workspace::Workspace;
+
+use crate::calls::CallHook;
+use crate::ledger::Ledger;
+use crate::permissions::Gate;
+use crate::{Briefing, Front};
+
+pub struct Services {
+    pub front: Front,
+    pub client: Client,
+    pub toolbox: Toolbox,
+    pub gate: Arc<Gate>,
+    pub call_hooks: Vec<Box<dyn CallHook>>,
+    pub workspace: Arc<Workspace>,
+    pub shell: Arc<Shell>,
+    pub briefing: Briefing,
+    pub ledger: Ledger,
+    /// The most tokens that a conversation may reach before it is compacted, whatever the window.
+    pub compact_at: u64,
+}

@@ -1,0 +1,98 @@
+//! The part of a session that is never busy: it takes commands and the shell's news as they come.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use lathe_protocol::{Command, Level, Mode, Status, words};
+use lathe_shell::ShellEvent;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::inbox::{Inbox, Work};
+use crate::services::Services;
+use crate::tools::todo::TodoList;
+
+pub struct Controls {
+    pub services: Arc<Services>,
+    pub inbox: Inbox,
+    pub todos: TodoList,
+}
+
+impl Controls {
+    pub async fn listen(
+        &self,
+        mut commands: UnboundedReceiver<Command>,
+        mut shell_events: UnboundedReceiver<ShellEvent>,
+    ) -> Infallible {
+        loop {
+            tokio::select! {
+                command = commands.recv() => match command {
+                    Some(command) => self.take(command),
+                    None => break,
+                },
+                Some(event) = shell_events.recv() => self.hear(event),
+            }
+        }
+        self.inbox.end_now();
+        std::future::pending().await
+    }
+
+    fn take(&self, command: Command) {
+        let front = &self.services.front;
+        match command {
+            Command::Prompt(prompt) => self.inbox.push(Work::Prompt(prompt)),
+            Command::Shell(command) => self.queue(format!("!{command}"), Work::Shell(command)),
+            Command::Slash(line) => match self.obey(&line) {
+                Some(Ok(())) => {}
+                Some(Err(problem)) => front.notice(Level::Error, problem),
+                None => self.queue(line.clone(), Work::Slash(line)),
+            },
+            Command::TakeBack => self.return_prompts(),
+            Command::Interrupt => {
+                self.return_prompts();
+                self.inbox.interrupt();
+            }
+            Command::Answer { question, answer } => front.answer(question, answer),
+            Command::SetMode(mode) => self.set_mode(mode),
+            Command::Background => {
+                if !self.services.shell.move_to_background() {
+                    front.notice(Level::Info, "No command is running.");
+                }
+            }
+            Command::EndWhenIdle => self.inbox.end_when_empty(),
+        }
+    }
+
+    fn hear(&self, event: ShellEvent) {
+        match event {
+            ShellEvent::JobEnded { id, command, status, tail } => {
+                let headline = format!("Job {id} ended ({status}): {}", words::headline(&command, 200));
+                self.inbox
+                    .push(Work::JobEnded { job: id, news: format!("{headline}\nIts last output:\n{tail}") });
+                self.services.front.notice(Level::Info, headline);
+            }
+        }
+    }
+
+    fn queue(&self, what: String, work: Work) {
+        if self.inbox.is_busy() {
+            self.services.front.notice(Level::Info, format!("{what} will run when this turn ends."));
+        }
+        self.inbox.push(work);
+    }
+
+    fn return_prompts(&self) {
+        if let Some(returned) = self.inbox.withdraw_prompts() {
+            self.services.front.send(returned);
+        }
+    }
+
+    pub fn set_mode(&self, mode: Mode) {
+        let Services { gate, front, .. } = &*self.services;
+        if let Err(error) = gate.set_mode(mode) {
+            front.notice(Level::Warning, format!("The mode holds for this session only: {error}."));
+        }
+        if let Some(status) = front.status() {
+            front.set_status(Status { mode, ..status });
+        }
+    }
+}

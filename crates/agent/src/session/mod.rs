@@ -1,0 +1,162 @@
+//! A session: the agent at the service of one front end.
+//!
+//! Two things go on at once. [`Controls`] reacts to commands that cannot wait, such as an interrupt or an
+//! answer, and queues the rest. The session works through that queue, one piece at a time.
+
+mod controls;
+mod inbox;
+mod replay;
+mod slash;
+mod turn;
+
+use std::sync::Arc;
+
+use lathe_models::{Client, Model};
+use lathe_protocol::slash::Builtin;
+use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
+use lathe_shell::{Shell, ShellEvent};
+use lathe_workspace::Workspace;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use self::controls::Controls;
+use self::inbox::{Inbox, Work};
+use crate::agent::{Agent, TurnState};
+use crate::conversation::{Conversation, Sessions};
+use crate::ledger::Ledger;
+use crate::permissions::Gate;
+use crate::services::Services;
+use crate::tools::todo::TodoList;
+use crate::{Briefing, Front, Limits, Roster, tools};
+
+/// Everything that a session needs, as values.
+pub struct Settings {
+    pub front: Front,
+    pub client: Client,
+    pub roster: Roster,
+    pub model: Model,
+    pub fallback_models: Vec<Model>,
+    pub effort: Option<Effort>,
+    pub limits: Limits,
+    pub compact_at: u64,
+    pub briefing: Briefing,
+    pub workspace: Arc<Workspace>,
+    pub shell: Arc<Shell>,
+    pub gate: Arc<Gate>,
+    pub sessions: Sessions,
+    pub conversation: Conversation,
+    pub ledger: Ledger,
+}
+
+pub struct Session {
+    agent: Agent,
+    inbox: Inbox,
+    roster: Roster,
+    fallback_models: Vec<Model>,
+    limits: Limits,
+    sessions: Sessions,
+    todos: TodoList,
+    is_announced_as_saved: bool,
+}
+
+impl Session {
+    pub fn new(settings: Settings) -> Self {
+        let Settings { front, workspace, shell, .. } = settings;
+        let todos = TodoList::new(front.clone());
+        let services = Arc::new(Services {
+            toolbox: tools::built_in(&workspace, &shell, &front, &todos),
+            call_hooks: Vec::new(),
+            client: settings.client,
+            gate: settings.gate,
+            briefing: settings.briefing,
+            ledger: settings.ledger,
+            compact_at: settings.compact_at,
+            front,
+            workspace,
+            shell,
+        });
+        let (conversation, model, effort) = (settings.conversation, settings.model, settings.effort);
+        Self {
+            agent: Agent { services, conversation, model, effort, turn: TurnState::default() },
+            inbox: Inbox::default(),
+            roster: settings.roster,
+            fallback_models: settings.fallback_models,
+            limits: settings.limits,
+            sessions: settings.sessions,
+            todos,
+            is_announced_as_saved: false,
+        }
+    }
+
+    /// Runs until the front end closes `commands`, and leaves no process behind.
+    pub async fn serve(
+        mut self,
+        commands: UnboundedReceiver<Command>,
+        shell_events: UnboundedReceiver<ShellEvent>,
+    ) {
+        let services = self.agent.services.clone();
+        let controls =
+            Controls { services: services.clone(), inbox: self.inbox.clone(), todos: self.todos.clone() };
+        self.show_conversation();
+        tokio::select! {
+            () = self.work() => {}
+            never = controls.listen(commands, shell_events) => match never {},
+        }
+        self.agent.conversation.come_to_rest();
+        services.shell.shut_down().await;
+    }
+
+    async fn work(&mut self) {
+        while let Some((work, cancel)) = self.inbox.next().await {
+            self.agent.turn = TurnState { cancel, ..TurnState::default() };
+            match work {
+                Work::Prompt(prompt) => self.answer(prompt).await,
+                Work::JobEnded { job, .. } if self.agent.services.shell.was_seen(job) => {}
+                Work::JobEnded { news, .. } => self.react(news).await,
+                Work::Shell(command) => self.run_users_command(&command).await,
+                Work::Slash(line) => {
+                    if let Err(problem) = self.obey(&line).await {
+                        self.front().notice(Level::Error, problem);
+                    }
+                }
+            }
+            self.agent.conversation.come_to_rest();
+            self.agent.report_status();
+        }
+    }
+
+    fn front(&self) -> &Front {
+        &self.agent.services.front
+    }
+
+    fn switch_to(&mut self, conversation: Conversation) {
+        self.agent.conversation.come_to_rest();
+        self.agent.conversation = conversation;
+        self.agent.services.workspace.forget_reads();
+        self.show_conversation();
+    }
+
+    fn show_conversation(&mut self) {
+        self.announce();
+        if self.front().is_attended() {
+            replay::recent_turns(&self.agent);
+        }
+        self.todos.set(self.agent.conversation.state().todos.clone());
+        self.agent.report_status();
+    }
+
+    fn announce_once_saved(&mut self) {
+        if self.agent.conversation.is_saved() && !self.is_announced_as_saved && self.front().is_attended() {
+            self.announce();
+        }
+    }
+
+    fn announce(&mut self) {
+        self.is_announced_as_saved = self.agent.conversation.is_saved();
+        self.front().send(Event::Session(SessionInfo {
+            session_id: self.agent.conversation.id().to_owned(),
+            folder: self.agent.services.workspace.root().to_owned(),
+            saved: self.agent.conversation.is_saved(),
+            commands: Builtin::list(),
+        }));
+    }
+}

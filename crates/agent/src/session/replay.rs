@@ -1,0 +1,41 @@
+//! Showing the end of a resumed conversation, as the events that first showed it.
+
+use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
+
+use crate::agent::Agent;
+use crate::calls::Runner;
+use crate::conversation::prompt_text;
+
+const MOST_MESSAGES: usize = 40;
+
+pub fn recent_turns(agent: &Agent) {
+    let (front, messages) = (&agent.services.front, &agent.conversation.state().messages);
+    let skipped = messages.len().saturating_sub(MOST_MESSAGES);
+    if skipped > 0 {
+        front.notice(
+            Level::Info,
+            format!("{} not shown. /export saves them all.", words::count(skipped, "earlier message")),
+        );
+    }
+    let runner = Runner::new(agent);
+    for (index, message) in messages.iter().enumerate().skip(skipped) {
+        if let Some(text) = prompt_text(message) {
+            front.send(Event::Prompt { text: text.to_owned() });
+        }
+        let Message::Assistant(reply) = message else { continue };
+        front.send(Event::Text { text: reply.text() });
+        front.send(Event::ReplyEnded);
+        for (call, next) in reply.calls().zip(&messages[index + 1..]) {
+            let Message::Result(result) = next else { break };
+            front.send(runner.prepare(call.clone()).started_event());
+            front.send(Event::ToolEnded {
+                id: call.id.clone(),
+                outcome: if result.is_error { ToolOutcome::Failed } else { ToolOutcome::Succeeded },
+                summary: String::new(),
+                output: Content::joined_text(&result.content),
+                diffs: Vec::new(),
+                duration_ms: 0,
+            });
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Slash commands. Some act at once, even during a turn; those that need the conversation wait for it.
+//!
+//! A command that offers a choice sends a menu whose items are that command with an argument.
+
+mod context;
+mod model;
+mod rights;
+mod sessions;
+mod work;
+
+use lathe_protocol::slash::{self, Builtin};
+use lathe_protocol::{Detail, Event, Level, Menu, MenuItem, Mode};
+
+use super::Session;
+use super::controls::Controls;
+use super::inbox::Work;
+use crate::Front;
+
+/// An error is shown to the user, and names the next step.
+pub type Obeyed = Result<(), String>;
+
+impl Controls {
+    /// `None` if the command has to wait its turn.
+    pub(super) fn obey(&self, line: &str) -> Option<Obeyed> {
+        let (name, arguments) = slash::split(line)?;
+        Some(match Builtin::named(name)? {
+            Builtin::Mode => self.pick_mode(arguments),
+            Builtin::DefaultMode => self.enter_mode(Mode::Default, arguments),
+            Builtin::AcceptEdits => self.enter_mode(Mode::AcceptEdits, arguments),
+            Builtin::Plan => self.enter_mode(Mode::Plan, arguments),
+            Builtin::Auto => self.enter_mode(Mode::Auto, arguments),
+            Builtin::Bypass => self.enter_mode(Mode::Bypass, arguments),
+            Builtin::Permissions => self.permissions(arguments),
+            Builtin::AddDir => self.add_dir(arguments),
+            Builtin::Jobs => self.jobs(arguments),
+            Builtin::Todos => self.show_todos(),
+            Builtin::Cost => self.cost(),
+            _ => return None,
+        })
+    }
+
+    /// What follows a mode's name is a prompt to work on in that mode.
+    fn enter_mode(&self, mode: Mode, prompt: &str) -> Obeyed {
+        self.set_mode(mode);
+        if !prompt.is_empty() {
+            self.inbox.push(Work::Prompt(prompt.into()));
+        }
+        self.services.front.confirm(format!("Mode {mode}: {}.", mode.summary()))
+    }
+}
+
+impl Session {
+    pub(super) async fn obey(&mut self, line: &str) -> Obeyed {
+        let (name, arguments) = slash::split(line).unwrap_or((line, ""));
+        match Builtin::named(name).ok_or_else(|| format!("There is no command /{name}. /help lists them."))? {
+            Builtin::Model => self.pick_model(arguments),
+            Builtin::Effort => self.pick_effort(arguments),
+            Builtin::Doctor => self.doctor(),
+            Builtin::Clear => self.clear(),
+            Builtin::Resume => self.resume(arguments).await,
+            Builtin::History => self.history().await,
+            Builtin::Rename => self.rename(arguments),
+            Builtin::Fork => self.fork(),
+            Builtin::Export => self.export(arguments),
+            Builtin::Diff | Builtin::Undo | Builtin::Redo | Builtin::Rewind => {
+                Err("Checkpoints are not built yet.".to_owned())
+            }
+            Builtin::Compact => self.compact(arguments).await,
+            Builtin::Context => self.context(),
+            Builtin::Btw => self.side_question(arguments).await,
+            Builtin::Usage => self.usage().await,
+            Builtin::Help | Builtin::Copy | Builtin::Exit => {
+                Err(format!("/{name} works only in the terminal."))
+            }
+            Builtin::Mode
+            | Builtin::DefaultMode
+            | Builtin::AcceptEdits
+            | Builtin::Plan
+            | Builtin::Auto
+            | Builtin::Bypass
+            | Builtin::Permissions
+            | Builtin::AddDir
+            | Builtin::Jobs
+            | Builtin::Todos
+            | Builtin::Cost => Ok(()), // The controls have obeyed these already.
+        }
+    }
+}
+
+/// The ways in which a command ends well.
+impl Front {
+    pub(super) fn confirm(&self, text: impl Into<String>) -> Obeyed {
+        self.notice(Level::Info, text);
+        Ok(())
+    }
+
+    pub(super) fn show(&self, text: impl ToString) -> Obeyed {
+        self.send(Event::Report { detail: Detail::Text(text.to_string()) });
+        Ok(())
+    }
+
+    pub(super) fn offer(&self, title: &str, items: Vec<MenuItem>, selected: Option<usize>) -> Obeyed {
+        self.send(Event::Menu(Menu { title: title.to_owned(), items, selected: selected.unwrap_or(0) }));
+        Ok(())
+    }
+}
+
+pub(super) fn item(label: impl ToString, hint: impl ToString, command: String) -> MenuItem {
+    MenuItem { label: label.to_string(), hint: hint.to_string(), preview: String::new(), command }
+}

@@ -1,0 +1,55 @@
+//! `/jobs`, `/todos`, `/cost` and `/usage`: what is going on, and what it has cost.
+
+use lathe_protocol::words;
+use lathe_shell::JobInfo;
+
+use super::{Controls, Obeyed, Session};
+use crate::tools::todo;
+use crate::{Table, blocking, ledger};
+
+impl Controls {
+    pub(super) fn jobs(&self, arguments: &str) -> Obeyed {
+        let (shell, front) = (&self.services.shell, &self.services.front);
+        if !arguments.is_empty() {
+            let id = arguments.strip_prefix("stop").and_then(|id| id.trim().parse().ok());
+            let id = id.ok_or("To stop a job, give its number: /jobs stop 2")?;
+            let was_running = shell.stop_job(id);
+            return front.confirm(if was_running {
+                format!("Stopping job {id}.")
+            } else {
+                format!("No job {id} is running.")
+            });
+        }
+        let row = |job: JobInfo| {
+            let age = words::duration(job.age.as_millis() as u64);
+            [job.id.to_string(), job.state.to_string(), age, words::headline(&job.command, 60)]
+        };
+        match shell.jobs() {
+            jobs if jobs.is_empty() => front.confirm("There are no background jobs."),
+            jobs => {
+                front.show(Table::new(jobs.into_iter().map(row)).headed(&["job", "state", "age", "command"]))
+            }
+        }
+    }
+
+    pub(super) fn show_todos(&self) -> Obeyed {
+        match self.todos.get().as_slice() {
+            [] => self.services.front.confirm("The task list is empty."),
+            todos => self.services.front.show(todo::describe(todos)),
+        }
+    }
+
+    pub(super) fn cost(&self) -> Obeyed {
+        let spend = self.services.front.status().map(|status| status.spend).unwrap_or_default();
+        self.services.front.show(ledger::table("", &[("this session".to_owned(), spend)]))
+    }
+}
+
+impl Session {
+    pub(super) async fn usage(&self) -> Obeyed {
+        let folder = self.agent.services.ledger.folder().to_owned();
+        let rows = blocking(move || ledger::read(&folder)).await;
+        self.front()
+            .show(ledger::overview(&rows.map_err(|error| format!("Cannot read the usage ledger: {error}."))?))
+    }
+}

@@ -1,0 +1,104 @@
+//! What a turn is made of: how it starts, which plugins take part, and how it is reported.
+
+use std::time::{Duration, Instant};
+
+use lathe_protocol::{Content, Event, Outcome, Prompt, TurnSummary};
+use serde_json::json;
+
+use super::Session;
+use crate::agent::Plugin;
+use crate::briefing::KeepBriefed;
+use crate::calls::Runner;
+use crate::context::Compaction;
+use crate::conversation::Turn;
+use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
+
+/// Long enough for the first request to be on its way.
+const WARM_UP_DELAY: Duration = Duration::from_millis(3);
+
+impl Session {
+    pub(super) async fn answer(&mut self, prompt: Prompt) {
+        let started = self.begin();
+        let turn = self.agent.conversation.new_turn(&prompt.text);
+        self.agent.add_prompt(prompt, Some(turn.clone())).await;
+        self.announce_once_saved();
+        let result = self.run_agent(&turn).await;
+        self.end(started, result);
+    }
+
+    /// A turn that the user did not start.
+    pub(super) async fn react(&mut self, news: String) {
+        if self.agent.conversation.state().messages.is_empty() {
+            return;
+        }
+        let started = self.begin();
+        let turn = self.agent.conversation.new_turn(&news);
+        self.agent.conversation.add_note(news);
+        let result = self.run_agent(&turn).await;
+        self.end(started, result);
+    }
+
+    pub(super) async fn run_users_command(&mut self, command: &str) {
+        let started = self.begin();
+        let runner = Runner::for_user(&self.agent);
+        let call = runner.run(runner.prepare_own("Bash", &json!({ "command": command }))).await;
+        let command = self.agent.services.workspace.secrets().mask(command);
+        let output = Content::joined_text(&call.result.content);
+        self.agent.conversation.add_note(format!("The user ran a command:\n$ {command}\n{output}"));
+        self.announce_once_saved();
+        self.end(
+            started,
+            if self.agent.turn.cancel.is_cancelled() { Err(Outcome::Interrupted) } else { Ok(()) },
+        );
+    }
+
+    /// In the order in which they get their say.
+    fn plugins(&self) -> Vec<Box<dyn Plugin>> {
+        vec![
+            Box::new(self.todos.clone()),
+            Box::new(Budget(self.limits)),
+            Box::new(Ending::default()),
+            Box::new(self.inbox.clone()),
+            Box::new(Repetition::default()),
+            Box::new(KeepBriefed),
+            Box::new(Compaction::default()),
+            Box::new(Repair::default()),
+            Box::new(Fallback(self.fallback_models.clone())),
+        ]
+    }
+
+    async fn run_agent(&mut self, _turn: &Turn) -> Result<(), Outcome> {
+        let shell = self.agent.services.shell.clone();
+        let warm_up = tokio::spawn(async move {
+            tokio::time::sleep(WARM_UP_DELAY).await;
+            shell.warm_up();
+        });
+
+        let mut plugins = self.plugins();
+        let result = self.agent.run(&mut plugins).await;
+
+        warm_up.abort();
+        self.todos.save(&mut self.agent.conversation);
+        if result == Err(Outcome::Interrupted) {
+            self.agent.conversation.add_note("The user interrupted you here.");
+        }
+        result
+    }
+
+    pub(super) fn begin(&self) -> Instant {
+        self.front().send(Event::TurnStarted);
+        Instant::now()
+    }
+
+    pub(super) fn end(&mut self, started: Instant, result: Result<(), Outcome>) {
+        self.agent.conversation.come_to_rest();
+        self.agent.report_status();
+        let answer = std::mem::take(&mut self.agent.turn.answer);
+        self.front().send(Event::TurnEnded(TurnSummary {
+            outcome: result.err().unwrap_or(Outcome::Finished),
+            answer,
+            spend: self.agent.turn.spend,
+            duration_ms: started.elapsed().as_millis() as u64,
+        }));
+    }
+}

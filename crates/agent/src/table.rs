@@ -1,0 +1,36 @@
+//! Rows of text in aligned columns, for listings in the terminal and on stdout.
+
+use std::fmt;
+
+use unicode_width::UnicodeWidthStr;
+
+pub struct Table(Vec<Vec<String>>);
+
+impl Table {
+    pub fn new(rows: impl IntoIterator<Item = impl IntoIterator<Item = impl ToString>>) -> Self {
+        Self(rows.into_iter().map(|row| row.into_iter().map(|cell| cell.to_string()).collect()).collect())
+    }
+
+    #[must_use]
+    pub fn headed(mut self, headings: &[&str]) -> Self {
+        self.0.insert(0, headings.iter().map(ToString::to_string).collect());
+        self
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.0.iter().map(Vec::len).max().unwrap_or(0);
+        let width_of =
+            |column: usize| self.0.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
+        let widths: Vec<usize> = (0..columns).filter_map(width_of).collect();
+        for row in &self.0 {
+            let padded = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+            writeln!(formatter, "{}", padded.collect::<String>().trim_end())?;
+        }
+        Ok(())
+    }
+}

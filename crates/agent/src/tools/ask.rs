@@ -1,0 +1,65 @@
+//! `Ask`: the model's own questions to the user.
+
+use async_trait::async_trait;
+use lathe_protocol::{Answer, Detail, Question, QuestionKind, ToolKind, words};
+use lathe_tools::{Action, Context, Effect, Output, Tool, ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Front;
+
+pub struct Ask(pub Front);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    question: String,
+    options: Option<Vec<String>>,
+}
+
+impl Tool for Ask {
+    const NAME: &str = "Ask";
+    const KIND: ToolKind = ToolKind::Other;
+    const DESCRIPTION: &str = include_str!("ask.md");
+    type Arguments = Arguments;
+
+    fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        Ok(Box::new(Asking { front: self.0.clone(), arguments }))
+    }
+}
+
+struct Asking {
+    front: Front,
+    arguments: Arguments,
+}
+
+#[async_trait]
+impl Action for Asking {
+    fn subject(&self) -> String {
+        words::headline(&self.arguments.question, 80)
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        vec![Effect::Session]
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
+        let text = self.arguments.question.trim().to_owned();
+        let (title, detail) = if text.contains('\n') {
+            ("The model asks".to_owned(), Some(Detail::Markdown(text)))
+        } else {
+            (text, None)
+        };
+        let kind = QuestionKind::Open { options: self.arguments.options.unwrap_or_default() };
+        let question = Question { id: 0, call_id: None, title, reason: None, detail, kind };
+        let answer = match context.cancel.run_until_cancelled(self.front.ask(question)).await {
+            Some(Some(Answer::Text(text))) => text,
+            Some(Some(Answer::Yes | Answer::Always(_))) => "Yes".to_owned(),
+            Some(Some(Answer::No)) => "No".to_owned(),
+            Some(None) => {
+                return Err(ToolError("Nobody is there to answer. Take the safest choice and say so.".into()));
+            }
+            None => return Err(ToolError("Interrupted by the user, who did not answer.".into())),
+        };
+        Ok(Output::text(format!("The user answered: {answer}"), words::headline(&answer, 80)))
+    }
+}

@@ -1,0 +1,147 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use lathe_protocol::{Effort, Mode};
+
+/// A fast, safe coding agent for the terminal that works with any model.
+#[derive(Parser)]
+#[command(name = "lathe", version, disable_help_subcommand = true, args_override_self = true)]
+pub struct Cli {
+    /// What to do. Without -p, the first message of an interactive session
+    pub prompt: Vec<String>,
+
+    /// Run headless: the answer on stdout, progress on stderr. Piped stdin is attached to the prompt
+    #[arg(short, long)]
+    pub print: bool,
+
+    /// How -p reports
+    #[arg(long, value_name = "FORMAT", default_value = "text", requires = "print")]
+    pub output_format: OutputFormat,
+
+    /// The model to use
+    #[arg(short, long, value_name = "[PROVIDER/]ID", help_heading = "Model")]
+    pub model: Option<String>,
+
+    /// A built-in provider, or one from config.toml
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    pub provider: Option<String>,
+
+    /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", help_heading = "Model")]
+    pub effort: Option<Effort>,
+
+    /// A model to try when the one before it cannot be used. May be repeated
+    #[arg(long, value_name = "[PROVIDER/]ID", help_heading = "Model")]
+    pub fallback_model: Vec<String>,
+
+    /// Add standing instructions to the system prompt
+    #[arg(long, value_name = "TEXT", help_heading = "Model")]
+    pub append_system_prompt: Option<String>,
+
+    /// default, acceptEdits, plan, auto, dontAsk or bypassPermissions
+    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    pub permission_mode: Option<Mode>,
+
+    /// Allow without asking, such as "Bash(cargo test *)". May be repeated
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    pub allow: Vec<String>,
+
+    /// Never allow, such as "Bash(git push *)". May be repeated
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    pub deny: Vec<String>,
+
+    /// Treat another folder as part of the project. May be repeated
+    #[arg(long, value_name = "DIR", help_heading = "Permissions")]
+    pub add_dir: Vec<PathBuf>,
+
+    /// Let this run use the project's own providers, allow rules, hooks and servers
+    #[arg(long, help_heading = "Permissions")]
+    pub trust: bool,
+
+    /// Carry on with this folder's latest session
+    #[arg(short, long = "continue", group = "earlier", help_heading = "Sessions")]
+    pub continue_latest: bool,
+
+    /// Carry on with the session that has this id, or pick one from a list
+    #[arg(short, long, value_name = "ID", group = "earlier", help_heading = "Sessions")]
+    pub resume: Option<Option<String>>,
+
+    /// With --continue or --resume, work on a copy of that session
+    #[arg(long, requires = "earlier", help_heading = "Sessions")]
+    pub fork: bool,
+
+    /// Stop after this many replies to one prompt
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Limits")]
+    pub max_turns: Option<u64>,
+
+    /// Make no further request once this run has cost this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Limits")]
+    pub max_cost: Option<f64>,
+
+    /// Read lathe's own variables, such as keys, from this file too
+    #[arg(long, value_name = "FILE", global = true)]
+    pub env_file: Option<PathBuf>,
+
+    #[command(subcommand)]
+    pub subcommand: Option<Task>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OutputFormat {
+    /// The answer alone
+    Text,
+    /// One object with the answer, usage and cost
+    Json,
+    /// One event a line, then that object
+    StreamJson,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// List this folder's sessions
+    Sessions {
+        /// Those of every folder
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        listing: ListingFlags,
+    },
+    /// Restore the files that the newest turn in this folder changed
+    Undo,
+    /// Bring back what was undone
+    Redo,
+    /// Show tokens and cost
+    Usage {
+        /// One full table instead of the overview
+        #[arg(long, value_name = "WHAT")]
+        by: Option<UsageBy>,
+        #[command(flatten)]
+        listing: ListingFlags,
+    },
+    /// Check the set-up and name the sandbox in force
+    Doctor,
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct ListingFlags {
+    /// Print one JSON array
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum UsageBy {
+    Day,
+    Model,
+    Session,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or("give an amount above zero, such as 2.50")
+}

@@ -1,0 +1,96 @@
+//! `config.toml`: the user's, and the project's if it has one.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use lathe_models::{Api, ModelOverrides};
+use lathe_protocol::{Effort, Mode};
+use serde::Deserialize;
+
+use crate::folders::Folders;
+use crate::setup::PermissionsConfig;
+
+const MOST_BYTES: u64 = 1 << 20;
+
+/// One file. A key that is not known is an error, as a misspelt rule must not go unnoticed.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub model: Option<String>,
+    pub fallback_models: Option<Vec<String>>,
+    pub effort: Option<Effort>,
+    pub permission_mode: Option<Mode>,
+    pub context_window: Option<u64>,
+    pub compact_at: Option<u64>,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub models: BTreeMap<String, ModelOverrides>,
+    pub retry: RetryConfig,
+    pub permissions: PermissionsConfig,
+}
+
+/// A provider of the user's own, or changes to a built-in one.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub api: Option<Api>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetryConfig {
+    pub attempts: Option<u32>,
+    pub first_delay_ms: Option<u64>,
+    pub idle_timeout_ms: Option<u64>,
+    pub first_token_timeout_ms: Option<u64>,
+}
+
+pub struct Layers {
+    pub user: Config,
+    pub project: Config,
+}
+
+impl Layers {
+    pub fn load(folders: &Folders) -> anyhow::Result<Self> {
+        Ok(Self {
+            user: load(&folders.config.join("config.toml"))?,
+            project: load(&folders.project.join(".lathe/config.toml"))?,
+        })
+    }
+
+    /// A setting that any project may choose, because it cannot loosen anything.
+    pub fn harmless<T>(&self, pick: impl Fn(&Config) -> Option<T>) -> Option<T> {
+        pick(&self.project).or_else(|| pick(&self.user))
+    }
+}
+
+/// A TOML file, or the defaults if there is none.
+pub fn load<T: Default + serde::de::DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    let is_missing = |error: &anyhow::Error| {
+        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        matches!(kind, Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    };
+    let text = match read_text(path) {
+        Err(error) if is_missing(&error) => return Ok(T::default()),
+        text => text.with_context(|| format!("Cannot read {}", path.display()))?,
+    };
+    // The parser's full message quotes the line, which may hold a key.
+    toml::from_str(&text).map_err(|error| {
+        let line =
+            text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count()
+                + 1;
+        anyhow!("{}, line {line}: {}", path.display(), error.message())
+    })
+}
+
+/// A small file that a person wrote, in UTF-8 or whatever its byte-order mark says.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}

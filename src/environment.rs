@@ -1,0 +1,72 @@
+//! The environment, read once. No other code looks at it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+
+pub struct Environment {
+    process: BTreeMap<OsString, OsString>,
+    /// From `--env-file`. They configure lathe, and are not passed on to commands.
+    file: BTreeMap<String, String>,
+}
+
+impl Environment {
+    pub fn read(env_file: Option<&Path>) -> anyhow::Result<Self> {
+        let file =
+            env_file.map(|path| read_file(path).with_context(|| format!("Cannot read {}", path.display())));
+        Ok(Self { process: std::env::vars_os().collect(), file: file.transpose()?.unwrap_or_default() })
+    }
+
+    /// An empty variable counts as unset. The file beats the process, as it was named by a flag.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let from_file = self.file.get(name).map(String::as_str);
+        let from_process = self.process.get(OsStr::new(name)).and_then(|value| value.to_str());
+        [from_file, from_process].into_iter().flatten().map(str::trim).find(|value| !value.is_empty())
+    }
+
+    pub fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(
+        &self,
+        name: &str,
+    ) -> anyhow::Result<Option<T>> {
+        self.get(name)
+            .map(|value| value.parse().map_err(|error| anyhow!("{name}={value} is not valid: {error}")))
+            .transpose()
+    }
+
+    /// Relative paths are ignored, as the XDG specification asks.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.process.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// Every variable whose name and value are text.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let process = self.process.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        process.chain(self.file.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+    }
+
+    /// What commands inherit: everything but the variables that hold provider keys.
+    pub fn for_commands(&self, key_variables: &[&str]) -> Vec<(OsString, OsString)> {
+        let is_key = |name: &OsString| key_variables.iter().any(|key| name == key);
+        self.process
+            .iter()
+            .filter(|(name, _)| !is_key(name))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
+    let text = crate::config::read_text(path)?;
+    // The parser's own message quotes the line, which may hold a key.
+    let without_content = |error| match error {
+        dotenvy::Error::LineParse(line, _) => {
+            let number =
+                text.lines().position(|candidate| line.starts_with(candidate) && !candidate.is_empty());
+            anyhow!("line {} is not NAME=value. Put a value with spaces in quotes", number.unwrap_or(0) + 1)
+        }
+        error => error.into(),
+    };
+    dotenvy::from_read_iter(text.as_bytes()).map(|entry| entry.map_err(without_content)).collect()
+}

@@ -1,0 +1,23 @@
+//! Exit codes, which scripts rely on.
+
+use std::process::ExitCode;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Finished = 0,
+    /// The provider or the run failed, or an undo met a conflict.
+    Failed = 1,
+    /// Bad usage or configuration.
+    Usage = 2,
+    /// A limit on turns or cost, or a loop that makes no progress.
+    Stopped = 3,
+    /// A call was refused, and no later changing call succeeded.
+    Refused = 4,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

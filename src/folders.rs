@@ -1,0 +1,65 @@
+//! Where the project is, and where lathe keeps its own files.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use crate::environment::Environment;
+
+pub struct Folders {
+    /// The working folder, with symlinks resolved.
+    pub project: PathBuf,
+    pub home: Option<PathBuf>,
+    pub config: PathBuf,
+    pub data: PathBuf,
+    /// A file name that stands for the project.
+    pub project_key: String,
+    /// What lathe remembers about this project.
+    pub project_data: PathBuf,
+}
+
+impl Folders {
+    pub fn find(environment: &Environment) -> anyhow::Result<Self> {
+        let project = std::env::current_dir().context("Cannot find the working folder. Was it deleted?")?;
+        let home = environment
+            .path("HOME")
+            .or_else(std::env::home_dir)
+            .map(|home| home.canonicalize().unwrap_or(home));
+        let own = |variable: &str, in_home: &str| {
+            let base = environment.path(variable).or_else(|| Some(home.as_ref()?.join(in_home)));
+            base.map(|base| base.join("lathe"))
+                .with_context(|| format!("There is no home folder. Set HOME or {variable}"))
+        };
+        let (config, data) = (own("XDG_CONFIG_HOME", ".config")?, own("XDG_DATA_HOME", ".local/share")?);
+        let project_key = key_of(&project);
+        Ok(Self {
+            project_data: data.join("projects").join(&project_key),
+            project,
+            home,
+            config,
+            data,
+            project_key,
+        })
+    }
+
+    pub fn sessions(&self) -> lathe_agent::conversation::Sessions {
+        lathe_agent::conversation::Sessions::new(
+            self.data.join("sessions"),
+            &self.project_key,
+            self.project.clone(),
+        )
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.data.join("usage")
+    }
+}
+
+/// The folder's name for people, and a hash of its whole path to tell namesakes apart.
+fn key_of(project: &Path) -> String {
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let name: String =
+        name.chars().filter(|c| c.is_alphanumeric() || matches!(c, '-' | '_')).take(40).collect();
+    format!("{name}-{:.16}", blake3::hash(project.as_os_str().as_bytes()).to_hex().as_str())
+}

@@ -1,0 +1,166 @@
+//! How a headless run ended: its answer, its exit code and the final JSON object.
+
+use std::collections::HashMap;
+
+use lathe_protocol::{Detail, Event, Level, Outcome, Spend, ToolOutcome, Usage};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{json_line, remark, say};
+use crate::cli::OutputFormat;
+use crate::exit::Exit;
+
+#[derive(Default)]
+pub struct Report {
+    session_id: Option<String>,
+    answer: String,
+    spend: Spend,
+    duration_ms: u64,
+    problem: Option<(Exit, String)>,
+    open_calls: HashMap<String, OpenCall>,
+    denials: Vec<Denial>,
+    /// A call was refused, and no changing call has succeeded since.
+    is_blocked: bool,
+}
+
+struct OpenCall {
+    name: String,
+    arguments: Value,
+    is_changing: bool,
+}
+
+#[derive(Serialize)]
+struct Denial {
+    tool_name: String,
+    tool_use_id: String,
+    tool_input: Value,
+    reason: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "result")]
+struct Json<'a> {
+    /// The answer or, if there is none, the error.
+    result: &'a str,
+    session_id: Option<&'a str>,
+    is_error: bool,
+    error: Option<&'a str>,
+    exit_code: u8,
+    num_turns: u64,
+    duration_ms: u64,
+    total_cost_usd: Option<f64>,
+    usage: Usage,
+    permission_denials: &'a [Denial],
+}
+
+impl Report {
+    pub fn of_bad_usage(message: String) -> Self {
+        Self { problem: Some((Exit::Usage, message)), ..Self::default() }
+    }
+
+    pub fn interrupt(&mut self) {
+        self.problem = Some((Exit::Interrupted, "Interrupted. --continue carries on from here.".to_owned()));
+    }
+
+    pub fn note(&mut self, event: Event) {
+        match event {
+            Event::Session(session) => self.session_id = Some(session.session_id),
+            Event::ToolStarted { id, name, arguments, changing, .. } => {
+                self.open_calls.insert(id, OpenCall { name, arguments, is_changing: changing });
+            }
+            Event::ToolEnded { id, outcome, output, .. } => self.end_call(id, outcome, output),
+            Event::Notice { level: Level::Error, text } => self.fail(Exit::Failed, text),
+            Event::Report { detail } => self.answer += &plain(detail),
+            Event::Menu(menu) => {
+                self.answer.extend(
+                    menu.items
+                        .iter()
+                        .map(|item| format!("{}\t{}\t{}\n", item.command, item.label, item.hint)),
+                );
+            }
+            Event::TurnEnded(turn) => {
+                self.answer += &turn.answer;
+                self.spend += turn.spend;
+                self.duration_ms += turn.duration_ms;
+                match turn.outcome {
+                    Outcome::Finished => {}
+                    Outcome::Interrupted => self.interrupt(),
+                    Outcome::Failed(cause) => self.fail(Exit::Failed, cause),
+                    Outcome::Stopped(cause) => self.fail(Exit::Stopped, cause),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(mut self, format: OutputFormat) -> Exit {
+        if self.is_blocked {
+            let remedy =
+                "Allow it with --allow RULE, or pick a --permission-mode such as acceptEdits or auto.";
+            self.fail(Exit::Refused, format!("A call was refused, so the work may be unfinished. {remedy}"));
+        }
+        let (exit, error) =
+            self.problem.as_ref().map_or((Exit::Finished, None), |(exit, why)| (*exit, Some(why.as_str())));
+        let printed = match format {
+            OutputFormat::Text if self.answer.trim().is_empty() => Ok(()),
+            OutputFormat::Text => say(&self.answer),
+            OutputFormat::Json | OutputFormat::StreamJson => json_line(&self.json(exit, error)),
+        };
+        if let Some(error) = error {
+            remark(&format!("lathe: {error}"));
+        }
+        match printed {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                remark(&format!("lathe: Cannot write the answer: {error}. It is saved in the session."));
+                Exit::Failed
+            }
+            _ => exit,
+        }
+    }
+
+    fn json<'a>(&'a self, exit: Exit, error: Option<&'a str>) -> Json<'a> {
+        Json {
+            result: error.filter(|_| self.answer.is_empty()).unwrap_or(&self.answer),
+            session_id: self.session_id.as_deref(),
+            is_error: exit != Exit::Finished,
+            error,
+            exit_code: exit as u8,
+            num_turns: self.spend.requests,
+            duration_ms: self.duration_ms,
+            total_cost_usd: self.spend.usd(),
+            usage: self.spend.usage,
+            permission_denials: &self.denials,
+        }
+    }
+
+    /// The first problem stands, unless an interrupt replaces it.
+    fn fail(&mut self, exit: Exit, cause: String) {
+        self.problem.get_or_insert((exit, cause));
+    }
+
+    fn end_call(&mut self, id: String, outcome: ToolOutcome, output: String) {
+        let Some(call) = self.open_calls.remove(&id) else { return };
+        match outcome {
+            ToolOutcome::Refused => {
+                self.is_blocked = true;
+                self.denials.push(Denial {
+                    tool_name: call.name,
+                    tool_use_id: id,
+                    tool_input: call.arguments,
+                    reason: output,
+                });
+            }
+            ToolOutcome::Succeeded if call.is_changing => self.is_blocked = false,
+            ToolOutcome::Succeeded | ToolOutcome::Failed | ToolOutcome::Interrupted => {}
+        }
+    }
+}
+
+fn plain(detail: Detail) -> String {
+    match detail {
+        Detail::Text(text) | Detail::Markdown(text) | Detail::Command(text) => text,
+        Detail::Diffs(diffs) => {
+            diffs.iter().map(|diff| format!("--- a/{0}\n+++ b/{0}\n{1}", diff.path, diff.hunks)).collect()
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Wiring: from flags, the environment and config files to a session that is ready to serve.
+
+mod choice;
+mod permissions;
+mod providers;
+mod sandbox;
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lathe_agent::conversation::Conversation;
+use lathe_agent::ledger::Ledger;
+use lathe_agent::{Briefing, Front, Limits, Session, Settings, context};
+use lathe_models::Client;
+use lathe_shell::{Shell, ShellEvent};
+use lathe_workspace::Workspace;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+pub use self::permissions::PermissionsConfig;
+use crate::cli::Cli;
+use crate::config::{Config, Layers};
+use crate::environment::Environment;
+use crate::folders::Folders;
+
+/// Below this, not even the system prompt and the tools fit.
+const SMALLEST_WINDOW: u64 = 2_000;
+
+/// Everything that was read at the start.
+pub struct Setup {
+    pub cli: Cli,
+    pub environment: Environment,
+    pub folders: Folders,
+    pub config: Layers,
+    pub workspace: Arc<Workspace>,
+    /// Whether the project's own settings may loosen anything.
+    pub is_trusted: bool,
+}
+
+impl Setup {
+    pub fn load(cli: Cli) -> anyhow::Result<Self> {
+        let environment = Environment::read(cli.env_file.as_deref())?;
+        let folders = Folders::find(&environment)?;
+        let config = Layers::load(&folders)?;
+        let workspace = Arc::new(Workspace::new(folders.project.clone(), folders.home.clone()));
+        for folder in &cli.add_dir {
+            let resolved = folder.canonicalize().ok().filter(|resolved| resolved.is_dir());
+            workspace.add_dir(
+                resolved.with_context(|| format!("--add-dir: {} is not a folder", folder.display()))?,
+            );
+        }
+        Ok(Self { is_trusted: cli.trust, cli, environment, folders, config, workspace })
+    }
+
+    pub async fn session(&self, front: Front) -> anyhow::Result<(Session, UnboundedReceiver<ShellEvent>)> {
+        let client = Client::new(self.patience());
+        let roster = self.roster()?;
+        let conversation = self.conversation(&front)?;
+        let model = self.choose_model(&roster, &conversation.state().prefix.model, &client, &front).await?;
+        if self.cli.max_cost.is_some() {
+            Limits::require_price(&model).map_err(|problem| anyhow!(problem))?;
+        }
+        let compact_at =
+            self.config.harmless(|config| config.compact_at).unwrap_or(context::DEFAULT_COMPACT_AT);
+        ensure!(
+            compact_at.min(model.info.window) >= SMALLEST_WINDOW,
+            "The context window and compact_at are counted in tokens, and must be at least {SMALLEST_WINDOW}"
+        );
+
+        let secrets = self.workspace.secrets();
+        self.environment.texts().for_each(|(name, value)| secrets.learn(name, value));
+        roster
+            .providers
+            .iter()
+            .filter_map(|provider| provider.key.as_ref())
+            .for_each(|key| secrets.learn_key(key.secret()));
+        let (shell, shell_events) = Shell::new(self.shell_settings()?);
+        self.workspace.dirs().into_iter().skip(1).for_each(|folder| shell.add_writable(folder));
+
+        let settings = Settings {
+            gate: Arc::new(self.gate(&shell)?),
+            fallback_models: self.fallback_models(&roster, &model, &front)?,
+            effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
+            limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
+            briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
+            workspace: self.workspace.clone(),
+            sessions: self.folders.sessions(),
+            ledger: Ledger::new(self.folders.ledger()),
+            front,
+            client,
+            roster,
+            model,
+            compact_at,
+            shell,
+            conversation,
+        };
+        Ok((Session::new(settings), shell_events))
+    }
+
+    /// The config files that may loosen things or redirect requests, the weaker first.
+    fn trusted_configs(&self) -> impl DoubleEndedIterator<Item = &Config> {
+        [Some(&self.config.user), self.is_trusted.then_some(&self.config.project)].into_iter().flatten()
+    }
+
+    fn conversation(&self, front: &Front) -> anyhow::Result<Conversation> {
+        let sessions = self.folders.sessions();
+        let path = match &self.cli.resume {
+            Some(Some(id)) => sessions.find(id)?,
+            Some(None) if self.cli.print || self.cli.fork => {
+                bail!("--resume needs an id here. `lathe sessions` lists them")
+            }
+            None if self.cli.continue_latest => sessions.latest()?,
+            Some(None) | None => return Ok(sessions.create(front)),
+        };
+        Ok(if self.cli.fork { sessions.fork(&path, front) } else { sessions.open(&path, front) }?)
+    }
+}

@@ -1,0 +1,32 @@
+//! What lathe does besides running the agent.
+
+mod listings;
+
+use std::io;
+
+use clap::CommandFactory;
+
+use crate::cli::{Cli, Task};
+use crate::exit::Exit;
+use crate::print;
+use crate::setup::Setup;
+
+pub fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
+    let done = match task {
+        Task::Sessions { all, listing } => listings::sessions(&setup.folders, all, listing.json),
+        Task::Usage { by, listing } => listings::usage(&setup.folders, by, listing.json),
+        Task::Undo | Task::Redo | Task::Doctor => anyhow::bail!("This command is not built yet"),
+        Task::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);
+            print::say(&String::from_utf8_lossy(&script)).map(|()| Exit::Finished)
+        }
+    };
+    Ok(done.unwrap_or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            return Exit::Finished;
+        }
+        print::remark(&format!("lathe: {error}"));
+        Exit::Failed
+    }))
+}

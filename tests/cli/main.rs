@@ -1,0 +1,37 @@
+//! End-to-end tests: the real binary against the scripted server. One test binary keeps builds short.
+
+// Helpers here are test code too, though clippy only knows that of `#[test]` functions.
+#![allow(clippy::unwrap_used, clippy::print_stderr)]
+
+mod agent_loop;
+mod configuration;
+mod context;
+mod cost;
+mod headless;
+mod sessions;
+
+use std::process::Command;
+
+use lathe_testkit::{Api, Reply, Scratch, Server};
+use serde_json::json;
+
+const LATHE: &str = env!("CARGO_BIN_EXE_lathe");
+
+/// `lathe -p PROMPT` in auto mode, over `api`.
+fn headless_on(api: Api, scratch: &Scratch, server: &Server, prompt: &str) -> Command {
+    let mut command = scratch.wired(LATHE, server, api);
+    command.args(["--permission-mode", "auto", "-p", prompt]);
+    command
+}
+
+fn headless(scratch: &Scratch, server: &Server, prompt: &str) -> Command {
+    headless_on(Api::Anthropic, scratch, server, prompt)
+}
+
+fn read(path: &str) -> Reply {
+    Reply::call("Read", json!({ "file_path": path }))
+}
+
+fn bash(command: &str) -> Reply {
+    Reply::call("Bash", json!({ "command": command }))
+}
