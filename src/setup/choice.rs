@@ -48,8 +48,8 @@ impl Setup {
     ) -> anyhow::Result<Model> {
         let named = |model| Wish::new(None, model, roster);
         let flags = Wish::new(self.cli.provider.as_deref(), self.cli.model.as_deref(), roster);
-        let variables =
-            Wish::new(self.environment.get("LATHE_PROVIDER"), self.environment.get("LATHE_MODEL"), roster);
+        let model_variable = self.environment.get("LATHE_MODEL").filter(|_| flags.id.is_none());
+        let variables = Wish::new(self.environment.get("LATHE_PROVIDER"), model_variable, roster);
         let asked = flags.or(variables);
 
         let resumed = Some(named(Some(resumed)))

@@ -89,7 +89,7 @@ fn files_outside_the_project_need_an_approval_or_an_added_folder() {
 }
 
 #[test]
-fn piped_text_is_attached_and_nothing_in_it_is_a_mention() {
+fn piped_text_is_attached_as_data_or_else_is_the_prompt() {
     let scratch = Scratch::new().with_file("a.txt", "content of a");
     let server = Server::scripted(|_| Reply::text("Done."));
     headless(&scratch, &server, "explain").run_with_input(b"error \xff at @a.txt\n".to_vec()).succeeds();
@@ -97,7 +97,7 @@ fn piped_text_is_attached_and_nothing_in_it_is_a_mention() {
 
     assert!(server.request(0).says("explain") && server.request(0).says("error \u{fffd} at @a.txt"));
     assert!(!server.request(0).says("content of a"));
-    assert!(server.request(1).says("explain @a.txt") && !server.request(1).says("content of a"));
+    assert!(server.request(1).says("explain @a.txt") && server.request(1).says("content of a"));
 }
 
 #[test]
