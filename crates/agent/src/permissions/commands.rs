@@ -12,6 +12,8 @@ use super::rule::Subject;
 
 const TOO_LARGE: &str = "Refused: this command is too long or too deeply nested to be checked.\n\
     Split it up, and use Write for a file's content.";
+const HOLDS_MASK: &str = "Refused: this command holds the mask that stands for a secret, not the secret itself.\n\
+    Leave the secret where it is, or refer to it by its variable.";
 /// In text that could not be parsed, how many words in a row are tried against a rule.
 const MOST_LOOSE_WORDS: usize = 16;
 
@@ -36,6 +38,9 @@ impl Hearing<'_> {
         }
         if analysis.may_write() {
             self.refuse_in_plan_mode();
+            if self.gate.workspace.secrets().contains_mask(&analysis.text) {
+                self.refuse(HOLDS_MASK);
+            }
         }
         let leaves = asks_to_leave && self.mode != Mode::Bypass && (self.gate.has_sandbox)();
         let mut line = Line { analysis, leaves, needs_exact_rule: false };
@@ -79,7 +84,11 @@ impl Hearing<'_> {
                 Subject::Unsandboxed(pattern) => asks_to_leave.then_some(pattern),
                 _ => None,
             };
-            pattern.is_some_and(|pattern| spellings.iter().any(|spelling| pattern.matches(spelling)))
+            pattern.is_some_and(|pattern| {
+                spellings
+                    .iter()
+                    .any(|spelling| pattern.matches(spelling) || pattern.matches_rearranged(spelling))
+            })
         });
     }
 

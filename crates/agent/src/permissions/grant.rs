@@ -35,6 +35,12 @@ impl Grant {
     }
 }
 
+impl From<Rule> for Grant {
+    fn from(rule: Rule) -> Self {
+        Self(vec![rule])
+    }
+}
+
 impl fmt::Display for Grant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0.iter().map(in_words).collect::<Vec<_>>().join(", and "))

@@ -51,6 +51,16 @@ impl Wildcards {
         after.is_some_and(|text| text.ends_with(last))
     }
 
+    /// Whether a pattern like `rm -rf *` would match `command` if its options were put another way, as in
+    /// `rm x --force -r`.
+    pub fn matches_rearranged(&self, command: &str) -> bool {
+        let is_for_program =
+            |start: &&str| self.rest == [""] && start.split(' ').next() == command.split(' ').next();
+        let Some(start) = self.first.strip_suffix(' ').filter(is_for_program) else { return false };
+        let ((options, operands), (given_options, given_operands)) = (take_apart(start), take_apart(command));
+        given_operands.starts_with(&operands) && options.iter().all(|option| given_options.contains(option))
+    }
+
     pub fn matches_all(&self) -> bool {
         self.first.is_empty() && self.rest == [""]
     }
@@ -63,6 +73,23 @@ impl Wildcards {
     pub fn is_exact(&self) -> bool {
         self.rest.is_empty()
     }
+}
+
+/// A command's options, one to an entry and without their dashes, and its other words.
+fn take_apart(command: &str) -> (Vec<&str>, Vec<&str>) {
+    let (mut options, mut operands) = (Vec::new(), Vec::new());
+    for word in command.split(' ') {
+        match word.strip_prefix('-') {
+            Some("-force") => options.push("f"),
+            Some("-recursive") => options.push("r"),
+            Some(long) if long.starts_with('-') => options.push(long),
+            Some(letters) => options.extend(
+                letters.split_inclusive(|_| true).map(|letter| if letter == "R" { "r" } else { letter }),
+            ),
+            None => operands.push(word),
+        }
+    }
+    (options, operands)
 }
 
 /// `//x` starts at the root, `~/x` in the home folder, and any other path in the project. A name without a

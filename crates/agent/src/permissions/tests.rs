@@ -193,6 +193,16 @@ fn a_deny_rule_survives_rephrasing_in_every_mode() {
 }
 
 #[test]
+fn a_deny_rule_survives_options_in_another_order() {
+    bench(
+        Mode::Bypass,
+        &["deny Bash(rm -rf *)", "deny Bash(git push --force:*)", "deny Bash(npm publish *)"],
+    )
+    .expect("deny", &["rm -fr a", "rm a -R --force", "git push origin main -f", "npm --silent publish"])
+    .expect("run", &["rm -f a", "git push origin main", "git push --force-with-lease", "npm run publish"]);
+}
+
+#[test]
 fn path_rules_cover_tools_and_the_paths_that_commands_name() {
     let bench = bench(Mode::Bypass, &["deny Read(./private/**)", "deny Edit(*.lock)", "deny Read(~/other)"]);
     std::os::unix::fs::symlink("private", bench.home.join("shop/link")).unwrap();

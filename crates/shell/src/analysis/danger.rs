@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::invoke::Call;
 use super::options::Options;
 use super::script::is_stream;
-use super::word::{BLANK, Word};
+use super::word::{BLANK, TEMPORARY, Word};
 use super::{among, programs};
 
 /// Folders that tools make again.
@@ -144,7 +144,7 @@ pub(super) fn removes_trees(call: &mut Call<'_, '_>, targets: &[Word]) {
     if let Some(vital) = paths.find(|path| is_vital(path, call.walker.home)) {
         return call.endangers(ruinous(&program, format!("It deletes everything in {}", vital.display())));
     }
-    let kept: Vec<&Word> = targets.iter().filter(|target| !is_build_output(target, call)).collect();
+    let kept: Vec<&Word> = targets.iter().filter(|target| !is_disposable(target, call)).collect();
     if kept.is_empty() {
         return;
     }
@@ -172,15 +172,17 @@ fn is_vital(path: &Path, home: Option<&Path>) -> bool {
     is_whole && (folder.parent().is_none() || holds_home || among(&folder.to_string_lossy(), SYSTEM_FOLDERS))
 }
 
-fn is_build_output(target: &Word, call: &Call<'_, '_>) -> bool {
+/// Build output, or something in the temporary folder.
+fn is_disposable(target: &Word, call: &Call<'_, '_>) -> bool {
     let path = Path::new(&target.text);
     // The project itself may well lie in a folder called `build`.
     let inside =
         call.walker.folder.as_deref().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
     let mut names = inside.iter().filter_map(|name| name.to_str());
+    let is_built =
+        |name: &str| among(name, BUILD_FOLDERS) || name.ends_with(".egg-info") || name.ends_with(".pyc");
     !target.wild
         && inside.is_relative()
         && !inside.components().any(|component| component == Component::ParentDir)
-        && names
-            .any(|name| among(name, BUILD_FOLDERS) || name.ends_with(".egg-info") || name.ends_with(".pyc"))
+        && (target.text.starts_with(TEMPORARY) || names.any(is_built))
 }

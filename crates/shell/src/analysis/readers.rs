@@ -8,7 +8,7 @@ use super::{among, danger, filters};
 
 /// Programs whose arguments are not paths, and which change nothing that outlasts the command.
 const PATHLESS: &str = ": [ arch basename bc break cal command continue df dirname echo env exit expr false free \
-    getconf getent groups hash id jobs locale lsb_release lscpu lsof man netstat nproc pgrep pidof printenv ps pwd \
+    getconf getent groups id jobs locale lsb_release lscpu lsof netstat nproc pgrep pidof printenv ps pwd \
     return seq set shift shopt sleep sw_vers test tr true tty type ulimit umask uname uptime wait whereis which \
     who whoami yes";
 

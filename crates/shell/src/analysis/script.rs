@@ -143,6 +143,7 @@ impl<'a> Walker<'a> {
             "for_statement" => self.for_loop(node, source),
             "function_definition" => self.function(node, source),
             "variable_assignment" => self.assignment(node, source),
+            "declaration_command" | "unset_command" => self.declaration(node, source),
             "file_redirect" => self.redirected(&[node], source, |_, _, _| ()),
             kind if among(kind, WORD_KINDS) => drop(self.word(node, source)),
             _ => self.each_child(node, source),
@@ -198,6 +199,20 @@ impl<'a> Walker<'a> {
         let own_calls = self.analysis.commands.iter().skip(first).filter(|call| call.program == name).count();
         let forks = own_calls > 1 && text_of(node, source).replace("&&", "").contains('&');
         self.unexplained(text_of(node, source)).danger = forks.then(|| danger::fork_bomb(name));
+    }
+
+    /// `export`, `unset` and their kin.
+    fn declaration(&mut self, node: Node<'_>, source: &str) {
+        for part in named_children(node) {
+            match part.kind() {
+                "variable_name" => self.assign(text_of(part, source), Word::blank(true)),
+                "variable_assignment" => self.assignment(part, source),
+                _ => {
+                    self.word(part, source);
+                    self.unexplained(text_of(node, source));
+                }
+            }
+        }
     }
 
     fn assignment(&mut self, node: Node<'_>, source: &str) {

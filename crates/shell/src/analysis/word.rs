@@ -8,6 +8,9 @@ use super::{Doubt, MOST_BYTES, among};
 /// Stands in a word for a part that is only known once the command runs.
 pub const BLANK: char = '\u{fffc}';
 
+/// Stands for `$TMPDIR`, or for what `mktemp` makes there.
+pub const TEMPORARY: &str = "\u{fffc}temporary";
+
 /// Programs that print names, numbers or dates, which are not expected to look like options.
 const NAME_PRINTERS: &str = "basename command date dirname du expr fd find git go grep id ls mktemp nproc pwd \
     readlink realpath rg rustc seq uname wc which whoami";
@@ -92,6 +95,11 @@ impl Walker<'_> {
         if written.starts_with('~') {
             word = self.with_home(word);
         }
+        // Where a number or a variable's name is due, bash runs what is in a subscript, even if it was quoted.
+        if word.text.contains("[$(") || word.text.contains("[`") || written.contains("@P}") {
+            self.doubt(Doubt::Hidden);
+        }
+        word.wild |= !word.is_known() && word.text.contains("/..");
         word.source = (!word.is_known()).then(|| written.to_owned());
         word
     }
@@ -157,6 +165,7 @@ impl Walker<'_> {
         let value = match name {
             "PWD" => self.folder.as_deref().map(|folder| Word::known(folder.to_string_lossy())),
             "HOME" => self.home.map(|home| Word::known(home.to_string_lossy())),
+            "TMPDIR" => Some(Word::known(TEMPORARY)),
             // `$1`, `$?` and the like.
             _ if name.bytes().all(|byte| byte.is_ascii_digit()) => Some(Word::blank(false)),
             _ => self.variables.get(name).cloned(),
@@ -173,6 +182,7 @@ impl Walker<'_> {
         self.subshell(|walker| walker.each_child(node, source));
         let folder = match (self.analysis.commands.get(first..), self.folder.as_deref()) {
             (Some([only]), Some(folder)) => match only.forms.first().map(String::as_str) {
+                Some("mktemp" | "mktemp -d") => return Word::known(TEMPORARY),
                 Some("pwd") => Some(folder),
                 Some("git rev-parse --show-toplevel") => {
                     folder.ancestors().find(|top| top.join(".git").exists())
