@@ -35,7 +35,9 @@ RATES = {
 
 def rates(entry: Row, suffix: str = "") -> Row:
     """Dollars per million tokens. The table writes 0 for a rate that does not apply."""
-    return {name: round(entry[key + suffix] * 1e6, 6) for name, key in RATES.items() if entry.get(key + suffix)}
+    return {
+        name: round(entry[key + suffix] * 1e6, 6) for name, key in RATES.items() if entry.get(key + suffix)
+    }
 
 
 def price(entry: Row) -> Row:
@@ -51,7 +53,9 @@ def thinking(provider: str, name: str, entry: Row) -> Row:
         return {"thinking": "never", "efforts": []}
     if provider == "deepseek":
         return {"thinking": "switched", "efforts": ["none", "low", "high", "max"]}
-    if name.startswith("gemini-2.5") or (provider == "anthropic" and not entry.get("supports_adaptive_thinking")):
+    if name.startswith("gemini-2.5") or (
+        provider == "anthropic" and not entry.get("supports_adaptive_thinking")
+    ):
         return {"thinking": "budget", "efforts": ["none", "low", "medium", "high"]}
     usual = {"low", "medium", "high"}
     if provider == "anthropic" and not entry.get("thinking_always_on"):

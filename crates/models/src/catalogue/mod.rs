@@ -1,6 +1,6 @@
 //! What is known of each model. `scripts/catalogue.py` generates the table.
 
-use crate::{ModelInfo, ModelOverrides, PRESETS, Provider};
+use crate::{Api, ModelInfo, ModelOverrides, PRESETS, Provider};
 
 /// A row is `provider/id`, a tab and JSON, so a lookup parses only the row that it wants.
 const TABLE: &str = include_str!("models.tsv");
@@ -32,7 +32,7 @@ pub fn lookup(provider: &Provider, id: &str) -> ModelInfo {
     let (vendor, bare_id) = id.rsplit_once('/').unwrap_or((&provider.name, id));
     let known = rows().find(|row| is_same_id(row.id, bare_id));
     let row = known.or_else(|| rows().find(|row| row.id == UNLISTED && row.provider == vendor));
-    let mut info = ModelInfo::default();
+    let mut info = ModelInfo { cache_markers: provider.api == Api::Anthropic, ..ModelInfo::default() };
     if let Some(row) = row {
         serde_json::from_str::<ModelOverrides>(row.json).unwrap_or_default().apply(&mut info);
         // OpenRouter passes list prices on, except for open models, which many hosts serve.

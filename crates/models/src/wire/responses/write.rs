@@ -48,7 +48,7 @@ enum Item<'a> {
         role: &'static str,
         status: Option<&'static str>,
         phase: Option<&'a str>,
-        content: Vec<Piece<'a>>,
+        content: Content<'a>,
     },
     FunctionCall {
         id: Option<&'a str>,
@@ -58,7 +58,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: Output<'a>,
+        output: Content<'a>,
     },
     #[serde(untagged)]
     Verbatim(&'a Value),
@@ -66,7 +66,7 @@ enum Item<'a> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Output<'a> {
+enum Content<'a> {
     Text(&'a str),
     Pieces(Vec<Piece<'a>>),
 }
@@ -118,8 +118,8 @@ fn add_items<'a>(turn: &'a Turn<'a>, input: &mut Vec<Item<'a>>) {
         Turn::User { results, parts } => {
             input.extend(results.iter().map(|outcome| {
                 let output = match outcome.parts.as_slice() {
-                    [Part::Text(text)] => Output::Text(text),
-                    parts => Output::Pieces(pieces(parts)),
+                    [Part::Text(text)] => Content::Text(text),
+                    parts => Content::Pieces(pieces(parts)),
                 };
                 Item::FunctionCallOutput { call_id: &outcome.id, output }
             }));
@@ -129,7 +129,7 @@ fn add_items<'a>(turn: &'a Turn<'a>, input: &mut Vec<Item<'a>>) {
                     role: "user",
                     status: None,
                     phase: None,
-                    content: pieces(parts),
+                    content: Content::Pieces(pieces(parts)),
                 });
             }
         }
@@ -145,13 +145,19 @@ fn spoken<'a>(said: &'a Said<'a>, with_ids: bool) -> Item<'a> {
     let field = |replay: &Option<&'a Value>, name| replay.and_then(|replay| replay[name].as_str());
     let id = |replay| field(replay, "id").filter(|_| with_ids);
     match said {
-        Said::Text { text, replay } => Item::Message {
-            id: id(replay),
-            role: "assistant",
-            status: Some("completed"),
-            phase: field(replay, "phase"),
-            content: vec![Piece::OutputText { text, annotations: [] }],
-        },
+        Said::Text { text, replay } => {
+            // With an id it is an output item, which has a shape of its own.
+            let id = id(replay);
+            let output = || Content::Pieces(vec![Piece::OutputText { text, annotations: [] }]);
+            let content = if id.is_some() { output() } else { Content::Text(text) };
+            Item::Message {
+                id,
+                role: "assistant",
+                status: id.map(|_| "completed"),
+                phase: field(replay, "phase"),
+                content,
+            }
+        }
         Said::Reasoning { replay, .. } => Item::Verbatim(replay),
         Said::Call { id: call_id, name, arguments, replay } => {
             Item::FunctionCall { id: id(replay), call_id, name, arguments }
