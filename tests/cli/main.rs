@@ -8,6 +8,7 @@ mod configuration;
 mod context;
 mod cost;
 mod headless;
+mod providers;
 mod sessions;
 
 use std::process::Command;
