@@ -12,16 +12,18 @@ use crate::ledger::Ledger;
 use crate::permissions::Gate;
 use crate::{Briefing, Front};
 
+/// A sub-agent works with a copy that has a front and tools of its own.
+#[derive(Clone)]
 pub struct Services {
     pub front: Front,
     pub client: Client,
     pub toolbox: Toolbox,
     pub gate: Arc<Gate>,
-    pub call_hooks: Vec<Box<dyn CallHook>>,
+    pub call_hooks: Vec<Arc<dyn CallHook>>,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub briefing: Briefing,
-    pub ledger: Ledger,
+    pub ledger: Arc<Ledger>,
     /// The most tokens that a conversation may reach before it is compacted, whatever the window.
     pub compact_at: u64,
 }

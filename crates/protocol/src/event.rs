@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::slash::SlashCommand;
-use crate::{Effort, Mode, Question, Spend, Todo};
+use crate::{Effort, Mode, Question, Spend, Todo, WorkerStatus};
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -87,6 +87,13 @@ pub enum Event {
     /// The whole list, after a change.
     Todos {
         todos: Vec<Todo>,
+    },
+    /// A sub-agent was started or has moved on. Each replaces the last for that worker.
+    WorkerStatus(WorkerStatus),
+    /// A sub-agent's own text or tool event. Its questions and notices come unwrapped, saying who asks.
+    Worker {
+        worker: u32,
+        event: Box<Event>,
     },
     /// A remark of lathe's own, as plain text.
     Notice {

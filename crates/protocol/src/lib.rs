@@ -13,6 +13,7 @@ pub mod slash;
 mod todo;
 mod usage;
 pub mod words;
+mod worker;
 
 pub use choice::{Effort, Mode};
 pub use command::{Command, Prompt};
@@ -24,3 +25,4 @@ pub use message::{Block, Content, Defect, Media, Message, Reply, Stop, ToolCall,
 pub use question::{Answer, Question, QuestionKind, Scope};
 pub use todo::{Todo, TodoStatus};
 pub use usage::{Spend, Usage};
+pub use worker::{WorkerState, WorkerStatus};

@@ -68,7 +68,7 @@ impl Session {
             client: settings.client,
             gate: settings.gate,
             briefing: settings.briefing,
-            ledger: settings.ledger,
+            ledger: Arc::new(settings.ledger),
             compact_at: settings.compact_at,
             front,
             workspace,
