@@ -11,7 +11,7 @@ use crate::echo::EchoFilter;
 use crate::failure::Retry;
 use crate::http::Connections;
 use crate::request::Listener;
-use crate::{Decoder, Failure, Model, ModelError, Progress, Provider, Request};
+use crate::{Decoder, ErrorKind, Failure, Model, ModelError, Progress, Provider, Request};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait is reported, so that the user or a fallback model can go on.
@@ -114,7 +114,13 @@ impl Client {
                 .map_err(|_| Failure::invalid("its list of models is not JSON"))
         };
         let listed = within(LISTING_TIMEOUT, Instant::now(), fetch).await;
-        listed.map_err(|failure| ModelError::new(&failure, provider, &provider.name, 1))
+        listed.map_err(|mut failure| {
+            // A 404 that mentions models is about this address, not about one of them.
+            if failure.kind == ErrorKind::UnknownModel {
+                failure.kind = ErrorKind::Invalid;
+            }
+            ModelError::new(&failure, provider, &provider.name, 1)
+        })
     }
 
     async fn attempt(

@@ -1,6 +1,6 @@
 //! A failure that retrying did not mend, worded for the user.
 
-use crate::{Failure, Provider};
+use crate::{Failure, Key, Preset, Provider, catalogue};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -37,6 +37,7 @@ const CURES: &[(&str, &str)] = &[
     ("--enable-auto-tool-choice", "Start vLLM with --enable-auto-tool-choice and a --tool-call-parser."),
     ("tools with reasoning_effort", "This model needs the Responses API: end the base URL in /responses."),
     ("does not support tools", "Pick a model that can call tools."),
+    ("system's certificates", "Install them (the ca-certificates package), or set SSL_CERT_FILE."),
     ("certificate", "Check the base URL, or add the server's authority to the system's certificates."),
 ];
 
@@ -90,15 +91,15 @@ fn after(attempts: u32) -> String {
 }
 
 fn key_advice(provider: &Provider) -> String {
-    let variable = crate::Preset::named(&provider.name).and_then(|preset| match provider.key {
-        Some(crate::Key::Bearer(_)) => preset.token_variable,
+    let variable = Preset::named(&provider.name).and_then(|preset| match provider.key {
+        Some(Key::Bearer(_)) => preset.token_variable,
         _ => preset.key_variable,
     });
     format!("Check {}.", variable.unwrap_or("the variable that its `api_key_env` names"))
 }
 
 fn model_advice(provider_name: &str) -> String {
-    let mut current = crate::catalogue::ids(provider_name);
+    let mut current = catalogue::ids(provider_name);
     current.truncate(4);
     let examples =
         if current.is_empty() { String::new() } else { format!(", such as {}", current.join(", ")) };

@@ -118,8 +118,7 @@ impl Failure {
     }
 
     pub(crate) fn of_transport(error: &reqwest::Error, server: &str, is_local: bool) -> Self {
-        let chain = std::iter::successors(error.source(), |cause| (*cause).source());
-        let cause = chain.last().map_or_else(|| "no reason given".to_owned(), ToString::to_string);
+        let cause = root_cause(error);
         if !error.is_connect() {
             return Self::passing(format!("the connection to {server} broke: {cause}"));
         }
@@ -215,6 +214,12 @@ fn classify(status: Option<u16>, said: &str, message: &str, names_a_wait: bool) 
         Some(404) if message.contains("model") => ErrorKind::UnknownModel,
         _ => ErrorKind::Invalid,
     }
+}
+
+/// The outer layers only say that a request failed, and they quote its whole address.
+pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+    let chain = std::iter::successors(error.source(), |cause| (*cause).source());
+    chain.last().map_or_else(|| "no reason given".to_owned(), ToString::to_string)
 }
 
 fn status_inside(error: &Value) -> Option<u16> {

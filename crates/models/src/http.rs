@@ -6,6 +6,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response, Url, redirect};
 use tokio::sync::OnceCell;
 
+use crate::failure::root_cause;
 use crate::provider::is_loopback;
 use crate::{Api, ErrorKind, Failure, Key, Provider};
 
@@ -50,7 +51,7 @@ impl Connections {
                 build_client(secure, local)
             };
             built.map_err(|error| {
-                Failure::invalid(format!("could not load the system's certificates: {error:?}"))
+                Failure::invalid(format!("could not load the system's certificates: {}", root_cause(&error)))
             })
         };
         self.0[usize::from(secure)][usize::from(local)].get_or_try_init(build).await

@@ -1,3 +1,5 @@
+//! The events of a Messages stream.
+
 use lathe_protocol::{Stop, Usage};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -1,3 +1,5 @@
+//! The body of a Messages request.
+
 use lathe_protocol::{Effort, Media, ToolSpec};
 use serde::Serialize;
 use serde_json::{Value, json};

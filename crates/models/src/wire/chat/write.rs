@@ -1,3 +1,5 @@
+//! The body of a Chat Completions request.
+
 use std::borrow::Cow;
 
 use lathe_protocol::{Effort, Media, ToolSpec};

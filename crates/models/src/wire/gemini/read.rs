@@ -1,3 +1,5 @@
+//! The events of a Gemini stream.
+
 use lathe_protocol::{Stop, Usage};
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,3 +1,5 @@
+//! The body of a Gemini request.
+
 use std::borrow::Cow;
 
 use lathe_protocol::{Effort, Media};
