@@ -24,7 +24,10 @@ impl Workspace {
                 _ => Err(Problem::ChangedMeanwhile),
             })?;
         }
-        self.write_all(&changes)?;
+        match self.recorder.lock().as_ref().filter(|_| !changes.is_empty()) {
+            Some(recorder) => recorder.record(&changes, || self.write_all(&changes))?,
+            None => self.write_all(&changes)?,
+        }
 
         let known = plan.changes.iter().filter(|change| change.knowledge == Knowledge::Current);
         let hashes =
@@ -52,7 +55,7 @@ impl Workspace {
 }
 
 /// The folders above `path` that do not exist, deepest first.
-fn missing_folders(path: &Path) -> impl Iterator<Item = &Path> {
+pub(crate) fn missing_folders(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).take_while(|folder| !folder.exists())
 }
 

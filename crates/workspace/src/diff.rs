@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use lathe_protocol::FileDiff;
 use similar::{DiffTag, TextDiff};
 
-use crate::Workspace;
 use crate::text::Text;
+use crate::{MASK, Workspace};
 
 /// After this, the rest of a hard diff is shown as replaced wholesale.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -33,7 +33,10 @@ impl Workspace {
             diff.removed += changed.old_range().len();
             diff.added += changed.new_range().len();
         }
-        diff.hunks = self.mask(path, &lines.unified_diff().to_string().replace("\r\n", "\n")).into_owned();
+        let hunks = lines.unified_diff().to_string().replace("\r\n", "\n");
+        // The mask of a private key's line swallows a plus sign, which is a character of base64.
+        diff.hunks =
+            self.secrets().mask_file(path, &hunks).replace(&format!("\n{MASK}"), &format!("\n+{MASK}"));
         diff
     }
 }

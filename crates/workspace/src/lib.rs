@@ -1,6 +1,8 @@
 //! The project's files: paths, byte-safe edits, search and checkpoints.
 
 pub mod atomic;
+mod build_folders;
+pub mod checkpoints;
 mod commit;
 mod diff;
 mod error;

@@ -220,17 +220,14 @@ pub(crate) fn load(path: &Path) -> Result<Option<(Vec<u8>, u32)>, Problem> {
 }
 
 impl Workspace {
+    /// A mask that is already in the `old` text is the file's own, since that text must be found there.
+    fn ensure_unmasked(&self, new: &str, old: &str) -> Result<(), Problem> {
+        let is_masked = |text| self.secrets().contains_mask(text);
+        if is_masked(new) && !is_masked(old) { Err(Problem::Masked) } else { Ok(()) }
+    }
+
     fn quote(&self, path: &Path, text: &[u8], lines: std::ops::Range<usize>) -> String {
         let window = Window { first_line: lines.start + 1, most_lines: lines.len(), most_bytes: 3000 };
         self.excerpt(path, text, window, &|| false).map(|excerpt| excerpt.text).unwrap_or_default()
-    }
-}
-
-impl Workspace {
-    pub(crate) fn mask<'a>(&self, _: &Path, text: &'a str) -> std::borrow::Cow<'a, str> {
-        text.into()
-    }
-    fn ensure_unmasked(&self, _: &str, _: &str) -> Result<(), Problem> {
-        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 
 use crate::plan::MOST_BYTES;
 use crate::text::Text;
-use crate::{Problem, Workspace, paths};
+use crate::{Masker, Problem, Workspace, paths};
 
 /// Longer lines are cut, unless one is asked for alone.
 const LINE_BYTES: usize = 2000;
@@ -92,12 +92,13 @@ impl Workspace {
         if window.first_line > 1 && lines.is_done()? {
             return Err(Problem::PastEnd(words::count(skipped, "line")));
         }
+        let masker = self.secrets().masker(path);
         let room = window.most_bytes.saturating_sub(60);
         let line_bytes = if window.most_lines == 1 { room } else { LINE_BYTES.min(room) };
         let (mut excerpt, mut kept) = (Excerpt::default(), Vec::new());
         while excerpt.lines < window.most_lines && !lines.is_done()? {
             let unread = lines.next(&mut kept, line_bytes + MASK_MARGIN)?;
-            let line = self.printable(path, &kept);
+            let line = printable(&masker, &kept);
             let (shown, rest) = line.split_at(line.floor_char_boundary(line_bytes));
             let length_before = excerpt.text.len();
             let _ = write!(excerpt.text, "{}\t{shown}", skipped + excerpt.lines + 1);
@@ -107,20 +108,23 @@ impl Workspace {
             excerpt.text.push('\n');
             if excerpt.text.len() > window.most_bytes {
                 excerpt.text.truncate(length_before);
-                return Ok(Excerpt { more: true, ..excerpt });
+                excerpt.more = true;
+                break;
             }
             excerpt.lines += 1;
             excerpt.has_cut_lines |= rest.len() + unread > 0;
             excerpt.has_invalid_bytes |= unread == 0 && !kept.is_utf8();
         }
-        Ok(Excerpt { more: !lines.is_done()?, ..excerpt })
+        // A private key is recognised only by its lines together.
+        let text = masker.apply(&excerpt.text).into_owned();
+        Ok(Excerpt { text, more: excerpt.more || !lines.is_done()?, ..excerpt })
     }
+}
 
-    /// One line of a file as the model may see it.
-    pub(crate) fn printable(&self, path: &Path, line: &[u8]) -> String {
-        let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
-        self.mask(path, &line.to_str_lossy()).replace('\0', "␀")
-    }
+/// One line of a file as the model may see it.
+pub(crate) fn printable(masker: &Masker, line: &[u8]) -> String {
+    let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    masker.apply(&line.to_str_lossy()).replace('\0', "␀")
 }
 
 struct Hashing {

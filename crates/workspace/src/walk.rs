@@ -1,14 +1,17 @@
 //! Which files count as the project's: all but those that its ignore rules name.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
-use ignore::{WalkBuilder, WalkState};
+use ignore::{IncrementalIgnore, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use crate::Workspace;
 
-/// Where version control systems keep their own data.
-const HISTORY_FOLDERS: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+/// Whether a version control system keeps its own data under this name.
+pub(crate) fn is_history_folder(name: &OsStr) -> bool {
+    [".git", ".hg", ".jj", ".svn"].iter().any(|known| name == *known)
+}
 
 /// Walks `folder`, hidden files included, by the ignore rules that git would apply there.
 pub(crate) fn walker(folder: &Path) -> WalkBuilder {
@@ -16,8 +19,34 @@ pub(crate) fn walker(folder: &Path) -> WalkBuilder {
     let mut walker = WalkBuilder::new(folder);
     // In a repository, rules from above its top must not apply. Outside one, `.gitignore` still should.
     walker.hidden(false).require_git(in_repository).current_dir(folder);
-    walker.filter_entry(|entry| !HISTORY_FOLDERS.iter().any(|name| entry.file_name() == *name));
+    walker.filter_entry(|entry| !is_history_folder(entry.file_name()));
     walker
+}
+
+/// Git's ignore rules, read when they are first needed.
+pub(crate) struct IgnoreRules {
+    root: PathBuf,
+    matcher: Option<IncrementalIgnore>,
+}
+
+impl IgnoreRules {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), matcher: None }
+    }
+
+    pub fn ignores(&mut self, path: &Path, is_folder: bool) -> bool {
+        if self.matcher.is_none() {
+            self.matcher = walker(&self.root).ignore(false).build_matchers().pop();
+        }
+        let inside = path.strip_prefix(&self.root).ok();
+        inside
+            .zip(self.matcher.as_mut())
+            .is_some_and(|(inside, matcher)| matcher.matched(inside, is_folder).is_ignore())
+    }
+
+    pub fn reload(&mut self) {
+        self.matcher = None;
+    }
 }
 
 impl Workspace {

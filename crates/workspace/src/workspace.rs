@@ -3,33 +3,51 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::checkpoints::Recorder;
 use crate::{Secrets, paths};
 
 /// Shared by every tool of a session. Making one does no I/O.
 pub struct Workspace {
     root: PathBuf,
     home: Option<PathBuf>,
-    added: RwLock<Vec<PathBuf>>,
-    secrets: Secrets,
+    added: Arc<RwLock<Vec<PathBuf>>>,
+    secrets: Arc<Secrets>,
     /// The content of each file as the model last saw it.
     pub(crate) reads: Mutex<HashMap<PathBuf, blake3::Hash>>,
     /// Held while files are changed.
-    pub(crate) writing: Mutex<()>,
+    pub(crate) writing: Arc<Mutex<()>>,
+    /// Is told of every write, once there are checkpoints.
+    pub(crate) recorder: Arc<Mutex<Option<Arc<Recorder>>>>,
 }
 
 impl Workspace {
     /// `root` must be canonical.
     pub fn new(root: PathBuf, home: Option<PathBuf>) -> Self {
         Self {
-            secrets: Secrets::new(&root),
+            secrets: Arc::new(Secrets::new(&root)),
             root,
             home,
-            added: RwLock::default(),
+            added: Arc::default(),
             reads: Mutex::default(),
-            writing: Mutex::default(),
+            writing: Arc::default(),
+            recorder: Arc::default(),
+        }
+    }
+
+    /// The same workspace for another model, which has read nothing yet.
+    pub fn with_fresh_reads(&self) -> Self {
+        Self {
+            root: self.root.clone(),
+            home: self.home.clone(),
+            added: self.added.clone(),
+            secrets: self.secrets.clone(),
+            reads: Mutex::default(),
+            writing: self.writing.clone(),
+            recorder: self.recorder.clone(),
         }
     }
 

@@ -32,6 +32,7 @@ impl Project {
             model_reads_images: true,
             model_reads_pdfs: true,
             unconfined: false,
+            granted: Vec::new(),
         };
         Self { _folder: folder, workspace, tools, context }
     }

@@ -1,5 +1,6 @@
 //! Finding lines by content, with ripgrep's libraries.
 
+use std::cell::OnceCell;
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,8 +12,8 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::{ENOUGH_MATCHES, Findings, Hit, NamePattern, Scope};
-use crate::read::{Cancelled, MASK_MARGIN, open_without_waiting};
-use crate::{Problem, Workspace};
+use crate::read::{Cancelled, MASK_MARGIN, open_without_waiting, printable};
+use crate::{Masker, Problem, Workspace};
 
 /// Files up to this size, which is nearly all, are searched in one piece.
 const WHOLE_FILE_BYTES: usize = 256 << 10;
@@ -64,7 +65,7 @@ impl Workspace {
                 (query.matcher.clone(), searcher(query), Vec::with_capacity(WHOLE_FILE_BYTES));
             move |path: &Path| {
                 let hit = Hit { text: String::new(), matches: 0, is_cut: false };
-                let mut lines = Lines { workspace: self, query, scope, path, hit };
+                let mut lines = Lines { workspace: self, query, scope, path, masker: OnceCell::new(), hit };
                 let file = open_without_waiting(path)?;
                 buffer.clear();
                 if (&file).take(WHOLE_FILE_BYTES as u64).read_to_end(&mut buffer)? < WHOLE_FILE_BYTES {
@@ -76,7 +77,7 @@ impl Workspace {
                         &mut lines,
                     )?;
                 }
-                Ok(Some(lines.hit).filter(|hit| hit.matches > 0))
+                Ok(lines.finish())
             }
         })
     }
@@ -107,10 +108,22 @@ struct Lines<'a> {
     query: &'a Query,
     scope: Scope<'a>,
     path: &'a Path,
+    masker: OnceCell<Masker>,
     hit: Hit,
 }
 
 impl Lines<'_> {
+    /// Made only for files with a match, since making one looks at the disk.
+    fn masker(&self) -> &Masker {
+        self.masker.get_or_init(|| self.workspace.secrets().masker(self.path))
+    }
+
+    fn finish(self) -> Option<Hit> {
+        // A private key is recognised only by its lines together.
+        let text = (self.hit.matches > 0).then(|| self.masker().apply(&self.hit.text).into_owned())?;
+        Some(Hit { text, ..self.hit })
+    }
+
     fn show(&mut self, number: Option<u64>, mark: char, line: &[u8]) {
         let crowds = self.hit.matches > MATCHES_PER_FILE && self.path != self.scope.path;
         self.hit.is_cut |= crowds || self.hit.text.len() > self.scope.most_bytes;
@@ -120,11 +133,8 @@ impl Lines<'_> {
         if self.hit.text.is_empty() {
             self.hit.text = self.workspace.display(self.path) + "\n";
         }
-        let line = if line.len() > SHOWN_BYTES {
-            self.around_match(line)
-        } else {
-            self.workspace.printable(self.path, line)
-        };
+        let line =
+            if line.len() > SHOWN_BYTES { self.around_match(line) } else { printable(self.masker(), line) };
         let _ = writeln!(self.hit.text, "{}{mark}{line}", number.unwrap_or_default());
     }
 
@@ -133,8 +143,7 @@ impl Lines<'_> {
             |text: &[u8]| self.query.matcher.find(text).ok().flatten().map(|found| found.start());
         let at = start_of_match(line).unwrap_or(0);
         let from = at.saturating_sub(SHOWN_BYTES + MASK_MARGIN);
-        let near =
-            self.workspace.printable(self.path, &line[from..line.len().min(at + SHOWN_BYTES + MASK_MARGIN)]);
+        let near = printable(self.masker(), &line[from..line.len().min(at + SHOWN_BYTES + MASK_MARGIN)]);
         // Masking can move the match, or hide it.
         let at = start_of_match(near.as_bytes()).unwrap_or(at - from);
         let start = near.floor_char_boundary(at.saturating_sub(SHOWN_BYTES / 2));

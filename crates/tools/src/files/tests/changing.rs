@@ -1,5 +1,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use lathe_workspace::MASK;
+
 use super::*;
 use crate::Effect;
 
@@ -150,4 +152,32 @@ async fn a_patch_that_fails_anywhere_changes_nothing() {
         assert_eq!([project.get("a"), project.get("b")], ["one\n", "two\n"]);
         assert_eq!(project.workspace.root().read_dir().unwrap().count(), 2);
     }
+}
+
+#[tokio::test]
+async fn secrets_are_masked_before_any_cut_and_the_mask_is_never_written() {
+    let secret = "zq81-made-up-key-for-a-test-x7";
+    let key = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCmadeup0";
+    let project = Project::new();
+    project.workspace.secrets().learn_key(secret);
+    let straddling = format!("{}{secret} {}NEEDLE", " ".repeat(1990), " ".repeat(190));
+    project.put(
+        "f.py",
+        format!("key = '{secret}'\nname = 1\n{straddling}\n-----BEGIN PRIVATE KEY-----\n{key}\n"),
+    );
+
+    let shown = [
+        project.call("Read", json!({"path": "f.py"})).await,
+        project.call("Grep", json!({"pattern": "NEEDLE", "context": 2})).await,
+        project.run("Edit", edit("f.py", "key = 'x'\nname = 1", "")).await.unwrap_err().0,
+        project.run("Edit", edit("f.py", "name = 1", "name = 2")).await.unwrap().diffs.remove(0).hunks,
+    ];
+    for text in shown {
+        assert!(
+            text.contains(MASK) && ["zq81", "t-x7", key].iter().all(|part| !text.contains(part)),
+            "{text}"
+        );
+    }
+    project.fails("Write", json!({"path": "f.py", "content": format!("key = '{MASK}'")}), "mask").await;
+    project.fails("Edit", edit("f.py", "name = 2", MASK), "mask").await;
 }

@@ -1,0 +1,80 @@
+//! Folders that tools fill, and that can be made again.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::Workspace;
+use crate::walk::{IgnoreRules, is_history_folder};
+
+const ALWAYS: [&str; 2] = ["node_modules", "__pycache__"];
+/// Files by which a folder declares itself a cache or a Python environment.
+const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// Names that source folders have too.
+const IF_IGNORED: [&str; 12] = [
+    "target", "build", "_build", "dist", "out", "obj", "coverage", ".build", ".cache", ".gradle", ".next",
+    ".tox",
+];
+/// A project file, and the folder that its tool makes beside it.
+const EXPECTED: [(&str, &str); 3] =
+    [("Cargo.toml", "target"), ("package.json", "node_modules"), ("build.gradle", "build")];
+const MOST_FOLDERS_SEARCHED: usize = 1000;
+
+pub(crate) fn is_build_folder(folder: &Path, rules: &mut IgnoreRules) -> bool {
+    let is_named = |names: &[&str]| names.iter().any(|name| folder.ends_with(name));
+    is_named(&ALWAYS)
+        || MARKS.iter().any(|mark| folder.join(mark).exists())
+        || is_named(&IF_IGNORED) && rules.ignores(folder, true)
+}
+
+impl Workspace {
+    /// The project's build and cache folders, and those that a first build would make. In a huge tree, only
+    /// those near the top.
+    pub fn build_folders(&self) -> Vec<PathBuf> {
+        let mut rules = IgnoreRules::new(self.root());
+        let (mut found, mut waiting) = (Vec::new(), VecDeque::from([self.root().to_owned()]));
+        for _ in 0..MOST_FOLDERS_SEARCHED {
+            let Some(folder) = waiting.pop_front() else { break };
+            if folder != self.root() && is_build_folder(&folder, &mut rules) {
+                found.push(folder);
+                continue;
+            }
+            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                let name = entry.file_name();
+                let expected =
+                    EXPECTED.iter().find(|(file, _)| name == *file).map(|(_, made)| folder.join(made));
+                found.extend(expected.filter(|made| made.symlink_metadata().is_err()));
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_history_folder(&name) {
+                    waiting.push_back(entry.path());
+                }
+            }
+        }
+        found.sort_unstable();
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_is_told_from_source_and_from_notes() {
+        let scratch = tempfile::tempdir().unwrap();
+        let workspace = Workspace::new(scratch.path().canonicalize().unwrap(), None);
+        for file in [
+            "Cargo.toml",
+            "src/build/mod.rs",
+            "notes/a",
+            "web/dist/a",
+            "web/node_modules/x/package.json",
+            "env/pyvenv.cfg",
+        ] {
+            crate::atomic::replace(&workspace.root().join(file), b"").unwrap();
+        }
+        fs::write(workspace.root().join(".gitignore"), "dist\nnotes\n").unwrap();
+        let found: Vec<_> =
+            workspace.build_folders().iter().map(|folder| workspace.display(folder)).collect();
+        assert_eq!(found, ["env", "target", "web/dist", "web/node_modules"]);
+    }
+}

@@ -1,0 +1,157 @@
+//! Where records are kept, which of them are in force, and when they are thrown away.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use super::Target;
+use super::record::{CONTENT, Header, Kind, LOG, RESCUED, Record, is_locked};
+use super::state::Name;
+use super::writer::Writer;
+use crate::checkpoints::{Limits, survey};
+
+const CONTENT_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Logs outlive their content, so that a rewind can say that it reaches too far back.
+const MOST_LOGS: usize = 2000;
+
+/// One project's view of the store: `records/PROJECT/` holds its records.
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub folder: PathBuf,
+    pub project: PathBuf,
+    pub(in crate::checkpoints) limits: Limits,
+    records: PathBuf,
+    /// Bytes added since the last pruning.
+    added: Arc<AtomicU64>,
+}
+
+impl Store {
+    pub(in crate::checkpoints) fn new(folder: PathBuf, project: &Path, limits: Limits) -> Self {
+        let records = folder.join("records").join(Self::key_of(project));
+        Self { folder, project: project.to_owned(), limits, records, added: Arc::default() }
+    }
+
+    /// A file name that stands for `path`.
+    pub fn key_of(path: &Path) -> String {
+        format!("{:.24}", blake3::hash(path.as_os_str().as_bytes()).to_hex().as_str())
+    }
+
+    pub fn make_private(folder: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    }
+
+    pub fn name_of(&self, path: &Path) -> Name {
+        path.strip_prefix(&self.project).unwrap_or(path).to_owned().into()
+    }
+
+    /// A new record. Its id is the time, moved on if need be so that it sorts after every other.
+    pub fn begin(&self, header: &Header) -> io::Result<Writer> {
+        Self::make_private(&self.records)?;
+        let newest =
+            logs_in(&self.records).filter_map(|log| log.file_stem()?.to_str()?.parse::<u128>().ok()).max();
+        let mut id = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().max(newest.unwrap_or(0));
+        loop {
+            id += 1;
+            match Writer::create(self.records.join(format!("{id:020}.{LOG}")), header, self.limits.turn) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => return created,
+            }
+        }
+    }
+
+    /// Waits until no other process is reverting anything in this project.
+    pub(super) fn lock(&self) -> io::Result<Option<File>> {
+        let Ok(folder) = File::open(&self.records) else { return Ok(None) };
+        folder.lock()?;
+        Ok(Some(folder))
+    }
+
+    /// Oldest first.
+    pub(super) fn select(&self, target: Target) -> io::Result<Vec<Record>> {
+        match target {
+            Target::NewestTurn => {
+                self.in_force(1, |record| record.header.kind == Kind::Turn && record.changed_files())
+            }
+            Target::NewestUndo => self.in_force(1, |record| record.header.kind == Kind::Undo),
+            Target::Turns { session, turns } => {
+                let mut records = self.turns_of(session)?;
+                records.retain(|record| record.header.turns.iter().any(|label| turns.contains(&label.turn)));
+                Ok(records)
+            }
+        }
+    }
+
+    /// The session's turns that changed files and are not undone, oldest first.
+    pub fn turns_of(&self, session: &str) -> io::Result<Vec<Record>> {
+        self.in_force(usize::MAX, |record| {
+            let is_of_session = record.header.turns.iter().any(|label| label.session == session);
+            record.header.kind == Kind::Turn && is_of_session && record.changed_files()
+        })
+    }
+
+    /// The newest `most` of the `wanted` records that no record in force reverts, oldest first.
+    fn in_force(&self, most: usize, wanted: impl Fn(&Record) -> bool) -> io::Result<Vec<Record>> {
+        let mut logs: Vec<_> = logs_in(&self.records).collect();
+        logs.sort_unstable();
+        let (mut reverted, mut found) = (HashSet::new(), Vec::new());
+        while found.len() < most
+            && let Some(log) = logs.pop()
+        {
+            let Some(record) = Record::load(log)?.filter(|record| !reverted.contains(&record.id())) else {
+                continue;
+            };
+            if record.is_finished() {
+                reverted.extend(record.header.reverts.clone());
+            }
+            found.extend(Some(record).filter(&wanted));
+        }
+        found.reverse();
+        Ok(found)
+    }
+
+    pub fn prune_if_due(&self, added: u64) {
+        if self.added.fetch_add(added, Relaxed) + added > self.limits.store / 64 {
+            self.prune();
+        }
+    }
+
+    /// Throws away the oldest of every project's records until the rest fit. The newest always stays.
+    pub fn prune(&self) {
+        self.added.store(0, Relaxed);
+        let projects = fs::read_dir(self.folder.join("records")).into_iter().flatten().flatten();
+        let mut logs: Vec<_> = projects.flat_map(|project| logs_in(&project.path())).collect();
+        logs.sort_unstable_by(|a, b| b.file_name().cmp(&a.file_name()));
+        let size_of = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
+        let (mut log_bytes, mut bytes) = (0, 0);
+        for (newer, log) in logs.iter().enumerate() {
+            let Ok(metadata) = log.metadata() else { continue };
+            let (content, rescued) = (log.with_extension(CONTENT), log.with_extension(RESCUED));
+            log_bytes += metadata.len();
+            bytes += metadata.len() + size_of(&content);
+            let is_old =
+                metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > CONTENT_LIFE));
+            let is_surplus = newer >= MOST_LOGS || log_bytes > self.limits.store / 16;
+            // A rescued repository may be the only copy of its history, so only age removes it.
+            let must_go =
+                is_old || newer > 0 && (is_surplus || bytes > self.limits.store) && !rescued.exists();
+            if must_go && (is_surplus || content.exists()) && !is_locked(log) {
+                let _ = (fs::remove_dir_all(rescued), fs::remove_file(content));
+                if is_surplus {
+                    let _ = fs::remove_file(log);
+                }
+            }
+        }
+        survey::prune_mirrors(self);
+    }
+}
+
+fn logs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == LOG))
+}

@@ -1,0 +1,143 @@
+//! Asking git what its index and objects hold.
+//!
+//! Git runs outside the sandbox here, so it is pointed at an empty repository of lathe's own and only lent
+//! the project's index and objects. It never sees the project's config, which can name programs to run.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use bstr::ByteSlice;
+
+use super::tree::stamp;
+
+pub(super) type ObjectId = [u8; 20];
+
+pub(super) struct Git {
+    pub home: PathBuf,
+    /// The mirror's, and the originals for whatever is not mirrored.
+    pub objects: [PathBuf; 2],
+    pub index: PathBuf,
+    pub top: PathBuf,
+    /// The part of the work tree that lies in the project.
+    pub folder: PathBuf,
+}
+
+impl Git {
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut git = Command::new("git");
+        git.env("GIT_DIR", &self.home).env("GIT_INDEX_FILE", &self.index).env_remove("GIT_COMMON_DIR");
+        git.env("GIT_OBJECT_DIRECTORY", &self.objects[0])
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", &self.objects[1]);
+        // Packs are mapped a little at a time, to keep the process small.
+        git.args([
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.packedGitWindowSize=4m",
+            "-c",
+            "core.packedGitLimit=16m",
+        ]);
+        git.args(arguments).current_dir(&self.home).process_group(0).stdin(Stdio::null());
+        git
+    }
+
+    /// Gives the path, blob and stamp of each file whose stamp git trusts. Files that pass through a filter,
+    /// such as Git LFS, are left out, since their blobs are not their content.
+    pub fn for_each_indexed(&self, mut act: impl FnMut(&Path, ObjectId, u64)) -> io::Result<()> {
+        let index = self.index.metadata()?;
+        let written = (index.mtime() as u32, index.mtime_nsec() as u32);
+        let mut list = self.command(&["ls-files", "-z", "--stage", "--debug", ":(attr:!filter)"]);
+        let mut git = Running::start(list.env("GIT_WORK_TREE", &self.top).current_dir(&self.folder))?;
+        let (mut head, mut details) = (Vec::new(), Vec::new());
+        // Each entry is "MODE ID STAGE\tPATH\0", then five lines of labelled numbers.
+        while git.output.read_until(0, &mut head)? > 0 {
+            (0..5).try_for_each(|_| git.output.read_until(b'\n', &mut details).map(drop))?;
+            let numbers = details
+                .split(|byte| !byte.is_ascii_digit())
+                .filter_map(|digits| digits.to_str().ok()?.parse().ok());
+            let (fields, path) = head.trim_end_with(|c| c == '\0').split_once_str("\t").unwrap_or_default();
+            if let [ctime, ctime_ns, mtime, mtime_ns, _device, inode, _user, _group, size, ..] = numbers.collect::<Vec<u32>>()[..]
+                && let Some(id) = fields.fields().nth(1).and_then(parse_id)
+                // A file written in the same instant as the index may have changed again unnoticed.
+                && (mtime, mtime_ns) < written
+            {
+                act(
+                    &self.folder.join(OsStr::from_bytes(path)),
+                    id,
+                    stamp([ctime, ctime_ns, mtime, mtime_ns, inode, size]),
+                );
+            }
+            head.clear();
+            details.clear();
+        }
+        Ok(())
+    }
+
+    /// Those of `blobs` that are missing, or do not have the size they come with.
+    pub fn of_other_size(&self, blobs: &[(ObjectId, u64)]) -> io::Result<HashSet<(ObjectId, u64)>> {
+        let mut ids = BufWriter::new(tempfile::tempfile_in(&self.home)?);
+        blobs.iter().try_for_each(|(id, _)| write_id(&mut ids, *id))?;
+        ids.rewind()?;
+        let mut check = self.command(&["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
+        let mut git = Running::start(check.stdin(ids.into_inner()?))?;
+        let mut sizes = git.output.by_ref().lines().map(|line| line.ok()?.parse::<u64>().ok());
+        Ok(blobs.iter().copied().filter(|(_, size)| sizes.next().flatten() != Some(*size)).collect())
+    }
+
+    pub fn blob_reader(&self) -> io::Result<BlobReader> {
+        Running::start(self.command(&["cat-file", "--batch=%(objectsize)"]).stdin(Stdio::piped()))
+            .map(BlobReader)
+    }
+}
+
+/// A git that waits for the next request. It ends when lathe does, since its input closes.
+pub(super) struct BlobReader(Running);
+
+impl BlobReader {
+    pub fn read(&mut self, id: ObjectId) -> io::Result<Vec<u8>> {
+        let Running { child, output } = &mut self.0;
+        write_id(child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, id)?;
+        let mut size = String::new();
+        output.read_line(&mut size)?;
+        // A newline follows the content.
+        let mut blob = vec![0; size.trim().parse::<usize>().map_err(io::Error::other)? + 1];
+        output.read_exact(&mut blob)?;
+        blob.pop();
+        Ok(blob)
+    }
+}
+
+struct Running {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Running {
+    fn start(command: &mut Command) -> io::Result<Self> {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let output =
+            BufReader::with_capacity(64 << 10, child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        Ok(Self { child, output })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+fn parse_id(text: &[u8]) -> Option<ObjectId> {
+    let mut id = ObjectId::default();
+    hex::decode_to_slice(text, &mut id).ok().map(|()| id)
+}
+
+fn write_id(out: &mut impl Write, id: ObjectId) -> io::Result<()> {
+    out.write_all((hex::encode(id) + "\n").as_bytes())
+}

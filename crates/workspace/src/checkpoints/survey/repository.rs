@@ -1,0 +1,141 @@
+//! A git repository in or around the project: a source of old content, and a history to keep safe.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::git::{BlobReader, Git, ObjectId};
+use super::mirror::{Mirror, copy_folder};
+use super::tree::{Kind, Saved, Tree};
+use crate::checkpoints::history::Store;
+
+/// A repository that has lost one of these, or has a new one in its place, was destroyed.
+const VITAL_FOLDERS: [&str; 3] = ["objects", "objects/pack", "refs"];
+
+pub(crate) struct Repository {
+    top: PathBuf,
+    /// Holds the index and HEAD. In a linked worktree this is not `data`.
+    own_data: PathBuf,
+    data: PathBuf,
+    /// Only a repository in the project is brought back.
+    is_in_project: bool,
+    mirror: Mirror,
+    git: Git,
+    blobs: Option<BlobReader>,
+    /// Open, so that their inode numbers cannot be given to new folders. Empty unless the mirror is whole.
+    vital_folders: Vec<(PathBuf, File)>,
+    head_log_length: u64,
+}
+
+impl Repository {
+    pub(super) fn open(store: &Store, top: &Path) -> Option<Self> {
+        let pointer = |file: PathBuf, prefix| {
+            Some(PathBuf::from(
+                fs::read_to_string(file.is_file().then_some(file)?).ok()?.strip_prefix(prefix)?.trim_end(),
+            ))
+        };
+        let own_data =
+            top.join(pointer(top.join(".git"), "gitdir: ").unwrap_or(".git".into())).canonicalize().ok()?;
+        let data =
+            own_data.join(pointer(own_data.join("commondir"), "").unwrap_or_default()).canonicalize().ok()?;
+        if !own_data.join("HEAD").is_file() || !data.join("objects").is_dir() {
+            return None;
+        }
+        let mirror = Mirror::claim(store, &data).ok()?;
+        let git = Git {
+            home: mirror.home.clone(),
+            objects: [mirror.copy().join("objects"), data.join("objects")],
+            index: own_data.join("index"),
+            top: top.to_owned(),
+            folder: if top.starts_with(&store.project) { top } else { &store.project }.to_owned(),
+        };
+        // A submodule's data lies within that of its parent, and comes back with it.
+        let is_in_project = top.starts_with(&store.project) && data == top.join(".git");
+        let (top, vital_folders) = (top.to_owned(), Vec::new());
+        let mut repository = Self {
+            top,
+            own_data,
+            data,
+            is_in_project,
+            mirror,
+            git,
+            blobs: None,
+            vital_folders,
+            head_log_length: 0,
+        };
+        repository.update_mirror();
+        Some(repository)
+    }
+
+    pub(super) fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// The `.git` folder.
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
+    pub(super) fn update_mirror(&mut self) {
+        self.take_head_move();
+        self.vital_folders.clear();
+        if self.data.join("HEAD").exists() && self.mirror.update().is_ok() && self.is_in_project {
+            let open = |name| Some((self.data.join(name), File::open(self.data.join(name)).ok()?));
+            self.vital_folders = VITAL_FOLDERS.into_iter().filter_map(open).collect();
+        }
+    }
+
+    /// Whether the repository was destroyed since the mirror was updated. Says so once.
+    pub fn take_wipe(&mut self) -> bool {
+        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|folder| folder.ino());
+        let is_lost = |(path, held): &(PathBuf, File)| {
+            inode(path.metadata()) != inode(held.metadata()) || !self.data.join("HEAD").exists()
+        };
+        self.vital_folders.iter().any(is_lost) && !std::mem::take(&mut self.vital_folders).is_empty()
+    }
+
+    /// Whether there was a commit, reset or checkout since the last call.
+    pub fn take_head_move(&mut self) -> bool {
+        let length = self.own_data.join("logs/HEAD").metadata().map_or(0, |log| log.len());
+        std::mem::replace(&mut self.head_log_length, length) != length
+    }
+
+    pub fn copy_mirror_to(&self, place: &Path) -> io::Result<()> {
+        copy_folder(self.mirror.copy(), place)
+    }
+
+    pub(super) fn blob(&mut self, id: ObjectId) -> io::Result<Vec<u8>> {
+        let mut reader = self.blobs.take().map_or_else(|| self.git.blob_reader(), Ok)?;
+        let blob = reader.read(id)?;
+        self.blobs = Some(reader);
+        Ok(blob)
+    }
+
+    /// Marks the unsaved files in `folders` whose very bytes git has. `number` is this repository's.
+    pub(super) fn find_contents(&self, number: u8, tree: &mut Tree, folders: &[OsString]) {
+        let mut found = Vec::new();
+        let listed = self.git.for_each_indexed(|path, id, stamp| {
+            if let Some(entry) = tree
+                .get_mut(path)
+                .filter(|entry| entry.kind == Kind::File(Saved::NotYet) && entry.stamp == stamp)
+            {
+                entry.kind = Kind::File(Saved::InGit { repository: number, id });
+                found.push((id, entry.size));
+            }
+        });
+        // A blob of another size had its line endings converted, or is missing from a partial clone.
+        let unusable = listed
+            .and_then(|()| self.git.of_other_size(&found))
+            .unwrap_or_else(|_| found.iter().copied().collect());
+        tree.for_each_in(folders, |_, _, entry, _| {
+            if let Kind::File(Saved::InGit { repository, id }) = entry.kind
+                && repository == number
+                && unusable.contains(&(id, entry.size))
+            {
+                entry.kind = Kind::File(Saved::NotYet);
+            }
+        });
+    }
+}

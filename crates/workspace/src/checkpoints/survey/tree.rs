@@ -1,0 +1,357 @@
+//! The project's files and folders as last seen, and how they differ now.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::coverage::{Coverage, has_more_entries_than};
+use super::watcher::Watcher;
+use crate::checkpoints::history::Store;
+use crate::walk::{IgnoreRules, is_history_folder};
+
+/// Folders that are found after this many entries are skipped.
+const MOST_ENTRIES: usize = 300_000;
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub kind: Kind,
+    pub mode: u32,
+    pub size: u64,
+    /// The same for a file however it is renamed.
+    pub identity: u64,
+    /// Changes whenever the file does, unless the entry is `racy`.
+    pub(super) stamp: u64,
+    racy: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Kind {
+    Folder,
+    /// A folder that is not looked into.
+    Skipped,
+    Link(Box<PathBuf>),
+    File(Saved),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Saved {
+    NotYet,
+    No,
+    Shelved { offset: u64, length: u64 },
+    InGit { repository: u8, id: [u8; 20] },
+}
+
+impl Entry {
+    pub fn is_in_git(&self) -> bool {
+        matches!(self.kind, Kind::File(Saved::InGit { .. }))
+    }
+
+    fn new(kind: Kind, metadata: &Metadata) -> Self {
+        let is_file = matches!(kind, Kind::File(_));
+        Self {
+            mode: metadata.mode() & 0o7777,
+            size: if is_file { metadata.len() } else { 0 },
+            identity: digest((metadata.ino(), metadata.created().ok())),
+            stamp: if is_file { stamp_of(metadata) } else { 0 },
+            racy: is_file && is_racy(metadata),
+            kind,
+        }
+    }
+}
+
+/// What git's index keeps to tell that a file changed: two times in seconds and nanoseconds, inode and size.
+pub(super) fn stamp(fields: [u32; 6]) -> u64 {
+    digest(fields)
+}
+
+pub(super) fn stamp_of(file: &Metadata) -> u64 {
+    let [a, b, c, d] =
+        [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()].map(|time| time as u32);
+    stamp([a, b, c, d, file.ino() as u32, file.len() as u32])
+}
+
+/// Whether it changed so recently that another change could bear the same time.
+pub(super) fn is_racy(file: &Metadata) -> bool {
+    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+    let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) < tick)
+}
+
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+pub(crate) struct Difference {
+    pub path: PathBuf,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+}
+
+impl Difference {
+    /// Otherwise only the content can tell whether anything changed.
+    pub fn is_certain(&self) -> bool {
+        let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };
+        !matches!((&before.kind, &after.kind), (Kind::File(_), Kind::File(_))) || before.stamp != after.stamp
+    }
+}
+
+/// A folder's entries, sorted by name.
+type Listing = Vec<(Box<OsStr>, Entry)>;
+
+fn position(listing: &Listing, name: &OsStr) -> Result<usize, usize> {
+    listing.binary_search_by(|(known, _)| known.as_ref().cmp(name))
+}
+
+pub(super) struct Tree {
+    root: PathBuf,
+    folders: HashMap<OsString, Listing>,
+    entries: usize,
+    coverage: Coverage,
+    /// Without one, each refresh looks at everything.
+    watcher: Option<Watcher>,
+    /// The size from which watching pays. Out of reach once watching has been tried.
+    watch_from: usize,
+    /// Files with several names can change without an event under this one.
+    hard_links: BTreeSet<PathBuf>,
+    has_new_hard_link: bool,
+    skipped: BTreeSet<PathBuf>,
+    repository_tops: BTreeSet<PathBuf>,
+    folders_with_news: BTreeSet<OsString>,
+    /// `None` during the first scan, when everything is new.
+    differences: Option<Vec<Difference>>,
+}
+
+impl Tree {
+    pub fn scan(store: &Store) -> Self {
+        let mut tree = Self {
+            root: store.project.clone(),
+            folders: HashMap::new(),
+            entries: 0,
+            coverage: Coverage::new(store),
+            watcher: None,
+            watch_from: store.limits.unwatched_entries,
+            hard_links: BTreeSet::new(),
+            has_new_hard_link: false,
+            skipped: BTreeSet::new(),
+            repository_tops: BTreeSet::new(),
+            folders_with_news: BTreeSet::new(),
+            differences: None,
+        };
+        if has_more_entries_than(&tree.root, tree.watch_from) {
+            tree.begin_watching();
+        }
+        tree.visit_folder(&store.project);
+        (tree.differences, tree.has_new_hard_link) = (Some(Vec::new()), false);
+        tree
+    }
+
+    fn begin_watching(&mut self) {
+        (self.watcher, self.watch_from) = (Watcher::new(&self.root), usize::MAX);
+    }
+
+    pub fn refresh(&mut self) -> Vec<Difference> {
+        let root = self.root.clone();
+        let Some(changed) = self.watcher.as_mut().and_then(Watcher::drain) else {
+            if self.entries >= self.watch_from {
+                self.begin_watching();
+            }
+            self.visit_folder(&root);
+            return self.take_differences();
+        };
+        let hard_links: Vec<_> = self.hard_links.difference(&changed).cloned().collect();
+        // A folder comes before its entries, so none is looked for through what has become a link.
+        changed.iter().for_each(|path| self.visit(path, path.symlink_metadata(), true));
+        hard_links.iter().for_each(|path| self.visit(path, path.symlink_metadata(), false));
+        // Making a hard link raises no event under the file's old name.
+        if std::mem::take(&mut self.has_new_hard_link) {
+            self.visit_folder(&root);
+        }
+        self.take_differences()
+    }
+
+    pub fn look_at(&mut self, paths: BTreeSet<PathBuf>) -> Vec<Difference> {
+        paths.iter().for_each(|path| self.visit(path, path.symlink_metadata(), true));
+        self.take_differences()
+    }
+
+    /// A path can be visited twice. Its first difference has what was there before.
+    fn take_differences(&mut self) -> Vec<Difference> {
+        let mut differences = self.differences.replace(Vec::new()).unwrap_or_default();
+        differences.sort_by(|a, b| a.path.cmp(&b.path));
+        differences.dedup_by(|later, first| later.path == first.path);
+        differences
+    }
+
+    fn visit_folder(&mut self, folder: &Path) {
+        // Watching comes first, so that no change falls between the look and the watch.
+        self.watcher.take_if(|watcher| !watcher.add(folder));
+        let known = self.folders.entry(folder.into()).or_default();
+        let mut found: Vec<_> = match fs::read_dir(folder) {
+            Ok(entries) => entries.flatten().map(|entry| (entry.file_name(), entry.metadata())).collect(),
+            Err(error) if is_absence(&error) => Vec::new(),
+            // What cannot be listed must not pass for deleted.
+            Err(_) => return,
+        };
+        found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        let is_gone =
+            |name: &&OsStr| found.binary_search_by(|(other, _)| other.as_os_str().cmp(name)).is_err();
+        let gone: Vec<_> = known
+            .iter()
+            .map(|(name, _)| name.as_ref())
+            .filter(is_gone)
+            .map(|name| folder.join(name))
+            .collect();
+        known.reserve_exact(found.len().saturating_sub(known.len()));
+        gone.iter().rev().for_each(|path| self.set(path, None));
+        found.into_iter().for_each(|(name, metadata)| self.visit(&folder.join(name), metadata, false));
+    }
+
+    /// A racy file counts as changed if it `had_event`, or if there are no events to go by.
+    fn visit(&mut self, path: &Path, metadata: io::Result<Metadata>, had_event: bool) {
+        let Some(folder) = path.parent().filter(|folder| self.folders.contains_key(folder.as_os_str()))
+        else {
+            return;
+        };
+        let metadata = match metadata {
+            Ok(metadata) => metadata,
+            Err(error) if is_absence(&error) => return self.set(path, None),
+            Err(_) => return,
+        };
+        let name = path.file_name().unwrap_or_default();
+        if name == ".git" {
+            self.repository_tops.insert(folder.to_owned());
+        }
+        let old = self.get(path).cloned();
+        let kind = match old.as_ref().map(|old| &old.kind) {
+            _ if metadata.is_symlink() => Kind::Link(Box::new(path.read_link().unwrap_or_default())),
+            _ if metadata.is_file() && !self.coverage.is_own_output(&metadata) => Kind::File(Saved::NotYet),
+            _ if !metadata.is_dir() || is_history_folder(name) => {
+                return self.set(path, None);
+            }
+            // A folder keeps its verdict. Else a change of ignore rules would make old files look new.
+            Some(kind @ (Kind::Folder | Kind::Skipped)) => kind.clone(),
+            _ if self.entries < MOST_ENTRIES && self.coverage.covers(path, &metadata) => Kind::Folder,
+            _ => Kind::Skipped,
+        };
+        let (is_folder, new) = (kind == Kind::Folder, Entry::new(kind, &metadata));
+        if metadata.is_file() && metadata.nlink() > 1 {
+            self.has_new_hard_link |= self.hard_links.insert(path.to_owned());
+        }
+        let is_unchanged = old.is_some_and(|old| match (&old.kind, &new.kind) {
+            (Kind::File(_), Kind::File(_)) => {
+                old.stamp == new.stamp
+                    && old.mode == new.mode
+                    && !(old.racy && (had_event || self.watcher.is_none()))
+            }
+            _ => old.kind == new.kind && (old.mode == new.mode || !is_folder),
+        });
+        if !is_unchanged {
+            self.set(path, Some(new));
+        }
+        if is_folder {
+            self.visit_folder(path);
+        }
+    }
+
+    fn set(&mut self, path: &Path, new: Option<Entry>) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let kind = new.as_ref().map(|new| &new.kind);
+        if kind != Some(&Kind::Folder)
+            && let Some(inside) = self.folders.get(path.as_os_str())
+        {
+            let inside: Vec<_> = inside.iter().rev().map(|(name, _)| path.join(name.as_ref())).collect();
+            inside.iter().for_each(|path| self.set(path, None));
+            self.folders.remove(path.as_os_str());
+        }
+        let Some(listing) = self.folders.get_mut(folder.as_os_str()) else { return };
+        let before = match (position(listing, name), new.clone()) {
+            (Ok(index), Some(new)) => Some(std::mem::replace(&mut listing[index].1, new)),
+            (Ok(index), None) => Some(listing.remove(index).1),
+            (Err(index), Some(new)) => {
+                listing.insert(index, (name.into(), new));
+                None
+            }
+            (Err(_), None) => return,
+        };
+        self.entries = self.entries + usize::from(new.is_some()) - usize::from(before.is_some());
+        if before.is_some() {
+            self.skipped.remove(path);
+        }
+        match kind {
+            Some(Kind::Skipped) => _ = self.skipped.insert(path.to_owned()),
+            Some(Kind::File(_)) => _ = self.folders_with_news.insert(folder.into()),
+            _ => _ = self.hard_links.remove(path),
+        }
+        if let Some(differences) = &mut self.differences {
+            if name == ".gitignore" {
+                self.coverage.rules.reload();
+            }
+            differences.push(Difference { path: path.to_owned(), before, after: new });
+        }
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Entry> {
+        let listing = self.folders.get(path.parent()?.as_os_str())?;
+        Some(&listing[position(listing, path.file_name()?).ok()?].1)
+    }
+
+    pub fn get_mut(&mut self, path: &Path) -> Option<&mut Entry> {
+        let listing = self.folders.get_mut(path.parent()?.as_os_str())?;
+        position(listing, path.file_name()?).ok().map(|index| &mut listing[index].1)
+    }
+
+    pub fn for_each_in(
+        &mut self,
+        folders: &[OsString],
+        mut act: impl FnMut(&Path, &OsStr, &mut Entry, &mut IgnoreRules),
+    ) {
+        for folder in folders {
+            for (name, entry) in self.folders.get_mut(folder).into_iter().flatten() {
+                act(Path::new(folder), name, entry, &mut self.coverage.rules);
+            }
+        }
+    }
+
+    pub fn for_each_unsaved(
+        &mut self,
+        folders: &[OsString],
+        mut act: impl FnMut(&Path, &mut Entry, &mut IgnoreRules),
+    ) {
+        self.for_each_in(folders, |folder, name, entry, rules| {
+            if entry.kind == Kind::File(Saved::NotYet) {
+                act(&folder.join(name), entry, rules);
+            }
+        });
+    }
+
+    pub fn shelved(&mut self) -> impl Iterator<Item = (&mut u64, u64)> {
+        self.folders.values_mut().flatten().filter_map(|(_, entry)| match &mut entry.kind {
+            Kind::File(Saved::Shelved { offset, length }) => Some((offset, *length)),
+            _ => None,
+        })
+    }
+
+    pub fn skipped_folders(&self) -> impl Iterator<Item = &Path> {
+        self.skipped.iter().map(PathBuf::as_path)
+    }
+
+    pub fn take_repository_tops(&mut self) -> BTreeSet<PathBuf> {
+        std::mem::take(&mut self.repository_tops)
+    }
+
+    /// The folders that have new or changed files, those nearest the top first.
+    pub fn take_folders_with_news(&mut self) -> Vec<OsString> {
+        let mut folders = Vec::from_iter(std::mem::take(&mut self.folders_with_news));
+        folders.sort_by_cached_key(|folder| Path::new(folder).components().count());
+        folders
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}

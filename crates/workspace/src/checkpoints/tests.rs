@@ -1,0 +1,133 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+
+use bstr::BString;
+
+use super::*;
+use crate::Plan;
+
+/// With a watcher, and without.
+const BOTH_WAYS: [Limits; 2] =
+    [Limits { unwatched_entries: 0, ..LIMITS }, Limits { unwatched_entries: usize::MAX, ..LIMITS }];
+
+/// Each path with its mode and content.
+type Snapshot = BTreeMap<PathBuf, (u32, BString)>;
+
+struct Project {
+    scratch: Arc<tempfile::TempDir>,
+    root: PathBuf,
+    checkpoints: Checkpoints,
+}
+
+impl Project {
+    fn new(limits: Limits, setup: &str) -> Self {
+        let scratch = Arc::new(tempfile::tempdir().unwrap());
+        fs::create_dir(scratch.path().join("project")).unwrap();
+        let project = Self::open(scratch, limits);
+        project.user(setup);
+        project
+    }
+
+    fn open(scratch: Arc<tempfile::TempDir>, limits: Limits) -> Self {
+        let root = scratch.path().join("project").canonicalize().unwrap();
+        let workspace = Arc::new(Workspace::new(root.clone(), None));
+        let checkpoints =
+            Checkpoints::with_limits(scratch.path().join("data/checkpoints"), workspace, limits);
+        Self { scratch, root, checkpoints }
+    }
+
+    /// Another lathe in the same folder.
+    fn again(&self) -> Self {
+        Self::open(self.scratch.clone(), self.checkpoints.store.limits)
+    }
+
+    fn user(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        bash.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("HOME", self.scratch.path());
+        for role in ["AUTHOR", "COMMITTER"] {
+            bash.env(format!("GIT_{role}_NAME"), "Test").env(format!("GIT_{role}_EMAIL"), "test@example.com");
+        }
+        let output = bash.args(["-ec", script]).current_dir(&self.root).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    fn as_command(&self, name: &str, act: impl FnOnce()) {
+        self.checkpoints.before_command(&|| false);
+        act();
+        self.checkpoints.after_command(name);
+    }
+
+    fn command(&self, script: &str) {
+        self.as_command(script, || drop(self.user(script)));
+    }
+
+    fn tool(
+        &self,
+        name: &str,
+        steps: impl FnOnce(&mut Plan, &Workspace, &Path) -> Result<(), crate::FileError>,
+    ) -> bool {
+        let (workspace, mut plan) = (&self.checkpoints.workspace, Plan::default());
+        workspace.commit(|| steps(&mut plan, workspace, &self.root.join(name)).map(|()| plan)).is_ok()
+    }
+
+    fn append(&self, name: &str, text: &str) -> bool {
+        self.tool(name, |plan, workspace, path| plan.append(workspace, path, text))
+    }
+
+    fn edit(&self, name: &str, old: &str, new: &str) {
+        assert!(self.tool(name, |plan, workspace, path| plan.replace(workspace, path, old, new, false)));
+    }
+
+    fn begin(&self, name: &str) {
+        self.checkpoints.begin_turn(TurnLabel {
+            session: "s".into(),
+            turn: name.into(),
+            prompt: name.into(),
+        });
+    }
+
+    fn turn(&self, name: &str, work: impl FnOnce()) -> Option<String> {
+        self.begin(name);
+        work();
+        self.checkpoints.end_turn()
+    }
+
+    fn undo(&self) -> Report {
+        self.checkpoints.undo().unwrap()
+    }
+
+    fn redo(&self) -> Report {
+        self.checkpoints.redo().unwrap()
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join(name)).unwrap()
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        snapshot(&self.root)
+    }
+}
+
+fn snapshot(root: &Path) -> Snapshot {
+    let entries = ignore::WalkBuilder::new(root).standard_filters(false).build().skip(1).map(Result::unwrap);
+    let describe = |entry: ignore::DirEntry| {
+        let path = entry.path();
+        let target = path.read_link().map(|target| target.into_os_string().into_encoded_bytes());
+        let content = target.or_else(|_| fs::read(path)).unwrap_or_default();
+        (path.strip_prefix(root).unwrap().to_owned(), (entry.metadata().unwrap().mode(), content.into()))
+    };
+    entries.map(describe).collect()
+}
+
+mod commands;
+mod git;
+mod properties;
+mod store;
+mod turns;

@@ -1,0 +1,152 @@
+//! Any sequence of the agent's and the user's changes.
+
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Actor {
+    Tool,
+    Command,
+    User,
+}
+
+/// Paths come from a small set, so that they collide.
+#[derive(Debug, Clone)]
+enum Act {
+    Write(String, Vec<u8>),
+    Append(String),
+    Remove(String),
+    Rename(String, String),
+    MakeFolder(String),
+    Link(String),
+    Chmod(String, u32),
+}
+
+impl Act {
+    /// An act that is impossible does nothing.
+    fn perform(&self, root: &Path, prefix: &str) -> io::Result<()> {
+        let at = |name: &str| root.join(format!("{prefix}{name}"));
+        match self {
+            Self::Write(name, bytes) => fs::write(at(name), bytes),
+            Self::Append(name) => fs::File::options().append(true).open(at(name))?.write_all(b"more\n"),
+            Self::Remove(name) => fs::remove_file(at(name)).or_else(|_| fs::remove_dir_all(at(name))),
+            Self::Rename(from, to) => fs::rename(at(from), at(to)),
+            Self::MakeFolder(name) => fs::create_dir_all(at(name)),
+            Self::Link(name) => symlink(format!("{prefix}a"), at(name)),
+            Self::Chmod(name, mode) => fs::set_permissions(at(name), fs::Permissions::from_mode(*mode)),
+        }
+    }
+}
+
+fn acts(most: usize) -> impl Strategy<Value = Vec<Act>> {
+    let name = || "[abc](/[ab]){0,2}";
+    let act = prop_oneof![
+        3 => (name(), prop::collection::vec(prop::sample::select(&b"xy\n\0\xFF"[..]), 0..9)).prop_map(|(name, bytes)| Act::Write(name, bytes)),
+        1 => name().prop_map(Act::Append),
+        2 => name().prop_map(Act::Remove),
+        2 => (name(), name()).prop_map(|(from, to)| Act::Rename(from, to)),
+        2 => name().prop_map(Act::MakeFolder),
+        1 => name().prop_map(Act::Link),
+        1 => (name(), prop::sample::select(&[0o700, 0o755][..])).prop_map(|(name, mode)| Act::Chmod(name, mode)),
+    ];
+    prop::collection::vec(act, 1..most)
+}
+
+type Step = (Actor, Vec<Act>, String);
+
+fn turns() -> impl Strategy<Value = Vec<Vec<Step>>> {
+    let step = (
+        prop::sample::select(&[Actor::Tool, Actor::Command, Actor::Command, Actor::User][..]),
+        acts(5),
+        "[abc](/[ab]){0,2}",
+    );
+    prop::collection::vec(prop::collection::vec(step, 1..6), 1..4)
+}
+
+fn perform(acts: &[Act], root: &Path, prefix: &str) {
+    acts.iter().for_each(|act| drop(act.perform(root, prefix)));
+}
+
+impl Project {
+    fn starting_with(acts: &[Act], watched: bool) -> Self {
+        let project = Self::new(BOTH_WAYS[usize::from(!watched)], "");
+        perform(acts, &project.root, "");
+        project
+    }
+
+    fn step(&self, (actor, acts, name): &Step, users_prefix: &str) {
+        match actor {
+            Actor::Tool => _ = self.append(name, "tool\n"),
+            Actor::Command => self.as_command("acts", || perform(acts, &self.root, "")),
+            Actor::User => perform(acts, &self.root, users_prefix),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// Each keeps to files of their own, and to their own lines of a shared one.
+    #[test]
+    fn undoing_every_turn_leaves_exactly_the_users_work(start in acts(12), turns in turns(), watched: bool) {
+        let (project, users_alone) = (Project::starting_with(&start, watched), Project::starting_with(&start, watched));
+        let sign = |root: &Path, mark: &str, number: usize| {
+            let text = fs::read_to_string(root.join("shared")).unwrap();
+            fs::write(root.join("shared"), text.replace(mark, &format!("{number}\n{mark}"))).unwrap();
+        };
+        for root in [&project.root, &users_alone.root] {
+            fs::write(root.join("shared"), "agent\nbetween\nuser\n").unwrap();
+        }
+        for (number, steps) in turns.iter().enumerate() {
+            project.turn(&number.to_string(), || {
+                project.edit("shared", "agent", &format!("turn {number}\nagent"));
+                for (number, step) in steps.iter().enumerate() {
+                    project.step(step, "user-");
+                    match step.0 {
+                        Actor::User => {
+                            users_alone.step(step, "user-");
+                            [&project, &users_alone].iter().for_each(|either| sign(&either.root, "user", number));
+                        }
+                        Actor::Command => project.as_command("sign", || sign(&project.root, "agent", number)),
+                        Actor::Tool => {}
+                    }
+                }
+            });
+        }
+        let (end, restarted) = (project.snapshot(), project.again());
+        let mut seen = vec![end];
+        for _ in &turns {
+            let report = restarted.undo();
+            prop_assert!(!report.has_conflict() && report.unsaved.is_empty(), "{report}");
+            seen.push(project.snapshot());
+        }
+        prop_assert_eq!(seen.pop().unwrap(), users_alone.snapshot());
+        while let Some(expected) = seen.pop() {
+            let report = project.redo();
+            prop_assert_eq!(project.snapshot(), expected, "{}", report);
+        }
+    }
+
+    /// When both touch the same files, undo may refuse, but it never loses anything.
+    #[test]
+    fn undo_changes_nothing_or_redo_mends_it(start in acts(12), turns in turns(), last in acts(4), watched: bool, force: bool) {
+        let project = Project::starting_with(&start, watched);
+        for (number, steps) in turns.iter().enumerate() {
+            project.turn(&number.to_string(), || steps.iter().for_each(|step| project.step(step, "")));
+        }
+        perform(&last, &project.root, "");
+        let end = project.snapshot();
+        let all = ["0", "1", "2"].map(String::from);
+        let report = if force { project.checkpoints.undo_forcibly() } else { project.checkpoints.rewind("s", &all) }.unwrap();
+        prop_assert!(report.failed.is_empty(), "{report}");
+        if !report.has_conflict() {
+            project.redo();
+        }
+        prop_assert_eq!(project.snapshot(), end, "{}", report);
+    }
+}

@@ -1,0 +1,125 @@
+//! What is stored: its format, its size, and what a crash or another process does to it.
+
+use super::*;
+
+impl Project {
+    fn records(&self) -> PathBuf {
+        self.checkpoints.store.folder.join("records").join(Store::key_of(&self.root))
+    }
+
+    fn stored(&self, extension: &str) -> Vec<PathBuf> {
+        let paths =
+            snapshot(&self.records()).into_keys().filter(|path| path.extension().unwrap() == extension);
+        paths.map(|path| self.records().join(path)).collect()
+    }
+}
+
+#[test]
+fn a_record_of_format_1_is_undone() {
+    let project = Project::new(LIMITS, "echo two >a; chmod 644 a; mkdir new; ln -s ../a new/link");
+    fs::create_dir_all(project.records()).unwrap();
+    fs::write(project.records().join("01798000000000000000.jsonl"), include_bytes!("format-1.jsonl"))
+        .unwrap();
+    fs::write(project.records().join("01798000000000000000.content"), "one\ntwo\n").unwrap();
+    assert_eq!(Store::key_of(Path::new("/home/project")), "cc2c114ebbd692a33b738f13");
+
+    assert_eq!(
+        project.undo().to_string(),
+        "Undid \"fix it\".\nRestored: a, é\nDeleted: new/link\n\
+         Uncertain and left, since a background job may have changed them: log\n\
+         Not covered, being too large or from an uncovered place: big\n\
+         Not covered: commits and branch switches. `git reflog` lists them.\n\
+         Not covered: whatever `make` did outside the project or in target/"
+    );
+    assert_eq!(project.user("cat a é; ls new 2>&- || test -x a"), "one\none\n");
+
+    fs::write(project.records().join("91798000000000000000.jsonl"), "{\"version\":2}\n").unwrap();
+    assert!(project.checkpoints.undo().unwrap_err().to_string().contains("newer lathe"));
+}
+
+#[test]
+fn a_record_cut_off_at_any_byte_restores_what_it_holds() {
+    let project = Project::new(LIMITS, "echo one >a");
+    project.turn("fix", || project.edit("a", "one", "two"));
+    let log = &project.stored("jsonl")[0];
+    let whole = fs::read(log).unwrap();
+    for length in 0..=whole.len() {
+        fs::write(log, &whole[..length]).unwrap();
+        let plan = project.checkpoints.plan_rewind("s", &["fix".to_owned()]).unwrap();
+        assert_eq!(plan.restored.len(), usize::from(length >= whole.len() - 1));
+    }
+}
+
+#[test]
+fn damaged_content_is_never_written_to_the_project() {
+    let project = Project::new(LIMITS, "echo one | tee a b");
+    project.turn("fix", || project.command("echo two >a; rm b; echo >c"));
+    fs::write(&project.stored("content")[0], [0; 99]).unwrap();
+    let before = project.snapshot();
+    assert!(project.checkpoints.undo().unwrap_err().to_string().contains("damaged"));
+    assert_eq!(project.snapshot(), before);
+    assert!(project.redo().is_empty());
+}
+
+#[test]
+fn a_turn_is_undone_only_once_its_lathe_is_through_with_it() {
+    let running = Project::new(LIMITS, "echo one >a");
+    let other = running.again();
+    running.begin("killed");
+    running.edit("a", "one", "two");
+    running.checkpoints.before_command(&|| false);
+    assert!(other.checkpoints.undo().unwrap_err().to_string().contains("still running"));
+
+    drop(running);
+    let report = other.undo();
+    assert!(report.restored == ["a"] && report.remarks[0].contains("killed"));
+}
+
+#[test]
+fn twenty_lathes_share_one_project() {
+    let project = Project::new(LIMITS, "git init -q");
+    let start = project.snapshot();
+    let in_each = |work: &(dyn Fn(Project, String) + Sync)| {
+        std::thread::scope(|scope| {
+            for (lathe, name) in (0..20).map(|number| (project.again(), format!("file{number}"))) {
+                scope.spawn(move || work(lathe, name));
+            }
+        });
+    };
+    in_each(&|lathe, name| {
+        lathe.checkpoints.warm_up();
+        assert_eq!(lathe.turn(&name, || assert!(lathe.append(&name, "x"))), None);
+        lathe.checkpoints.begin_turn(TurnLabel::default());
+    });
+    in_each(&|lathe, _| assert_eq!(lathe.undo().deleted.len(), 1));
+    assert_eq!(project.snapshot(), start);
+}
+
+#[test]
+fn the_store_is_private_and_drops_its_oldest_content() {
+    let project = Project::new(Limits { store: 100_000, turn: 40_000, ..LIMITS }, "");
+    for number in 0..9 {
+        project.turn(&number.to_string(), || {
+            project.command(&format!("seq {number} 6000 | tee a; seq {number} 6001 >b{number}"))
+        });
+    }
+    let stored = snapshot(&project.checkpoints.store.folder);
+    assert!(stored.values().map(|(_, bytes)| bytes.len()).sum::<usize>() <= 100_000);
+    assert!(stored.values().all(|(mode, _)| mode & 0o077 == 0));
+
+    let error = project.checkpoints.rewind("s", &["0".to_owned()]).unwrap_err();
+    assert!(error.to_string().contains("no longer stored"));
+    assert_eq!(project.undo().restored, ["a"]);
+    assert!(project.read("a").starts_with("7\n"));
+}
+
+#[test]
+fn a_store_that_cannot_be_written_stops_no_work() {
+    let project = Project::new(LIMITS, "echo one >a; touch ../data");
+    let warning = project.turn("fix", || {
+        project.edit("a", "one", "two");
+        project.command("echo three >>a");
+    });
+    assert!(warning.unwrap().starts_with("Undo may not cover this turn"));
+    assert_eq!(project.read("a"), "two\nthree\n");
+}
