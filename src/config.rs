@@ -27,6 +27,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelOverrides>,
     pub retry: RetryConfig,
+    pub workers: Option<lathe_agent::CrewLimits>,
     pub permissions: PermissionsConfig,
 }
 

@@ -37,17 +37,30 @@ impl Progress {
                 }
                 self.said.push_str(text);
             }
+            Event::WorkerStatus(status) if status.state.has_ended() => {
+                remark(&format!("  worker {} {}: {}", status.worker, status.state.name(), status.action));
+            }
+            Event::Worker { worker, event } => self.show_call(event, &format!("worker {worker}: ")),
             Event::ReplyRestarted => self.said.clear(),
             Event::ReplyEnded => self.is_reply_over = true,
+            Event::ToolStarted { .. } if !self.said.trim().is_empty() => {
+                remark(std::mem::take(&mut self.said).trim())
+            }
+            _ => {}
+        }
+        self.show_call(event, "");
+    }
+
+    fn show_call(&mut self, event: &Event, caller: &str) {
+        match event {
             Event::ToolStarted { id, name, subject, .. } => {
-                let said = std::mem::take(&mut self.said);
-                if !said.trim().is_empty() {
-                    remark(said.trim());
-                }
-                self.open_calls.insert(id.clone(), format!("{name} {}", words::headline(subject, 100)));
+                self.open_calls.insert(
+                    format!("{caller}{id}"),
+                    format!("{caller}{name} {}", words::headline(subject, 100)),
+                );
             }
             Event::ToolEnded { id, outcome, summary, output, duration_ms, .. } => {
-                let call = self.open_calls.remove(id).unwrap_or_default();
+                let call = self.open_calls.remove(&format!("{caller}{id}")).unwrap_or_default();
                 let how = match outcome {
                     ToolOutcome::Succeeded => format!("{summary}, {}", words::duration(*duration_ms)),
                     ToolOutcome::Failed => format!("failed: {summary}"),

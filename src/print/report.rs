@@ -14,6 +14,7 @@ use crate::exit::Exit;
 pub struct Report {
     session_id: Option<String>,
     answer: String,
+    steps: u64,
     spend: Spend,
     duration_ms: u64,
     problem: Option<(Exit, String)>,
@@ -69,6 +70,7 @@ impl Report {
                 self.open_calls.insert(id, OpenCall { name, arguments, is_changing: changing });
             }
             Event::ToolEnded { id, outcome, output, .. } => self.end_call(id, outcome, output),
+            Event::Worker { event, .. } => self.note(*event),
             Event::Notice { level: Level::Error, text } => self.fail(Exit::Failed, text),
             Event::Report { detail } => self.answer += &plain(detail),
             Event::Menu(menu) => {
@@ -80,6 +82,7 @@ impl Report {
             }
             Event::TurnEnded(turn) => {
                 self.answer += &turn.answer;
+                self.steps += turn.steps;
                 self.spend += turn.spend;
                 self.duration_ms += turn.duration_ms;
                 match turn.outcome {
@@ -125,7 +128,7 @@ impl Report {
             is_error: exit != Exit::Finished,
             error,
             exit_code: exit as u8,
-            num_turns: self.spend.requests,
+            num_turns: self.steps,
             duration_ms: self.duration_ms,
             total_cost_usd: self.spend.usd(),
             usage: self.spend.usage,

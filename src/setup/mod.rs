@@ -81,6 +81,7 @@ impl Setup {
             fallback_models: self.fallback_models(&roster, &model, &front)?,
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
+            workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),
             briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
             workspace: self.workspace.clone(),
             sessions: self.folders.sessions(),

@@ -101,8 +101,8 @@ impl Agent {
         self.conversation.record(Record::Reply(reply));
         self.report_status();
 
-        while let Some(result) = calls.next_result().await {
-            self.conversation.record(Record::Result(result));
+        while let Some(record) = calls.next_record().await {
+            self.record(record);
         }
         Ok(step)
     }

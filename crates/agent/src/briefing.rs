@@ -23,6 +23,8 @@ impl Agent {
     /// The prefix that an epoch starting now would have.
     pub fn prefix(&self) -> Prefix {
         let facts: String = self.facts().iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        let role =
+            self.services.role_prompt.as_ref().map(|prompt| format!("\n{prompt}\n")).unwrap_or_default();
         let is_offered = |tool: &ToolSpec| match tool.name.as_str() {
             "Edit" => !self.model.info.apply_patch,
             "apply_patch" => self.model.info.apply_patch,
@@ -30,7 +32,7 @@ impl Agent {
             _ => true,
         };
         let tools = self.services.toolbox.specs().into_iter().filter(is_offered).collect();
-        Prefix { model: self.model.name(), system: format!("{SYSTEM_PROMPT}\n{facts}"), tools }
+        Prefix { model: self.model.name(), system: format!("{SYSTEM_PROMPT}{role}\n{facts}"), tools }
     }
 
     fn facts(&self) -> Facts {

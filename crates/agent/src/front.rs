@@ -12,21 +12,27 @@ use tokio::sync::oneshot;
 pub struct Front {
     events: UnboundedSender<Event>,
     is_attended: bool,
-    shared: Arc<Mutex<Shared>>,
+    questions: Arc<Mutex<Questions>>,
+    status: Arc<Mutex<Option<Status>>>,
 }
 
 #[derive(Default)]
-struct Shared {
-    questions_asked: u64,
-    open_questions: HashMap<u64, oneshot::Sender<Answer>>,
-    status: Option<Status>,
+struct Questions {
+    asked: u64,
+    open: HashMap<u64, oneshot::Sender<Answer>>,
 }
 
 impl Front {
     /// `is_attended` says whether someone is there to answer questions.
     pub fn new(is_attended: bool) -> (Self, UnboundedReceiver<Event>) {
         let (events, receiver) = unbounded_channel();
-        (Self { events, is_attended, shared: Arc::default() }, receiver)
+        (Self { events, is_attended, questions: Arc::default(), status: Arc::default() }, receiver)
+    }
+
+    /// A front with events and a status of its own, whose questions are answered through this one.
+    pub fn for_worker(&self) -> (Self, UnboundedReceiver<Event>) {
+        let (front, events) = Self::new(self.is_attended);
+        (Self { questions: self.questions.clone(), ..front }, events)
     }
 
     pub fn is_attended(&self) -> bool {
@@ -43,12 +49,12 @@ impl Front {
     }
 
     pub fn status(&self) -> Option<Status> {
-        self.shared.lock().status.clone()
+        self.status.lock().clone()
     }
 
     /// Sends the status only if it has changed.
     pub fn set_status(&self, status: Status) {
-        if self.shared.lock().status.replace(status.clone()).as_ref() != Some(&status) {
+        if self.status.lock().replace(status.clone()).as_ref() != Some(&status) {
             self.send(Event::Status(status));
         }
     }
@@ -61,10 +67,10 @@ impl Front {
         }
         let (sender, answer) = oneshot::channel();
         let id = {
-            let mut shared = self.shared.lock();
-            shared.questions_asked += 1;
-            let id = shared.questions_asked;
-            shared.open_questions.insert(id, sender);
+            let mut questions = self.questions.lock();
+            questions.asked += 1;
+            let id = questions.asked;
+            questions.open.insert(id, sender);
             id
         };
         let _open = OpenQuestion { front: self, id };
@@ -73,7 +79,7 @@ impl Front {
     }
 
     pub fn answer(&self, question: u64, answer: Answer) {
-        if let Some(asker) = self.shared.lock().open_questions.remove(&question) {
+        if let Some(asker) = self.questions.lock().open.remove(&question) {
             asker.send(answer).ok();
         }
     }
@@ -86,7 +92,7 @@ struct OpenQuestion<'a> {
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        if self.front.shared.lock().open_questions.remove(&self.id).is_some() {
+        if self.front.questions.lock().open.remove(&self.id).is_some() {
             self.front.send(Event::QuestionWithdrawn { id: self.id });
         }
     }

@@ -96,6 +96,16 @@ impl Agent {
         Request { system: &prefix.system, tools: &prefix.tools, messages, effort: self.effort, cache_key }
     }
 
+    /// Logs a record, and keeps the turn's total and the status line in step with what is spent.
+    pub fn record(&mut self, record: Record) {
+        let spent = if let Record::Spent(spend) = &record { Some(*spend) } else { None };
+        self.conversation.record(record);
+        if let Some(spend) = spent {
+            self.turn.spend += spend;
+            self.report_status();
+        }
+    }
+
     /// Adds a reply's cost to the turn, the session and the ledger. Providers also bill for replies
     /// whose usage never arrives, so those are estimated.
     pub fn charge(&mut self, reply: &Reply, estimated_input: u64) {
@@ -105,8 +115,7 @@ impl Agent {
             ..Usage::default()
         });
         let spend = Spend::of_request(usage, self.model.info.cost(&usage));
-        self.turn.spend += spend;
-        self.conversation.record(Record::Spent(spend));
+        self.record(Record::Spent(spend));
         if let Err(error) =
             self.services.ledger.add(self.conversation.id(), &reply.model, spend, reply.usage.is_none())
         {

@@ -44,6 +44,18 @@ impl Roster {
         self.model(provider.or(self.maker_of(id)).unwrap_or(usual), id)
     }
 
+    /// The model that a role's file names, which may be a family such as `haiku`. `None` means the lead's.
+    pub fn for_role(&self, name: &str, lead: &Model) -> Option<Model> {
+        let provider = &lead.provider.name;
+        match name {
+            "inherit" => None,
+            "haiku" | "sonnet" | "opus" | "fable" => {
+                self.model(provider, catalogue::ids(provider).into_iter().find(|id| id.contains(name))?).ok()
+            }
+            _ => self.resolve(name, provider).ok(),
+        }
+    }
+
     pub fn maker_of(&self, id: &str) -> Option<&'static str> {
         catalogue::provider_of(id).filter(|maker| self.provider(maker).is_ok())
     }

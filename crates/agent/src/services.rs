@@ -8,6 +8,8 @@ use lathe_tools::Toolbox;
 use lathe_workspace::Workspace;
 
 use crate::calls::CallHook;
+use crate::crew::Remit;
+use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
 use crate::{Briefing, Front};
@@ -26,4 +28,8 @@ pub struct Services {
     pub ledger: Arc<Ledger>,
     /// The most tokens that a conversation may reach before it is compacted, whatever the window.
     pub compact_at: u64,
+    pub journal: Journal,
+    /// For a sub-agent: how its rights are narrowed, and what it is for.
+    pub remit: Option<Remit>,
+    pub role_prompt: Option<String>,
 }

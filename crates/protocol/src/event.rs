@@ -217,7 +217,9 @@ pub struct TurnSummary {
     pub outcome: Outcome,
     /// The model's last words.
     pub answer: String,
-    /// This turn alone.
+    /// Replies of the lead model.
+    pub steps: u64,
+    /// This turn alone, with its workers.
     pub spend: Spend,
     pub duration_ms: u64,
 }

@@ -60,13 +60,14 @@ builtins! {
     Mode "mode" [] "[mode]" "Pick the permission mode";
     DefaultMode "default" [] "" "Ask before edits and commands that change things";
     AcceptEdits "acceptEdits" [] "" "Edit the project without asking";
-    Plan "plan" [] "[task]" "Read and plan, change nothing";
+    Plan "plan" [] "[task]" "Explore read-only and make a plan, which runs once you approve it";
     Auto "auto" [] "" "Edit and run commands in the sandbox without asking";
     Bypass "bypass" ["bypassPermissions"] "" "Turn off the sandbox and nearly all questions";
     Permissions "permissions" [] "" "Show the rules, and remove remembered ones";
     AddDir "add-dir" [] "<folder>" "Treat another folder as part of the project";
     Btw "btw" [] "<question>" "Ask a side question that stays out of the history";
     Todos "todos" [] "" "Show the task list";
+    Agents "agents" ["workers"] "" "List the roles of sub-agents, and the latest workers";
     Jobs "jobs" ["bashes"] "[stop <id>]" "List background jobs, or stop one";
     History "history" [] "" "List this folder's sessions with their message counts";
     Rename "rename" [] "<title>" "Give this session a title";

@@ -26,3 +26,14 @@ pub enum TodoStatus {
     Done,
     Failed,
 }
+
+impl TodoStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::InProgress => "in_progress",
+            Self::Done => "done",
+            Self::Failed => "failed",
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Tokens and money.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Sub};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,26 @@ impl Spend {
     /// The total in US dollars, or `None` if any part of it is unknown.
     pub fn usd(&self) -> Option<f64> {
         (self.unpriced_requests == 0).then_some(self.priced_usd)
+    }
+}
+
+/// What was added since an earlier total.
+impl Sub for Spend {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        let (now, then) = (self.usage, earlier.usage);
+        Self {
+            requests: self.requests.saturating_sub(earlier.requests),
+            unpriced_requests: self.unpriced_requests.saturating_sub(earlier.unpriced_requests),
+            usage: Usage {
+                input_tokens: now.input_tokens.saturating_sub(then.input_tokens),
+                cached_tokens: now.cached_tokens.saturating_sub(then.cached_tokens),
+                cache_write_tokens: now.cache_write_tokens.saturating_sub(then.cache_write_tokens),
+                output_tokens: now.output_tokens.saturating_sub(then.output_tokens),
+            },
+            priced_usd: self.priced_usd - earlier.priced_usd,
+        }
     }
 }
 

@@ -26,6 +26,8 @@ pub enum Effect {
     Dotenv,
     /// Changes only lathe's own state, such as the todo list. Never asks, but keeps its place in the order.
     Session,
+    /// Starts sub-agents, each of whose calls is judged in its turn.
+    Delegate,
     /// Could do anything.
     Unknown,
 }
@@ -42,6 +44,7 @@ impl Effect {
             | Self::Socket(_)
             | Self::Dotenv
             | Self::Session
+            | Self::Delegate
             | Self::Unknown => false,
         }
     }

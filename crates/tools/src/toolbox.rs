@@ -12,9 +12,19 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
+    /// Adds a tool, in the place of one with the same name if there is one.
     #[must_use]
-    pub fn with(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Arc::new(tool));
+    pub fn with<T: Tool>(mut self, tool: T) -> Self {
+        match self.tools.iter_mut().find(|known| known.name() == T::NAME) {
+            Some(known) => *known = Arc::new(tool),
+            None => self.tools.push(Arc::new(tool)),
+        }
+        self
+    }
+
+    #[must_use]
+    pub fn only(mut self, is_kept: impl Fn(&str) -> bool) -> Self {
+        self.tools.retain(|tool| is_kept(tool.name()));
         self
     }
 

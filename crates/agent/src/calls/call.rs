@@ -48,7 +48,9 @@ impl Call {
 
     /// Whether it may change anything outside lathe.
     pub fn is_changing(&self) -> bool {
-        self.effects.iter().any(|effect| !effect.is_read_only() && *effect != Effect::Session)
+        self.effects
+            .iter()
+            .any(|effect| !effect.is_read_only() && !matches!(effect, Effect::Session | Effect::Delegate))
     }
 
     pub fn started_event(&self) -> Event {
@@ -131,6 +133,10 @@ impl Runner {
             ))),
             (Some(tool), None) => tool.prepare_json(&call.arguments),
         };
+        let action = action.and_then(|action| match &self.services.remit {
+            Some(remit) => remit.check(&action.effects(), &self.services).map(|()| action),
+            None => Ok(action),
+        });
         Call {
             id: call.id,
             name: tool.map_or(call.name, |tool| tool.name().to_owned()),

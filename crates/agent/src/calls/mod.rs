@@ -2,6 +2,7 @@
 //!
 //! Read-only calls that need no approval run side by side, and start as soon as they arrive. Any other
 //! call waits for the reply to end well and for every call before it, and then runs alone.
+//! Calls that start sub-agents are the exception: a run of them starts together, as their claims keep them apart.
 
 pub mod approval;
 mod call;
@@ -9,12 +10,14 @@ mod call;
 use std::collections::VecDeque;
 
 use lathe_protocol::{Reply, Stop, ToolCall, ToolResult};
+use lathe_tools::Effect;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 pub use self::call::{Call, CallHook, Runner};
 use crate::agent::Agent;
-use crate::conversation::CallRecord;
+use crate::conversation::{CallRecord, Record};
+use crate::journal::Journal;
 
 const MOST_AT_ONCE: usize = 16;
 const REPLY_CUT_SHORT: &str =
@@ -31,6 +34,9 @@ pub struct Calls {
     /// Calls of a stream that broke, cancelled but perhaps not yet ended.
     discarded: Vec<Running>,
     ended_well: bool,
+    /// What is running is not read-only, so nothing else may start.
+    is_busy: bool,
+    journal: Journal,
 }
 
 struct Running {
@@ -49,6 +55,8 @@ impl Calls {
             running: VecDeque::new(),
             discarded: Vec::new(),
             ended_well: false,
+            is_busy: false,
+            journal: agent.services.journal.clone(),
         }
     }
 
@@ -80,29 +88,58 @@ impl Calls {
         self.ended_well = reply.stop == Stop::Finished;
     }
 
-    /// The result of each call in turn, also after an interrupt.
-    pub async fn next_result(&mut self) -> Option<CallRecord> {
+    /// The result of each call in turn, also after an interrupt, and what they log on the way.
+    pub async fn next_record(&mut self) -> Option<Record> {
+        self.is_busy &= !self.running.is_empty();
         self.start_harmless_calls();
         if self.running.is_empty() {
-            let mut call = self.next.take()?;
-            if !self.ended_well {
-                call.forbid(REPLY_CUT_SHORT);
-            }
-            self.start(call);
+            self.start_changing_call();
         }
-        let Running { id, task } = self.running.pop_front()?;
-        let crashed = |error| ToolResult::error(&id, format!("The tool crashed ({error}). Try another way."));
-        Some(task.await.unwrap_or_else(|error| CallRecord { result: crashed(error), files: Vec::new() }))
+        loop {
+            if let Some(record) = self.journal.take() {
+                return Some(record);
+            }
+            let Running { id, task } = self.running.front_mut()?;
+            let ended = tokio::select! {
+                biased;
+                () = self.journal.changed() => continue,
+                ended = task => ended,
+            };
+            let crashed =
+                |error| ToolResult::error(id, format!("The tool crashed ({error}). Try another way."));
+            let record =
+                ended.unwrap_or_else(|error| CallRecord { result: crashed(error), files: Vec::new() });
+            self.running.pop_front();
+            return Some(Record::Result(record));
+        }
     }
 
     fn start_harmless_calls(&mut self) {
-        while self.running.len() < MOST_AT_ONCE {
-            if self.next.is_none() {
-                self.next = self.waiting.pop_front().map(|call| self.runner.prepare(call));
-            }
-            let Some(call) = self.next.take_if(|call| self.runner.is_harmless(call)) else { return };
+        while !self.is_busy && self.running.len() < MOST_AT_ONCE {
+            let Some(call) = self.take_next_if(Runner::is_harmless) else { return };
             self.start(call);
         }
+    }
+
+    fn start_changing_call(&mut self) {
+        let Some(mut call) = self.take_next_if(|_, _| true) else { return };
+        if !self.ended_well {
+            call.forbid(REPLY_CUT_SHORT);
+        }
+        let only_delegates = |_: &Runner, call: &Call| call.effects == [Effect::Delegate];
+        let others_may_join = self.ended_well && only_delegates(&self.runner, &call);
+        self.is_busy = true;
+        self.start(call);
+        while others_may_join && let Some(call) = self.take_next_if(only_delegates) {
+            self.start(call);
+        }
+    }
+
+    fn take_next_if(&mut self, may_start: impl Fn(&Runner, &Call) -> bool) -> Option<Call> {
+        if self.next.is_none() {
+            self.next = self.waiting.pop_front().map(|call| self.runner.prepare(call));
+        }
+        self.next.take_if(|call| may_start(&self.runner, call))
     }
 
     fn start(&mut self, call: Call) {

@@ -36,6 +36,17 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    /// A sub-agent's conversation. It counts as part of `session`, and is logged beside that one's `log`.
+    pub fn of_worker(session: &str, log: &Path, worker: u32, front: &Front) -> Self {
+        let name = format!("{}-{worker}.jsonl", Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"));
+        let log = Log::new(log.with_extension("workers").join(name));
+        Self::new(session.to_owned(), State::default(), log, Default::default(), front)
+    }
+
+    fn new(id: String, state: State, log: Log, place: (PathBuf, u64), front: &Front) -> Self {
+        Self { id, state, log, place, front: front.clone(), is_failing: false, is_at_rest: true }
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }

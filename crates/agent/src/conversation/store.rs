@@ -145,8 +145,7 @@ impl Sessions {
     fn conversation(&self, log: Log, state: State, front: &Front) -> Conversation {
         // JSON cannot hold a name that is not UTF-8, and this one is only shown and compared.
         let place = (self.folder.to_string_lossy().into_owned().into(), inode(&self.folder));
-        let id = id_of(log.path());
-        Conversation { id, state, log, place, front: front.clone(), is_failing: false, is_at_rest: true }
+        Conversation::new(id_of(log.path()), state, log, place, front)
     }
 
     fn new_path(&self) -> PathBuf {

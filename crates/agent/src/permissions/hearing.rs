@@ -94,7 +94,7 @@ impl<'a> Hearing<'a> {
                 self.refuse_in_plan_mode();
                 self.opening(|_| false, self.tool.to_owned());
             }
-            Effect::LeaveSandbox | Effect::Session => {}
+            Effect::LeaveSandbox | Effect::Session | Effect::Delegate => {}
         }
     }
 

@@ -81,6 +81,10 @@ impl Gate {
         Hearing::new(self, &self.rules.read(), "").may_come_across(path)
     }
 
+    pub fn has_sandbox(&self) -> bool {
+        (self.has_sandbox)()
+    }
+
     pub fn mode(&self) -> Mode {
         *self.mode.lock()
     }

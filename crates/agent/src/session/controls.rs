@@ -3,11 +3,13 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use lathe_protocol::{Command, Level, Mode, Status, words};
+use lathe_protocol::{Command, Level, words};
 use lathe_shell::ShellEvent;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::inbox::{Inbox, Work};
+use crate::crew::Crew;
+use crate::planning::Planning;
 use crate::services::Services;
 use crate::tools::todo::TodoList;
 
@@ -15,6 +17,8 @@ pub struct Controls {
     pub services: Arc<Services>,
     pub inbox: Inbox,
     pub todos: TodoList,
+    pub crew: Crew,
+    pub planning: Planning,
 }
 
 impl Controls {
@@ -52,7 +56,7 @@ impl Controls {
                 self.inbox.interrupt();
             }
             Command::Answer { question, answer } => front.answer(question, answer),
-            Command::SetMode(mode) => self.set_mode(mode),
+            Command::SetMode(mode) => self.planning.set_mode(mode),
             Command::Background => {
                 if !self.services.shell.move_to_background() {
                     front.notice(Level::Info, "No command is running.");
@@ -83,16 +87,6 @@ impl Controls {
     fn return_prompts(&self) {
         if let Some(returned) = self.inbox.withdraw_prompts() {
             self.services.front.send(returned);
-        }
-    }
-
-    pub fn set_mode(&self, mode: Mode) {
-        let Services { gate, front, .. } = &*self.services;
-        if let Err(error) = gate.set_mode(mode) {
-            front.notice(Level::Warning, format!("The mode holds for this session only: {error}."));
-        }
-        if let Some(status) = front.status() {
-            front.set_status(Status { mode, ..status });
         }
     }
 }

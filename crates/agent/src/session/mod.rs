@@ -15,6 +15,7 @@ use lathe_models::{Client, Model};
 use lathe_protocol::slash::Builtin;
 use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
 use lathe_shell::{Shell, ShellEvent};
+use lathe_tools::{Bash, Toolbox};
 use lathe_workspace::Workspace;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -22,10 +23,14 @@ use self::controls::Controls;
 use self::inbox::{Inbox, Work};
 use crate::agent::{Agent, TurnState};
 use crate::conversation::{Conversation, Sessions};
+use crate::crew::{Crew, CrewLimits};
+use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
+use crate::planning::Planning;
 use crate::services::Services;
 use crate::tools::todo::TodoList;
+use crate::tools::{Ask, Delegate};
 use crate::{Briefing, Front, Limits, Roster, tools};
 
 /// Everything that a session needs, as values.
@@ -37,6 +42,7 @@ pub struct Settings {
     pub fallback_models: Vec<Model>,
     pub effort: Option<Effort>,
     pub limits: Limits,
+    pub workers: CrewLimits,
     pub compact_at: u64,
     pub briefing: Briefing,
     pub workspace: Arc<Workspace>,
@@ -50,26 +56,43 @@ pub struct Settings {
 pub struct Session {
     agent: Agent,
     inbox: Inbox,
-    roster: Roster,
+    roster: Arc<Roster>,
     fallback_models: Vec<Model>,
     limits: Limits,
     sessions: Sessions,
     todos: TodoList,
+    crew: Crew,
+    planning: Planning,
     is_announced_as_saved: bool,
 }
 
 impl Session {
     pub fn new(settings: Settings) -> Self {
         let Settings { front, workspace, shell, .. } = settings;
-        let todos = TodoList::new(front.clone());
+        let (roster, journal) = (Arc::new(settings.roster), Journal::default());
+        let crew =
+            Crew::new(settings.workers, settings.limits, roster.clone(), settings.fallback_models.clone());
+        let todos = TodoList::new(front.clone(), journal.clone(), crew.clone());
+        let planning = Planning::new(settings.gate.clone(), front.clone(), todos.clone());
+        let toolbox = tools::with_project_tools(
+            Toolbox::default(),
+            &workspace,
+            Bash::new(shell.clone(), workspace.clone()),
+        )
+        .with(todos.clone())
+        .with(Ask { front: front.clone(), planning: planning.clone() })
+        .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
         let services = Arc::new(Services {
-            toolbox: tools::built_in(&workspace, &shell, &front, &todos),
+            toolbox,
             call_hooks: Vec::new(),
             client: settings.client,
             gate: settings.gate,
             briefing: settings.briefing,
             ledger: Arc::new(settings.ledger),
             compact_at: settings.compact_at,
+            remit: None,
+            role_prompt: None,
+            journal,
             front,
             workspace,
             shell,
@@ -78,11 +101,13 @@ impl Session {
         Self {
             agent: Agent { services, conversation, model, effort, turn: TurnState::default() },
             inbox: Inbox::default(),
-            roster: settings.roster,
+            roster,
             fallback_models: settings.fallback_models,
             limits: settings.limits,
             sessions: settings.sessions,
             todos,
+            crew,
+            planning,
             is_announced_as_saved: false,
         }
     }
@@ -94,8 +119,13 @@ impl Session {
         shell_events: UnboundedReceiver<ShellEvent>,
     ) {
         let services = self.agent.services.clone();
-        let controls =
-            Controls { services: services.clone(), inbox: self.inbox.clone(), todos: self.todos.clone() };
+        let controls = Controls {
+            services: services.clone(),
+            inbox: self.inbox.clone(),
+            todos: self.todos.clone(),
+            crew: self.crew.clone(),
+            planning: self.planning.clone(),
+        };
         self.show_conversation();
         tokio::select! {
             () = self.work() => {}
@@ -140,7 +170,7 @@ impl Session {
         if self.front().is_attended() {
             replay::recent_turns(&self.agent);
         }
-        self.todos.set(self.agent.conversation.state().todos.clone());
+        self.todos.load(self.agent.conversation.state().todos.clone());
         self.agent.report_status();
     }
 

@@ -55,13 +55,14 @@ impl Session {
     /// In the order in which they get their say.
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
         vec![
-            Box::new(self.todos.clone()),
             Box::new(Budget(self.limits)),
             Box::new(Ending::default()),
             Box::new(self.inbox.clone()),
             Box::new(Repetition::default()),
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
+            Box::new(self.crew.clone()),
+            Box::new(self.planning.clone()),
             Box::new(Repair::default()),
             Box::new(Fallback(self.fallback_models.clone())),
         ]
@@ -74,11 +75,12 @@ impl Session {
             shell.warm_up();
         });
 
+        self.planning.begin_turn();
         let mut plugins = self.plugins();
         let result = self.agent.run(&mut plugins).await;
 
         warm_up.abort();
-        self.todos.save(&mut self.agent.conversation);
+        self.crew.end_turn();
         if result == Err(Outcome::Interrupted) {
             self.agent.conversation.add_note("The user interrupted you here.");
         }
@@ -97,6 +99,7 @@ impl Session {
         self.front().send(Event::TurnEnded(TurnSummary {
             outcome: result.err().unwrap_or(Outcome::Finished),
             answer,
+            steps: self.agent.turn.steps,
             spend: self.agent.turn.spend,
             duration_ms: started.elapsed().as_millis() as u64,
         }));

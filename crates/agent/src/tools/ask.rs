@@ -7,8 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Front;
+use crate::planning::Planning;
 
-pub struct Ask(pub Front);
+#[derive(Clone)]
+pub struct Ask {
+    pub front: Front,
+    pub planning: Planning,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -23,12 +28,12 @@ impl Tool for Ask {
     type Arguments = Arguments;
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
-        Ok(Box::new(Asking { front: self.0.clone(), arguments }))
+        Ok(Box::new(Asking { ask: self.clone(), arguments }))
     }
 }
 
 struct Asking {
-    front: Front,
+    ask: Ask,
     arguments: Arguments,
 }
 
@@ -44,21 +49,32 @@ impl Action for Asking {
 
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
         let text = self.arguments.question.trim().to_owned();
+        let Ask { front, planning } = self.ask;
+        let options = self.arguments.options.unwrap_or_default();
+        let unanswered = || ToolError("Interrupted by the user, who did not answer.".into());
+        if planning.is_on() && options.is_empty() {
+            let verdict =
+                context.cancel.run_until_cancelled(planning.propose(&text)).await.ok_or_else(unanswered)?;
+            let verdict = verdict.unwrap_or("The user declined the plan. End your turn.".to_owned());
+            return Ok(Output::text(&verdict, words::headline(&verdict, 80)));
+        }
         let (title, detail) = if text.contains('\n') {
             ("The model asks".to_owned(), Some(Detail::Markdown(text)))
         } else {
             (text, None)
         };
-        let kind = QuestionKind::Open { options: self.arguments.options.unwrap_or_default() };
+        let kind = QuestionKind::Open { options };
         let question = Question { id: 0, call_id: None, title, reason: None, detail, kind };
-        let answer = match context.cancel.run_until_cancelled(self.front.ask(question)).await {
+        let answer = match context.cancel.run_until_cancelled(front.ask(question)).await {
             Some(Some(Answer::Text(text))) => text,
             Some(Some(Answer::Yes | Answer::Always(_))) => "Yes".to_owned(),
             Some(Some(Answer::No)) => "No".to_owned(),
             Some(None) => {
-                return Err(ToolError("Nobody is there to answer. Take the safest choice and say so.".into()));
+                return Err(ToolError(
+                    "Nobody is there to answer. Take the safest choice and say so.".into(),
+                ));
             }
-            None => return Err(ToolError("Interrupted by the user, who did not answer.".into())),
+            None => return Err(unanswered()),
         };
         Ok(Output::text(format!("The user answered: {answer}"), words::headline(&answer, 80)))
     }

@@ -2,6 +2,7 @@
 //!
 //! A command that offers a choice sends a menu whose items are that command with an argument.
 
+mod agents;
 mod context;
 mod model;
 mod rights;
@@ -27,11 +28,17 @@ impl Controls {
             Builtin::Mode => self.pick_mode(arguments),
             Builtin::DefaultMode => self.enter_mode(Mode::Default, arguments),
             Builtin::AcceptEdits => self.enter_mode(Mode::AcceptEdits, arguments),
-            Builtin::Plan => self.enter_mode(Mode::Plan, arguments),
+            Builtin::Plan => {
+                if !arguments.is_empty() {
+                    self.planning.await_plan();
+                }
+                self.enter_mode(Mode::Plan, arguments)
+            }
             Builtin::Auto => self.enter_mode(Mode::Auto, arguments),
             Builtin::Bypass => self.enter_mode(Mode::Bypass, arguments),
             Builtin::Permissions => self.permissions(arguments),
             Builtin::AddDir => self.add_dir(arguments),
+            Builtin::Agents => self.agents(),
             Builtin::Jobs => self.jobs(arguments),
             Builtin::Todos => self.show_todos(),
             Builtin::Cost => self.cost(),
@@ -41,7 +48,7 @@ impl Controls {
 
     /// What follows a mode's name is a prompt to work on in that mode.
     fn enter_mode(&self, mode: Mode, prompt: &str) -> Obeyed {
-        self.set_mode(mode);
+        self.planning.set_mode(mode);
         if !prompt.is_empty() {
             self.inbox.push(Work::Prompt(prompt.into()));
         }
@@ -80,6 +87,7 @@ impl Session {
             | Builtin::Bypass
             | Builtin::Permissions
             | Builtin::AddDir
+            | Builtin::Agents
             | Builtin::Jobs
             | Builtin::Todos
             | Builtin::Cost => Ok(()), // The controls have obeyed these already.

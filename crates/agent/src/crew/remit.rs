@@ -1,0 +1,55 @@
+//! How a worker's rights are narrower than the lead's. What passes here still has to pass the gate.
+
+use std::sync::Arc;
+
+use lathe_tools::{Effect, ToolError};
+
+use super::claim::Claim;
+use crate::services::Services;
+
+const ADVICE: &str = "Do not work around this. Do what you can, and say in your report what else is needed.";
+
+#[derive(Clone)]
+pub struct Remit {
+    pub claim: Arc<Claim>,
+    /// Whether it may do more than read, for example build and test.
+    pub may_act: bool,
+}
+
+impl Remit {
+    pub fn check(&self, effects: &[Effect], services: &Services) -> Result<(), ToolError> {
+        match effects.iter().find_map(|effect| self.objection(effect, services)) {
+            Some(objection) => Err(ToolError(format!("Refused: {objection} {ADVICE}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn objection(&self, effect: &Effect, services: &Services) -> Option<String> {
+        let objection = match effect {
+            Effect::Read(_) | Effect::Reach(_) | Effect::Session => return None,
+            Effect::Run(analysis) if analysis.changes_nothing() => return None,
+            Effect::Delegate => "a worker cannot start other workers.",
+            _ if !self.may_act => "your role is read-only.",
+            Effect::Write(path) if !self.claim.covers(path) => {
+                let path = services.workspace.display(path);
+                return Some(format!(
+                    "{path} is not among the files that you may change ({}).",
+                    self.claim.text
+                ));
+            }
+            Effect::LeaveSandbox => "a worker's commands cannot leave the sandbox.",
+            Effect::Run(_) if !services.gate.has_sandbox() => {
+                "with no sandbox here, a worker may run only read-only commands."
+            }
+            Effect::Write(_)
+            | Effect::Run(_)
+            | Effect::Port(_)
+            | Effect::Socket(_)
+            | Effect::Dotenv
+            | Effect::Unknown => {
+                return None;
+            }
+        };
+        Some(objection.to_owned())
+    }
+}

@@ -1,0 +1,217 @@
+//! One worker's life: waiting for its place, running the loop, and reporting to the lead.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lathe_protocol::{Event, Outcome, Spend, WorkerState, WorkerStatus, words};
+use lathe_tools::Bash;
+use tokio_util::sync::CancellationToken;
+
+use super::queue::Ticket;
+use super::row::Row;
+use super::{Assignment, Claim, Crew, Lead, Remit, Role};
+use crate::agent::{Agent, Plugin, TurnState};
+use crate::briefing::KeepBriefed;
+use crate::context::{Compaction, estimate};
+use crate::conversation::{Conversation, Record};
+use crate::journal::Journal;
+use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
+use crate::services::Services;
+use crate::{Front, Limits, tools};
+
+const WORKER_PROMPT: &str = include_str!("roles/worker.md");
+const GAVE_UP: &str = "FAILED";
+
+pub struct Worker {
+    role: Role,
+    prompt: String,
+    claim: Arc<Claim>,
+    lead: Lead,
+    crew: Crew,
+    row: Row,
+    ticket: Ticket,
+}
+
+/// All that the lead learns of a worker.
+pub struct Conclusion {
+    pub status: WorkerStatus,
+    pub report: String,
+    /// Held until the conclusion is dropped, so that tasks which waited for this one get to join the
+    /// queue before its place is given away.
+    _ticket: Ticket,
+}
+
+impl Worker {
+    pub(super) fn new(number: u32, assignment: Assignment, lead: Lead, crew: Crew) -> Self {
+        let Assignment { role, title, prompt, claim, priority } = assignment;
+        let claim = Arc::new(claim);
+        let row = Row::new(number, &role.name, &title, lead.services.front.clone());
+        let ticket = crew.queue.join(number, priority, claim.clone());
+        Self { role, prompt, claim, lead, crew, row, ticket }
+    }
+
+    /// `on_start` is called when the wait for a place is over.
+    pub async fn run(
+        mut self,
+        cancel: CancellationToken,
+        output_limit: usize,
+        on_start: impl FnOnce(),
+    ) -> Conclusion {
+        self.row.show(WorkerState::Queued, "waiting for a place, or for its files");
+        let (result, answer) = match cancel.run_until_cancelled(self.ticket.admitted()).await {
+            Some(()) if !cancel.is_cancelled() => {
+                on_start();
+                self.work(cancel).await
+            }
+            _ => (Err(Outcome::Interrupted), String::new()),
+        };
+        let answer = estimate::shorten(answer.trim(), output_limit as u64 / 4);
+        let (state, report) = match result {
+            Ok(()) | Err(Outcome::Finished)
+                if answer.trim_start_matches(['*', '#', ' ']).starts_with(GAVE_UP) =>
+            {
+                (WorkerState::Failed, answer)
+            }
+            Ok(()) | Err(Outcome::Finished) => (WorkerState::Done, answer),
+            Err(Outcome::Failed(why) | Outcome::Stopped(why)) => {
+                (WorkerState::Failed, format!("{why}\n{answer}"))
+            }
+            Err(Outcome::Interrupted) => {
+                (WorkerState::Interrupted, format!("Interrupted by the user.\n{answer}"))
+            }
+        };
+        self.row.show(state, &report);
+        self.crew.remember(self.row.status.clone());
+        Conclusion { status: self.row.status, report, _ticket: self.ticket }
+    }
+
+    async fn work(&mut self, cancel: CancellationToken) -> (Result<(), Outcome>, String) {
+        self.row.begin();
+        let (front, mut events) = self.lead.services.front.for_worker();
+        let mut agent = self.agent(front, cancel);
+        let mut plugins = self.plugins();
+        let result = {
+            let mut run = std::pin::pin!(agent.run(&mut plugins));
+            loop {
+                tokio::select! {
+                    result = &mut run => break result,
+                    Some(event) = events.recv() => self.follow(event),
+                }
+            }
+        };
+        agent.report_status();
+        while let Ok(event) = events.try_recv() {
+            self.follow(event);
+        }
+        for file in agent.conversation.state().files.iter().filter(|file| file.changed) {
+            self.row.add_file(&file.path);
+        }
+        (result, agent.turn.answer)
+    }
+
+    /// What the worker spends is the lead's as soon as it is spent.
+    fn follow(&mut self, event: Event) {
+        if let Event::Status(status) = &event {
+            let more: Spend = status.spend - self.row.status.spend;
+            if more.requests > 0 {
+                self.crew.state.lock().usd_this_turn += more.priced_usd;
+                self.lead.services.journal.add(Record::Spent(more));
+            }
+        }
+        self.row.follow(event);
+    }
+
+    fn agent(&self, front: Front, cancel: CancellationToken) -> Agent {
+        let services = Arc::new(self.services(front));
+        let mut conversation = Conversation::of_worker(
+            &self.lead.session,
+            &self.lead.log,
+            self.row.status.worker,
+            &services.front,
+        );
+        let files = if self.claim.is_empty() {
+            String::new()
+        } else {
+            format!("\n\nYou may change: {}", self.claim.text)
+        };
+        conversation.add_prompt(format!("{}{files}", self.prompt), Vec::new(), None);
+        let model =
+            self.role.model.as_ref().and_then(|name| self.crew.roster.for_role(name, &self.lead.model));
+        let model = model.unwrap_or_else(|| self.lead.model.clone());
+        Agent {
+            services,
+            conversation,
+            model,
+            effort: self.lead.effort,
+            turn: TurnState { cancel, ..TurnState::default() },
+        }
+    }
+
+    /// The gate is the lead's own, so a worker never has more rights.
+    fn services(&self, front: Front) -> Services {
+        let lead = &self.lead.services;
+        // What one agent has read does not entitle another to overwrite it.
+        let workspace = lead.workspace.clone();
+        let (claim, project) = (self.claim.clone(), lead.workspace.clone());
+        let _writable = move || claim.folders(&project.dirs());
+        let bash = Bash::new(lead.shell.clone(), workspace.clone());
+        Services {
+            toolbox: tools::with_project_tools(lead.toolbox.clone(), &workspace, bash)
+                .only(|tool| self.role.has_tool(tool)),
+            remit: Some(Remit { claim: self.claim.clone(), may_act: !self.role.is_read_only }),
+            role_prompt: Some(format!("{WORKER_PROMPT}\n{}", self.role.prompt.trim())),
+            journal: Journal::default(),
+            front,
+            workspace,
+            ..Services::clone(lead)
+        }
+    }
+
+    fn plugins(&self) -> Vec<Box<dyn Plugin>> {
+        vec![
+            Box::new(Allowance(self.crew.clone())),
+            Box::new(Budget(Limits { max_turns: None, ..self.crew.run_limits })),
+            Box::new(Ending::default()),
+            Box::new(Repetition::default()),
+            Box::new(KeepBriefed),
+            Box::new(Compaction::default()),
+            Box::new(Repair::default()),
+            Box::new(Fallback(self.crew.fallback_models.clone())),
+        ]
+    }
+}
+
+/// The caps on one worker's steps, and on what the workers of a turn spend together.
+struct Allowance(Crew);
+
+#[async_trait]
+impl Plugin for Allowance {
+    async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
+        let limits = self.0.limits;
+        // Lets the last step's cost reach the crew first.
+        tokio::task::yield_now().await;
+        let reached = if agent.turn.steps >= limits.max_turns {
+            format!("{} for one worker (max_turns", words::count(limits.max_turns as usize, "turn"))
+        } else if self.0.state.lock().usd_this_turn >= limits.max_cost {
+            format!("${} for the workers of one turn (max_cost", limits.max_cost)
+        } else {
+            return Ok(());
+        };
+        Err(Outcome::Stopped(format!("Stopped at the limit of {reached} under [workers] in config.toml).")))
+    }
+}
+
+impl fmt::Display for Conclusion {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(if self.report.is_empty() {
+            "The worker gave no report."
+        } else {
+            self.report.trim_end()
+        })?;
+        match self.status.files.as_slice() {
+            [] => Ok(()),
+            files => write!(formatter, "\nFiles changed: {}", files.join(", ")),
+        }
+    }
+}

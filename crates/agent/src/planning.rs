@@ -1,0 +1,115 @@
+//! Plan mode's way out: the plan is put to the user, and their yes starts the work.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lathe_protocol::{
+    Answer, Detail, Level, Mode, Outcome, Question, QuestionKind, Status, Todo, TodoStatus,
+};
+use parking_lot::Mutex;
+
+use crate::Front;
+use crate::agent::{Agent, Plugin};
+use crate::permissions::Gate;
+use crate::tools::todo::{self, TodoList};
+
+#[derive(Clone)]
+pub struct Planning {
+    gate: Arc<Gate>,
+    front: Front,
+    todos: TodoList,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Where a yes leads.
+    mode_before: Mode,
+    /// The user has asked for a plan, and has not yet said yes or no to one.
+    is_awaited: bool,
+    /// The todo list when the turn began, or when the user last saw it in a plan.
+    seen_todos: Vec<Todo>,
+}
+
+impl Planning {
+    pub fn new(gate: Arc<Gate>, front: Front, todos: TodoList) -> Self {
+        Self { gate, front, todos, state: Arc::default() }
+    }
+
+    pub fn set_mode(&self, mode: Mode) {
+        let before = self.gate.mode();
+        if mode == Mode::Plan && before != Mode::Plan {
+            self.state.lock().mode_before = before;
+        }
+        if let Err(error) = self.gate.set_mode(mode) {
+            self.front.notice(Level::Warning, format!("The mode holds for this session only: {error}."));
+        }
+        if let Some(status) = self.front.status() {
+            self.front.set_status(Status { mode, ..status });
+        }
+    }
+
+    pub fn await_plan(&self) {
+        self.state.lock().is_awaited = true;
+    }
+
+    pub fn begin_turn(&self) {
+        self.state.lock().seen_todos = self.todos.get();
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.gate.mode() == Mode::Plan && self.front.is_attended()
+    }
+
+    /// Shows `plan` with the todo list. Returns what to tell the model, or `None` for a plain no.
+    pub async fn propose(&self, plan: &str) -> Option<String> {
+        let (todos, mode) = (self.todos.get(), self.state.lock().mode_before);
+        let tasks: String = todo::describe(&todos).lines().map(|line| format!("- {line}\n")).collect();
+        let text = format!("{}\n\n{tasks}", plan.trim());
+        let question = Question {
+            id: 0,
+            call_id: None,
+            title: "Carry out this plan?".to_owned(),
+            reason: Some(format!(
+                "Yes starts the work in {mode} mode. Type what to change to amend the plan."
+            )),
+            detail: Some(Detail::Markdown(text.trim().to_owned())).filter(|_| !text.trim().is_empty()),
+            kind: QuestionKind::Approval { always: None },
+        };
+        let answer = self.front.ask(question).await;
+        *self.state.lock() = State {
+            mode_before: mode,
+            is_awaited: matches!(answer, Some(Answer::Text(_))),
+            seen_todos: todos,
+        };
+        match answer? {
+            Answer::Yes | Answer::Always(_) => {
+                self.set_mode(mode);
+                Some("The user approved the plan, and plan mode is over. Carry it out.".to_owned())
+            }
+            Answer::Text(note) => {
+                Some(format!("The user answered:\n{note}\nAmend the plan, and put it to them again."))
+            }
+            Answer::No => None,
+        }
+    }
+}
+
+/// A model that ends its turn with a plan has it put to the user, as if it had asked.
+#[async_trait]
+impl Plugin for Planning {
+    async fn carry_on(&mut self, agent: &mut Agent) -> Result<bool, Outcome> {
+        let todos = self.todos.get();
+        let has_plan = {
+            let state = self.state.lock();
+            state.is_awaited
+                || todos != state.seen_todos && todos.iter().any(|todo| todo.status == TodoStatus::Pending)
+        };
+        if !self.is_on() || !has_plan {
+            return Ok(false);
+        }
+        let verdict =
+            agent.turn.cancel.run_until_cancelled(self.propose("")).await.ok_or(Outcome::Interrupted)?;
+        Ok(verdict.map(|note| agent.conversation.add_note(note)).is_some())
+    }
+}

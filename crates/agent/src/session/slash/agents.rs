@@ -1,0 +1,37 @@
+//! `/agents`: the roles that workers can have, and the workers that have ended.
+
+use lathe_protocol::{WorkerStatus, words};
+
+use super::{Controls, Obeyed};
+use crate::Table;
+use crate::crew::Role;
+
+impl Controls {
+    pub(super) fn agents(&self) -> Obeyed {
+        let role =
+            |role: Role| [role.name, role.model.unwrap_or_default(), words::headline(&role.description, 70)];
+        let roles = Table::new(self.crew.roles().into_iter().map(role)).headed(&["role", "model", "purpose"]);
+        let row = |worker: WorkerStatus| {
+            let changes =
+                format!("{} +{} -{}", words::count(worker.files.len(), "file"), worker.added, worker.removed);
+            let (time, cost) = (words::duration(worker.duration_ms), words::cost(&worker.spend));
+            let task = words::headline(&worker.task, 40);
+            [
+                worker.worker.to_string(),
+                worker.role,
+                worker.state.name().to_owned(),
+                changes,
+                time,
+                cost,
+                task,
+            ]
+        };
+        let recent = self.crew.recent();
+        if recent.is_empty() {
+            return self.services.front.show(roles);
+        }
+        let workers = Table::new(recent.into_iter().map(row));
+        let workers = workers.headed(&["worker", "role", "state", "changes", "time", "cost", "task"]);
+        self.services.front.show(format!("{roles}\n{workers}"))
+    }
+}
