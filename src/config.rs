@@ -10,7 +10,7 @@ use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
 
 use crate::folders::Folders;
-use crate::setup::PermissionsConfig;
+use crate::setup::{PermissionsConfig, SandboxConfig};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -29,6 +29,7 @@ pub struct Config {
     pub retry: RetryConfig,
     pub workers: Option<lathe_agent::CrewLimits>,
     pub permissions: PermissionsConfig,
+    pub sandbox: SandboxConfig,
 }
 
 /// A provider of the user's own, or changes to a built-in one.

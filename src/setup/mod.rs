@@ -17,6 +17,7 @@ use lathe_workspace::Workspace;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::permissions::PermissionsConfig;
+pub use self::sandbox::SandboxConfig;
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;

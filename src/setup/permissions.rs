@@ -16,7 +16,7 @@ pub struct PermissionsConfig {
 }
 
 impl Setup {
-    pub fn gate(&self, shell: &Shell) -> anyhow::Result<Gate> {
+    pub fn gate(&self, shell: &std::sync::Arc<Shell>) -> anyhow::Result<Gate> {
         let (user, file) =
             (&self.config.user.permissions, Source::File(self.folders.config.join("config.toml")));
         let lists = [
@@ -38,7 +38,10 @@ impl Setup {
             workspace: self.workspace.clone(),
             mode: mode.or(self.config.user.permission_mode).unwrap_or_default(),
             rules,
-            has_sandbox: Box::new(|| true),
+            has_sandbox: Box::new({
+                let shell = shell.clone();
+                move || shell.level() != lathe_shell::Level::None
+            }),
             scratch: shell.output_folder().to_owned(),
             own_folders: vec![self.folders.config.clone(), self.folders.data.clone()],
             store: Store::new(self.folders.project_data.clone()),

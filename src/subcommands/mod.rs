@@ -1,5 +1,6 @@
 //! What lathe does besides running the agent.
 
+mod doctor;
 mod listings;
 
 use std::io;
@@ -15,7 +16,8 @@ pub fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
     let done = match task {
         Task::Sessions { all, listing } => listings::sessions(&setup.folders, all, listing.json),
         Task::Usage { by, listing } => listings::usage(&setup.folders, by, listing.json),
-        Task::Undo | Task::Redo | Task::Doctor => anyhow::bail!("This command is not built yet"),
+        Task::Doctor => print::say(&doctor::report(setup)?).map(|()| Exit::Finished),
+        Task::Undo | Task::Redo => anyhow::bail!("This command is not built yet"),
         Task::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);

@@ -9,7 +9,9 @@ mod context;
 mod cost;
 mod headless;
 mod providers;
+mod sandbox;
 mod sessions;
+mod shell;
 
 use std::process::Command;
 

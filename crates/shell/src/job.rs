@@ -1,29 +1,17 @@
-//! One command, from lathe's side: its state, its output, and the task that follows both.
+//! One command, from lathe's side: its state and its output.
 
-use std::io::{self, PipeReader};
-use std::path::PathBuf;
+use std::fmt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{fmt, future};
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::capture::Capture;
 use crate::lock;
-use crate::wire::{self, Report, Request};
+use crate::sandbox::Custody;
 
 pub type JobId = u32;
-
-/// A pipe of the usual size would wake lathe for every few lines of a flood.
-const FLOOD_PIPE: usize = 1 << 20;
-/// This much at once may be the start of a flood.
-const BUSY: usize = 4096;
-const READ_SIZE: usize = 64 * 1024;
-/// Processes that end this soon after their shell were only finishing.
-const STRAGGLER_GRACE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum JobState {
@@ -78,7 +66,9 @@ pub struct Job {
     state: watch::Sender<JobState>,
     capture: Mutex<Capture>,
     printed: Notify,
-    stop: CancellationToken,
+    pub(crate) stop: CancellationToken,
+    /// `None` outside the sandbox.
+    pub(crate) custody: Option<Custody>,
     pub(crate) attention: Mutex<Attention>,
 }
 
@@ -94,13 +84,20 @@ pub(crate) struct Attention {
 }
 
 impl Job {
-    pub(crate) fn new(id: JobId, command: String, capture: Capture, in_background: bool) -> Self {
+    pub(crate) fn new(
+        id: JobId,
+        command: String,
+        capture: Capture,
+        custody: Option<Custody>,
+        in_background: bool,
+    ) -> Self {
         Self {
             id,
             command,
             started: Instant::now(),
             state: watch::Sender::new(JobState::Running),
             capture: Mutex::new(capture),
+            custody,
             printed: Notify::new(),
             stop: CancellationToken::new(),
             attention: Mutex::new(Attention {
@@ -145,6 +142,11 @@ impl Job {
         self.until(|state| !state.has_processes()).await;
     }
 
+    pub(crate) fn record(&self, output: &[u8]) {
+        lock(&self.capture).push(output);
+        self.printed.notify_one();
+    }
+
     pub(crate) fn ask_to_stop(&self) {
         self.stop.cancel();
     }
@@ -156,141 +158,4 @@ impl Job {
     pub(crate) fn set_state(&self, state: JobState) {
         self.state.send_replace(state);
     }
-}
-
-/// What a [`Follower`] learns.
-pub(crate) enum News {
-    /// The shell ended up in this folder.
-    Folder(PathBuf),
-    State(JobState),
-    KeeperLost,
-}
-
-/// Reads a keeper's reports and its command's output.
-pub(crate) struct Follower {
-    reports: Lines<BufReader<OwnedReadHalf>>,
-    /// Closing it tells the keeper to stop the command.
-    leash: Option<OwnedWriteHalf>,
-    output: Output,
-}
-
-impl Follower {
-    pub async fn send(
-        keeper: (std::os::unix::net::UnixStream, PipeReader),
-        request: &Request,
-    ) -> io::Result<Self> {
-        let (channel, output) = keeper;
-        channel.set_nonblocking(true)?;
-        let (reports, mut leash) = tokio::net::UnixStream::from_std(channel)?.into_split();
-        let line = wire::line(request)?;
-        // A new socket has room: writing at once saves a turn of the event loop.
-        let sent = rustix::io::write(leash.as_ref(), &line).unwrap_or(0);
-        leash.write_all(&line[sent..]).await?;
-        let output = Output { pipe: Some(pipe::Receiver::from_owned_fd(output.into())?), buffer: Vec::new() };
-        Ok(Self { reports: BufReader::new(reports).lines(), leash: Some(leash), output })
-    }
-
-    /// Runs until the job's last process is gone.
-    pub async fn follow(mut self, job: &Job, mut tell: impl FnMut(News)) {
-        let mut code = None;
-        let mut lingers_from = None;
-        let end = loop {
-            let line = tokio::select! {
-                line = self.reports.next_line() => line.ok().flatten(),
-                () = self.output.read(job) => continue,
-                () = job.stop.cancelled(), if self.leash.is_some() => {
-                    self.leash = None;
-                    continue;
-                }
-                () = sleep_until(lingers_from), if self.leash.is_some() => {
-                    lingers_from = None;
-                    self.output.drain(job);
-                    tell(News::State(JobState::Lingering(code.unwrap_or_default())));
-                    continue;
-                }
-            };
-            match line.and_then(|line| serde_json::from_str(&line).ok()) {
-                Some(Report::Exited { code: exited, folder, left_processes }) => {
-                    code = Some(exited);
-                    if let Some(folder) = folder {
-                        tell(News::Folder(folder));
-                    }
-                    if !left_processes {
-                        break JobState::Exited(exited);
-                    }
-                    lingers_from = Some(Instant::now() + STRAGGLER_GRACE);
-                }
-                Some(Report::AllGone) => break JobState::Exited(code.unwrap_or_default()),
-                Some(Report::NotStarted(reason)) => break JobState::Failed(reason),
-                None => {
-                    tell(News::KeeperLost);
-                    break JobState::Failed("the process that watched over it was killed".to_owned());
-                }
-            }
-        };
-        self.output.drain(job);
-        tell(News::State(if self.leash.is_some() { end } else { JobState::Stopped }));
-    }
-}
-
-async fn sleep_until(moment: Option<Instant>) {
-    match moment {
-        Some(moment) => tokio::time::sleep_until(moment.into()).await,
-        None => future::pending().await,
-    }
-}
-
-struct Output {
-    /// `None` once every writer has closed it.
-    pipe: Option<pipe::Receiver>,
-    buffer: Vec<u8>,
-}
-
-impl Output {
-    async fn read(&mut self, job: &Job) {
-        let Some(pipe) = &self.pipe else { return future::pending().await };
-        let _ = pipe.readable().await;
-        let mut bytes = 0;
-        let read = pipe.try_io(|| read_available(pipe, &mut self.buffer, job, &mut bytes));
-        #[cfg(target_os = "linux")]
-        if bytes >= BUSY {
-            let _ = rustix::pipe::fcntl_setpipe_size(pipe, FLOOD_PIPE);
-        }
-        if !read.unwrap_or_else(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            self.pipe = None;
-        }
-        if cfg!(target_os = "linux") && (BUSY..FLOOD_PIPE * 3 / 4).contains(&bytes) {
-            // Letting the pipe fill costs the writer far less than waking this thread for each write.
-            tokio::time::sleep(Duration::ZERO).await;
-        } else {
-            tokio::task::yield_now().await;
-        }
-    }
-
-    /// Takes what the pipe holds now, without waiting for processes that keep it open.
-    fn drain(&mut self, job: &Job) {
-        if let Some(pipe) = &self.pipe {
-            let _ = read_available(pipe, &mut self.buffer, job, &mut 0);
-        }
-    }
-}
-
-/// Reads at most one pipeful, counting into `bytes`. Returns whether the pipe is still open.
-fn read_available(
-    pipe: &pipe::Receiver,
-    buffer: &mut Vec<u8>,
-    job: &Job,
-    bytes: &mut usize,
-) -> io::Result<bool> {
-    buffer.reserve_exact(READ_SIZE - buffer.len());
-    while *bytes < FLOOD_PIPE {
-        buffer.clear();
-        if rustix::io::read(pipe, rustix::buffer::spare_capacity(buffer))? == 0 {
-            return Ok(false);
-        }
-        *bytes += buffer.len();
-        lock(&job.capture).push(buffer);
-        job.printed.notify_one();
-    }
-    Ok(true)
 }

@@ -6,19 +6,21 @@
 
 pub mod analysis;
 mod capture;
+mod follower;
 pub mod helper;
 mod job;
+mod launch;
 mod link;
+mod sandbox;
 mod shell;
 mod spill;
 mod wire;
 
 pub use capture::Mask;
 pub use job::{Job, JobId, JobInfo, JobState, Waited};
-pub use shell::{Launch, Shell, ShellError, ShellEvent, ShellSettings};
-
-#[derive(Debug, Clone, Default)]
-pub struct SandboxSettings {}
+pub use launch::{Launch, WorkingFolder};
+pub use sandbox::{Confinement, Grant, Level, ProjectAccess, SandboxSettings, Status, is_public};
+pub use shell::{Shell, ShellError, ShellEvent, ShellSettings};
 
 /// Every lock here guards plain data that stays valid if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

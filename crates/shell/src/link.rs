@@ -1,57 +1,115 @@
 //! Lathe's end of a helper process.
 
 use std::ffi::OsString;
-use std::io::{self, PipeReader};
+use std::io::{self, BufRead, BufReader, PipeReader};
+use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
+use crate::lock;
+use crate::sandbox::Status;
 use crate::wire::{self, Setup, order};
 
+/// The helper answers within milliseconds unless something is badly wrong.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A helper that is started when first needed, and again if it has died.
+pub struct Helper {
+    pub program: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+    pub project: PathBuf,
+    pub setup: Setup,
+    pub link: Mutex<Option<Arc<Link>>>,
+}
+
+impl Helper {
+    pub fn link(&self) -> io::Result<Arc<Link>> {
+        let mut link = lock(&self.link);
+        match link.as_ref().filter(|link| link.is_alive()) {
+            Some(link) => Ok(link.clone()),
+            None => Ok(link.insert(Arc::new(self.start()?)).clone()),
+        }
+    }
+
+    /// Has the helper end every command and exit. The result is ready when it has.
+    pub fn dismiss(&self) -> impl Future<Output = io::Result<()>> + use<> {
+        let control = lock(&self.link).take().map(|link| {
+            let control = lock(&link.control);
+            control.shutdown(Shutdown::Write).and_then(|()| control.try_clone())
+        });
+        async {
+            let Some(control) = control.transpose()? else { return Ok(()) };
+            control.set_nonblocking(true)?;
+            tokio::net::UnixStream::from_std(control)?.read_to_end(&mut Vec::new()).await.map(drop)
+        }
+    }
+
+    fn start(&self) -> io::Result<Link> {
+        let (control, theirs) = UnixStream::pair()?;
+        control.set_read_timeout(Some(PATIENCE))?;
+        let mut helper = Command::new(&self.program);
+        helper.arg0("lathe").arg(wire::HELPER_FLAG).arg(serde_json::to_string(&self.setup)?);
+        helper.env_clear().envs(self.env.iter().cloned()).current_dir(&self.project);
+        helper.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Link {
+            process: Mutex::new(helper.spawn()?),
+            control: Mutex::new(control),
+            status: OnceLock::new(),
+        })
+    }
+}
+
 pub struct Link {
-    control: UnixStream,
-    process: Child,
+    control: Mutex<UnixStream>,
+    process: Mutex<Child>,
+    status: OnceLock<Status>,
 }
 
 impl Link {
-    pub fn start(program: &Path, env: &[(OsString, OsString)], setup: &Setup) -> io::Result<Self> {
-        let (control, theirs) = UnixStream::pair()?;
-        let mut helper = Command::new(program);
-        helper.arg0("lathe").arg(wire::HELPER_FLAG).arg(serde_json::to_string(setup)?);
-        helper.env_clear().envs(env.iter().cloned());
-        helper.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { control, process: helper.spawn()? })
+    /// The first time, waits for the helper to have set up its sandbox.
+    pub fn status(&self) -> io::Result<&Status> {
+        let control = lock(&self.control);
+        if let Some(status) = self.status.get() {
+            return Ok(status);
+        }
+        let mut line = String::new();
+        BufReader::new(&*control).read_line(&mut line)?;
+        let status =
+            serde_json::from_str(&line).map_err(|_| io::Error::other("the helper process did not start"))?;
+        Ok(self.status.get_or_init(|| status))
     }
 
     /// Returns the channel to a new keeper, and the pipe that its command will write to.
     pub fn keeper(&self) -> io::Result<(UnixStream, PipeReader)> {
         let (channel, theirs) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
-        wire::send_fds(&self.control, order::KEEP, &[theirs.as_fd(), writer.as_fd()])?;
+        wire::send_fds(&*lock(&self.control), order::KEEP, &[theirs.as_fd(), writer.as_fd()])?;
         Ok((channel, output))
     }
 
+    /// A new, unconnected socket in the commands' network.
+    pub fn socket(&self, is_v6: bool) -> io::Result<TcpStream> {
+        self.status()?;
+        let control = lock(&self.control);
+        wire::send_fds(&*control, if is_v6 { order::SOCKET_V6 } else { order::SOCKET_V4 }, &[])?;
+        let socket =
+            TcpStream::from(wire::receive_fds(&*control)?.1.pop().ok_or(io::ErrorKind::Unsupported)?);
+        socket.set_nonblocking(true)?;
+        Ok(socket)
+    }
+
     pub fn sweep(&self) {
-        let _ = wire::send_fds(&self.control, order::SWEEP, &[]);
+        let _ = wire::send_fds(&*lock(&self.control), order::SWEEP, &[]);
     }
 
-    /// Collects a helper that has died.
-    pub fn bury(mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-
-    /// Has the helper end every command and clean up, and waits until it has.
-    pub async fn close(self) -> io::Result<()> {
-        self.control.shutdown(std::net::Shutdown::Write)?;
-        self.control.set_nonblocking(true)?;
-        let mut control = tokio::net::UnixStream::from_std(self.control)?;
-        tokio::time::timeout(Duration::from_secs(2), control.read_to_end(&mut Vec::new())).await??;
-        Ok(())
+    fn is_alive(&self) -> bool {
+        matches!(lock(&self.process).try_wait(), Ok(None))
     }
 }

@@ -5,24 +5,29 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::capture::{Capture, Mask};
-use crate::job::{Follower, Job, JobId, JobInfo, JobState, News, Waited};
-use crate::link::Link;
+use crate::follower::{Follower, News};
+use crate::job::{Job, JobId, JobInfo, JobState, Waited};
+use crate::launch::{Launch, WorkingFolder};
+use crate::link::{Helper, Link};
+use crate::lock;
+use crate::sandbox::{Custody, Level, SandboxSettings, Status, Warden};
 use crate::spill::SpillFolder;
 use crate::wire::{Request, Setup};
-use crate::{SandboxSettings, lock};
 
 /// Linux passes no single value of over 128 KiB to a program.
 const LONGEST_COMMAND: usize = 120_000;
+const TEMP: &str = "tmp";
 const ENDED_JOBS_KEPT: usize = 20;
 const ANNOUNCED_TAIL: usize = 2_000;
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(2);
 
 /// There is no terminal, so nothing may wait for an editor, a pager or a password.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -55,31 +60,30 @@ pub struct ShellSettings {
 pub enum ShellEvent {
     /// A background job ended while no call was waiting for it.
     JobEnded { id: JobId, command: String, status: JobState, tail: String },
-}
-
-/// A command to start.
-pub struct Launch {
-    pub command: String,
-    pub folder: PathBuf,
-    /// Whether later commands start where this one ends up.
-    pub moves_folder: bool,
-    pub in_background: bool,
-    pub mask: Mask,
+    /// A command wants to reach this host or private address, and waits. Dropping `answer` refuses, and
+    /// it closes if the command gives up.
+    Reach { host: String, answer: oneshot::Sender<bool> },
+    /// For the user.
+    Notice(String),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum ShellError {
     #[error("The command is over {LONGEST_COMMAND} bytes long. Put the text in a file first.")]
     TooLong,
-    #[error("The folder {} no longer exists, so nothing ran. The next command starts in the project.", .0.display())]
-    FolderGone(PathBuf),
     #[error("The command could not be started: {0}")]
     Io(#[from] io::Error),
 }
 
 pub struct Shell {
-    settings: ShellSettings,
+    working_folder: WorkingFolder,
     private_folder: PathBuf,
+    sandboxed: Helper,
+    /// A process cannot leave its sandbox, so commands that may need a helper of their own.
+    unconfined: Helper,
+    warden: Warden,
+    status: OnceLock<Status>,
+    status_told: Once,
     spills: Arc<SpillFolder>,
     events: UnboundedSender<ShellEvent>,
     to_background: Notify,
@@ -88,10 +92,7 @@ pub struct Shell {
 
 #[derive(Default)]
 struct State {
-    folder: PathBuf,
-    added_folders: Vec<PathBuf>,
     has_private_folder: bool,
-    link: Option<Link>,
     last_id: JobId,
     jobs: Vec<Arc<Job>>,
 }
@@ -102,11 +103,26 @@ impl Shell {
         let (events, receiver) = unbounded_channel();
         let name: String = std::iter::repeat_with(fastrand::alphanumeric).take(10).collect();
         let private_folder = settings.temp.join(format!("lathe-{name}"));
+        let mut env = settings.env.clone();
+        env.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+        env.push(("TMPDIR".into(), private_folder.join(TEMP).into()));
+        let helper = |level| Helper {
+            program: settings.helper_program.clone(),
+            env: env.clone(),
+            project: settings.folder.clone(),
+            setup: Setup { private_folder: private_folder.clone(), level },
+            link: Mutex::default(),
+        };
         let shell = Self {
-            state: Mutex::new(State { folder: settings.folder.clone(), ..State::default() }),
+            sandboxed: helper(settings.sandbox.level),
+            unconfined: helper(Level::None),
+            warden: Warden::new(&settings, private_folder.join(TEMP), events.clone()),
+            status: OnceLock::new(),
+            status_told: Once::new(),
+            state: Mutex::default(),
             spills: Arc::new(SpillFolder::new(private_folder.clone())),
             to_background: Notify::new(),
-            settings,
+            working_folder: WorkingFolder::new(settings.folder),
             private_folder,
             events,
         };
@@ -115,7 +131,19 @@ impl Shell {
 
     /// Starts the helper ahead of the first command, which reports any failure.
     pub fn warm_up(&self) {
-        let _ = self.link(&mut lock(&self.state));
+        let _ = self.link(&self.sandboxed);
+    }
+
+    /// The sandbox in force for the whole session. The first call waits a few milliseconds for the helper.
+    pub fn sandbox_status(&self) -> &Status {
+        self.status.get_or_init(|| {
+            let status = self.link(&self.sandboxed).and_then(|link| link.status().cloned());
+            status.unwrap_or_else(|error| Status::none(Some(error.to_string())))
+        })
+    }
+
+    pub fn level(&self) -> Level {
+        self.sandbox_status().level
     }
 
     /// Private to this session and removed with it. Holds long output, and [`Self::temp_folder`].
@@ -125,16 +153,21 @@ impl Shell {
 
     /// The `TMPDIR` of commands.
     pub fn temp_folder(&self) -> PathBuf {
-        self.private_folder.join("tmp")
+        self.private_folder.join(TEMP)
+    }
+
+    /// The main agent's.
+    pub fn working_folder(&self) -> &WorkingFolder {
+        &self.working_folder
     }
 
     pub fn current_folder(&self) -> PathBuf {
-        lock(&self.state).folder.clone()
+        self.working_folder.get()
     }
 
     /// Lets later commands write in another folder, as they do in the project.
     pub fn add_writable(&self, folder: PathBuf) {
-        lock(&self.state).added_folders.push(folder);
+        self.warden.add_folder(folder);
     }
 
     /// The background jobs: those that run, and the last few that ended.
@@ -165,31 +198,47 @@ impl Shell {
 
     /// Ends every command and removes the private folder.
     pub async fn shut_down(&self) {
-        let link = {
-            let mut state = lock(&self.state);
-            state.jobs.iter().for_each(|job| job.ask_to_stop());
-            state.link.take()
-        };
-        if let Some(link) = link {
-            let _ = link.close().await;
+        let jobs = lock(&self.state).jobs.clone();
+        jobs.iter().for_each(|job| job.ask_to_stop());
+        let dismissed = (self.sandboxed.dismiss(), self.unconfined.dismiss());
+        if jobs.iter().any(|job| job.state().has_processes()) {
+            let _ = tokio::time::timeout(LONGEST_SHUTDOWN, async { tokio::join!(dismissed.0, dismissed.1) })
+                .await;
+            self.check_watched_jobs();
+        }
+        self.warden.remove_unused_folders();
+        if lock(&self.state).has_private_folder {
+            let _ = std::fs::remove_dir_all(&self.private_folder);
         }
     }
 
     /// A command in the foreground must be [waited for](Self::wait) next.
     pub async fn start(self: &Arc<Self>, launch: Launch) -> Result<Arc<Job>, ShellError> {
-        let Launch { command, folder, moves_folder, in_background, mask } = launch;
+        let Launch { command, folder, moves, in_background, is_announced, confinement, mask } = launch;
         if command.len() > LONGEST_COMMAND {
             return Err(ShellError::TooLong);
         }
-        if !folder.is_dir() {
-            lock(&self.state).folder.clone_from(&self.settings.folder);
-            return Err(ShellError::FolderGone(folder));
-        }
-        let request = Request { command, folder, reports_folder: moves_folder && !in_background };
-        let follower = Follower::send(self.keeper()?, &request).await?;
-        let job = self.register(request.command, mask, in_background);
+        self.check_watched_jobs();
+        let confinement = confinement.filter(|_| self.announce_level() != Level::None);
+        let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
+        // The keeper is forked while the policy is planned.
+        let keeper = link.keeper()?;
+        let custody = confinement
+            .map(|confinement| self.warden.admit(&confinement, self.level(), &link))
+            .transpose()?;
+        let policy = custody.as_ref().map(|custody| custody.policy.clone());
+        let request = Request { command, folder, reports_folder: moves.is_some() && !in_background, policy };
+        let follower = Follower::send(keeper, &request).await?;
+        let job = self.register(request.command, mask, custody, in_background);
+        lock(&job.attention).end_announced = !is_announced;
         let (shell, followed) = (self.clone(), job.clone());
-        tokio::spawn(async move { follower.follow(&followed, |news| shell.hear(&followed, news)).await });
+        let hear = move |job: &Job, news| match news {
+            News::Folder(_) if lock(&job.attention).in_background => {}
+            News::Folder(folder) => moves.iter().for_each(|moves| moves.set(folder.clone())),
+            News::State(state) => shell.settle(job, state),
+            News::KeeperLost => link.sweep(),
+        };
+        tokio::spawn(async move { follower.follow(&followed, |news| hear(&followed, news)).await });
         Ok(job)
     }
 
@@ -202,7 +251,7 @@ impl Shell {
             () = job.until(|state| !state.has_processes() || *state != before) => Waited::Changed,
             () = cancel.cancelled() => Waited::Cancelled,
             () = self.to_background.notified() => Waited::Backgrounded,
-            () = tokio::time::sleep(timeout) => Waited::TimedOut,
+            () = self.run_out(timeout) => Waited::TimedOut,
         };
         let mut attention = lock(&job.attention);
         attention.awaited = false;
@@ -211,11 +260,45 @@ impl Shell {
         waited
     }
 
-    fn register(&self, command: String, mask: Mask, in_background: bool) -> Arc<Job> {
+    /// Notes for the model on what the sandbox did to a job, given the `output` that it is about to read.
+    pub fn explain(&self, job: &Job, output: &str) -> Vec<String> {
+        self.warden.explain(job.custody.as_ref(), output)
+    }
+
+    /// The time starts again after a question to the user that outlasted it.
+    async fn run_out(&self, timeout: Duration) {
+        tokio::time::sleep(timeout).await;
+        while !timeout.is_zero() && self.warden.wait_for_answers().await {
+            tokio::time::sleep(timeout).await;
+        }
+    }
+
+    fn announce_level(&self) -> Level {
+        let status = self.sandbox_status();
+        self.status_told
+            .call_once(|| drop(status.notice().map(|notice| self.events.send(ShellEvent::Notice(notice)))));
+        status.level
+    }
+
+    /// A running job may have changed a watched path since it was last checked.
+    fn check_watched_jobs(&self) {
+        let is_watched = |job: &Arc<Job>| job.custody.as_ref().is_some_and(|custody| custody.is_watched);
+        if lock(&self.state).jobs.iter().any(|job| is_watched(job) && job.state().has_processes()) {
+            self.warden.put_back(true);
+        }
+    }
+
+    fn register(
+        &self,
+        command: String,
+        mask: Mask,
+        custody: Option<Custody>,
+        in_background: bool,
+    ) -> Arc<Job> {
         let mut state = lock(&self.state);
         state.last_id += 1;
         let capture = Capture::new(state.last_id, mask, self.spills.clone());
-        let job = Arc::new(Job::new(state.last_id, command, capture, in_background));
+        let job = Arc::new(Job::new(state.last_id, command, capture, custody, in_background));
         state.jobs.retain(|job| job.state().has_processes() || lock(&job.attention).in_background);
         let has_ended = |job: &Arc<Job>| !job.state().has_processes();
         let excess = state.jobs.iter().filter(|job| has_ended(job)).count().saturating_sub(ENDED_JOBS_KEPT);
@@ -224,20 +307,16 @@ impl Shell {
         job
     }
 
-    fn hear(&self, job: &Job, news: News) {
-        match news {
-            News::Folder(folder) => {
-                let in_background = lock(&job.attention).in_background;
-                if !in_background {
-                    lock(&self.state).folder = folder;
-                }
-            }
-            News::State(state) => {
-                job.set_state(state.clone());
-                self.announce(job, state);
-            }
-            News::KeeperLost => lock(&self.state).link.iter().for_each(Link::sweep),
+    /// The sandbox has its say before anyone learns of the new state.
+    fn settle(&self, job: &Job, state: JobState) {
+        match &job.custody {
+            Some(custody) if custody.is_watched => self.warden.put_back(lock(&job.attention).in_background),
+            Some(_) => {}
+            None => self.warden.accept_changes(),
         }
+        job.custody.iter().filter(|_| !state.has_processes()).for_each(Custody::release);
+        job.set_state(state.clone());
+        self.announce(job, state);
     }
 
     fn announce(&self, job: &Job, status: JobState) {
@@ -248,32 +327,20 @@ impl Shell {
             && status != JobState::Stopped
         {
             attention.end_announced = true;
-            let (id, command, tail) = (job.id, job.command.clone(), job.tail(ANNOUNCED_TAIL));
+            let (id, command, mut tail) = (job.id, job.command.clone(), job.tail(ANNOUNCED_TAIL));
+            for note in self.explain(job, &tail) {
+                tail += &format!("\n[{note}]");
+            }
             let _ = self.events.send(ShellEvent::JobEnded { id, command, status, tail });
         }
     }
 
-    /// Starts the helper again if it has died.
-    fn keeper(&self) -> io::Result<(std::os::unix::net::UnixStream, io::PipeReader)> {
+    fn link(&self, helper: &Helper) -> io::Result<Arc<Link>> {
         let mut state = lock(&self.state);
-        self.link(&mut state)?.keeper().or_else(|_| {
-            state.link.take().into_iter().for_each(Link::bury);
-            self.link(&mut state)?.keeper()
-        })
-    }
-
-    fn link<'a>(&self, state: &'a mut State) -> io::Result<&'a Link> {
-        if let Some(link) = state.link.take() {
-            return Ok(state.link.insert(link));
-        }
         // The first time, the name must be new: the system's temp folder is open to other users.
         DirBuilder::new().mode(0o700).recursive(state.has_private_folder).create(&self.private_folder)?;
         state.has_private_folder = true;
         DirBuilder::new().recursive(true).create(self.temp_folder())?;
-        let mut env = self.settings.env.clone();
-        env.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
-        env.push(("TMPDIR".into(), self.temp_folder().into()));
-        let setup = Setup { private_folder: self.private_folder.clone() };
-        Ok(state.link.insert(Link::start(&self.settings.helper_program, &env, &setup)?))
+        helper.link()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
@@ -12,6 +13,8 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::{Grant, Level, Policy};
+
 /// The first argument of a process that is to be the helper. The second is its [`Setup`].
 pub const HELPER_FLAG: &str = "--command-helper";
 
@@ -19,6 +22,8 @@ pub const HELPER_FLAG: &str = "--command-helper";
 pub struct Setup {
     /// Removed when lathe is gone.
     pub private_folder: PathBuf,
+    /// The best level to try. The helper answers with one line, the status that it reached.
+    pub level: Level,
 }
 
 /// One byte from lathe to the helper.
@@ -27,6 +32,9 @@ pub mod order {
     pub const KEEP: u8 = b'k';
     /// A keeper was killed: end what it left.
     pub const SWEEP: u8 = b's';
+    /// Answer with a new TCP socket.
+    pub const SOCKET_V4: u8 = b'4';
+    pub const SOCKET_V6: u8 = b'6';
 }
 
 /// The only line from lathe to a keeper.
@@ -35,6 +43,7 @@ pub struct Request {
     pub command: String,
     pub folder: PathBuf,
     pub reports_folder: bool,
+    pub policy: Option<Policy>,
 }
 
 /// From a keeper to lathe. The channel closes when the command's last process is gone.
@@ -49,6 +58,10 @@ pub enum Report {
     },
     /// What it left has ended too.
     AllGone,
+    /// The command listens at this address, in a network of its own.
+    Listening(SocketAddr),
+    /// A connection failed that this grant might have allowed.
+    Refused(Grant),
 }
 
 pub fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {

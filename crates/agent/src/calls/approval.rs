@@ -35,7 +35,6 @@ pub(super) async fn clear_call(
 }
 
 /// Clears something that is not a call, such as a host that a running command wants to reach.
-#[expect(dead_code)]
 pub async fn clear(services: &Services, tool: &str, effects: &[Effect], title: String) -> Result<(), String> {
     let Some(pending) = judge(services, tool, effects)? else { return Ok(()) };
     let question = pending.question(title);

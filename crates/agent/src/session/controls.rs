@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use lathe_protocol::{Command, Level, words};
 use lathe_shell::ShellEvent;
+use lathe_tools::Effect;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::oneshot;
 
 use super::inbox::{Inbox, Work};
+use crate::calls::approval;
 use crate::crew::Crew;
 use crate::planning::Planning;
 use crate::services::Services;
@@ -74,6 +77,10 @@ impl Controls {
                     .push(Work::JobEnded { job: id, news: format!("{headline}\nIts last output:\n{tail}") });
                 self.services.front.notice(Level::Info, headline);
             }
+            ShellEvent::Notice(notice) => self.services.front.notice(Level::Warning, notice),
+            ShellEvent::Reach { host, answer } => {
+                drop(tokio::spawn(judge_host(self.services.clone(), host, answer)))
+            }
         }
     }
 
@@ -89,4 +96,14 @@ impl Controls {
             self.services.front.send(returned);
         }
     }
+}
+
+/// Answers the sandbox's proxy. The question is withdrawn if the command stops waiting.
+async fn judge_host(services: Arc<Services>, host: String, mut answer: oneshot::Sender<bool>) {
+    let title = format!("Let a command connect to {host}?");
+    let effects = [Effect::Reach(host)];
+    tokio::select! {
+        cleared = approval::clear(&services, "Bash", &effects, title) => answer.send(cleared.is_ok()).ok(),
+        () = answer.closed() => None,
+    };
 }

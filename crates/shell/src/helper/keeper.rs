@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -15,29 +15,36 @@ use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd, ioctl_fionbio
 use rustix::process::{Pid, WaitOptions, test_kill_process_group, wait};
 
 use super::{os, tree};
+use crate::sandbox::{self, Status};
 use crate::wire::{self, Report, Request};
 
 /// Above the descriptors that scripts pick for themselves.
 const FOLDER_FD: i32 = 100;
 
-pub fn run(channel: &UnixStream, output: OwnedFd) {
+/// Where the helper finds itself.
+pub struct Place<'a> {
+    pub status: Status,
+    pub private_folder: &'a Path,
+}
+
+pub fn run(place: &Place, channel: &UnixStream, output: OwnedFd) {
     // The helper's own socket must close when the helper dies.
     if let Ok(null) = std::fs::File::open("/dev/null") {
         let _ = rustix::stdio::dup2_stdin(null);
     }
     os::reap_children_unseen(false);
     os::adopt_orphans();
-    if let Err(error) = keep(channel, output) {
-        let _ = wire::send(channel, &Report::NotStarted(error.to_string()));
+    if let Err(error) = keep(place, channel, output) {
+        let _ = wire::send(channel, &Report::NotStarted(format!("bash could not be started: {error}")));
     }
 }
 
-fn keep(channel: &UnixStream, output: OwnedFd) -> io::Result<()> {
+fn keep(place: &Place, channel: &UnixStream, output: OwnedFd) -> io::Result<()> {
     let mut line = String::new();
     BufReader::new(channel).read_line(&mut line)?;
     let request: Request = serde_json::from_str(&line)?;
     let mut stop = channel.try_clone()?;
-    let (bash, folder) = start(&request, output)?;
+    let (bash, folder) = start(place, request, channel, output)?;
     thread::Builder::new().spawn(move || {
         let _ = io::copy(&mut stop, &mut io::sink());
         tree::end(|| tree::command(bash.as_raw_pid()));
@@ -58,7 +65,12 @@ fn keep(channel: &UnixStream, output: OwnedFd) -> io::Result<()> {
 }
 
 /// Returns bash's id, and the pipe on which it says where it ended up.
-fn start(request: &Request, output: OwnedFd) -> io::Result<(Pid, PipeReader)> {
+fn start(
+    place: &Place,
+    request: Request,
+    channel: &UnixStream,
+    output: OwnedFd,
+) -> io::Result<(Pid, PipeReader)> {
     let (folder_reader, folder_writer) = io::pipe()?;
     ioctl_fionbio(&folder_reader, true)?;
     let folder_writer = fcntl_dupfd_cloexec(folder_writer, FOLDER_FD)?;
@@ -69,12 +81,24 @@ fn start(request: &Request, output: OwnedFd) -> io::Result<(Pid, PipeReader)> {
         let fd = folder_writer.as_raw_fd();
         script.insert_str(0, &format!("trap '{{ builtin pwd -P >&{fd} || :; }} 2>/dev/null' EXIT; "));
     }
-    let mut bash = Command::new("bash");
-    bash.args(["--norc", "-c", &script]).env("LATHE_COMMAND", &request.command).env("PWD", &request.folder);
-    bash.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
-    std::env::set_current_dir(&request.folder)?;
-    let child = bash.spawn().map_err(|error| io::Error::other(format!("cannot run bash: {error}")))?;
+    let proxy_port = request.policy.as_ref().and_then(|policy| policy.proxy_port);
+    let arrange = |mut bash: Command| {
+        bash.args(["--norc", "-c", &script]).env("LATHE_COMMAND", &request.command);
+        bash.envs(proxy_port.into_iter().flat_map(proxy_variables));
+        bash.current_dir(&request.folder).env("PWD", &request.folder);
+        bash.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+        Ok(bash)
+    };
+    let child = sandbox::spawn_bash(arrange, request.policy, &place.status, place.private_folder, channel)?;
     Ok((Pid::from_child(&child), folder_reader))
+}
+
+/// Some programs read these names in lower case only, and some in upper case only.
+fn proxy_variables(port: u16) -> impl Iterator<Item = (String, String)> {
+    let proxies =
+        ["http_proxy", "https_proxy", "all_proxy"].map(|name| (name, format!("http://127.0.0.1:{port}")));
+    let variables = proxies.into_iter().chain([("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0".to_owned())]);
+    variables.flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.to_owned(), value)])
 }
 
 /// Waits for `bash`, and reaps the orphans that end meanwhile.

@@ -4,9 +4,13 @@ mod keeper;
 mod os;
 mod tree;
 
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::{fs, io, process};
 
+use rustix::net::{AddressFamily, SocketType};
+
+use crate::sandbox;
 use crate::wire::{self, Setup, order};
 
 /// Call this first in `main`. It returns unless this process was started as the helper.
@@ -19,23 +23,34 @@ pub fn run_if_asked() {
     let Some(setup): Option<Setup> = setup else { return };
     os::close_inherited();
     os::detach();
-    serve();
-    let _ = fs::remove_dir_all(&setup.private_folder);
+    let clean_up = || drop(fs::remove_dir_all(&setup.private_folder));
+    let status = sandbox::enter(setup.level, &setup.private_folder, clean_up);
+    if wire::line(&status).is_ok_and(|line| rustix::io::write(io::stdin(), &line).is_ok()) {
+        serve(&keeper::Place { status, private_folder: &setup.private_folder });
+    }
+    clean_up();
     process::exit(0);
 }
 
 /// Takes orders from standard input until lathe closes it or dies, then ends every command.
-fn serve() {
+fn serve(place: &keeper::Place) {
     os::adopt_orphans();
     os::reap_children_unseen(true);
     while let Ok((order, fds)) = wire::receive_fds(io::stdin()) {
         match (order, <[_; 2]>::try_from(fds)) {
             (order::KEEP, Ok([channel, output])) => {
                 // If the fork fails, lathe sees the channel close.
-                let _ = os::fork(|| keeper::run(&UnixStream::from(channel), output));
+                let _ = os::fork(|| keeper::run(place, &UnixStream::from(channel), output));
             }
+            (order::SOCKET_V4, _) => send_socket(AddressFamily::INET),
+            (order::SOCKET_V6, _) => send_socket(AddressFamily::INET6),
             _ => tree::end(tree::strays),
         }
     }
     tree::end(tree::commands);
+}
+
+fn send_socket(family: AddressFamily) {
+    let socket = rustix::net::socket(family, SocketType::STREAM, None);
+    let _ = wire::send_fds(io::stdin(), 0, socket.as_ref().ok().map(AsFd::as_fd).as_slice());
 }

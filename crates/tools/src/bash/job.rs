@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use lathe_protocol::words;
 use lathe_shell::{Job, JobId, JobState, Shell, Waited};
 
-use super::Arguments;
+use super::{Arguments, Bash};
 use crate::{Action, Context, Effect, Output, ToolError};
 
 const LONGEST_RESULT: usize = 12_000;
+const ROOM_FOR_NOTES: usize = 1_000;
 const LIVE_TAIL: usize = 1_000;
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -23,10 +24,10 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn new(shell: Arc<Shell>, id: JobId, arguments: &Arguments) -> Result<Self, ToolError> {
-        let job = shell.job(id).ok_or_else(|| no_such_job(&shell, id))?;
+    pub fn new(bash: &Bash, id: JobId, arguments: &Arguments) -> Result<Self, ToolError> {
+        let job = bash.shell.job(id).filter(|_| bash.may_visit(id)).ok_or_else(|| no_such_job(bash, id))?;
         let (timeout, stops) = (arguments.timeout().unwrap_or_default(), arguments.stop == Some(true));
-        Ok(Self { shell, job, timeout, stops })
+        Ok(Self { shell: bash.shell.clone(), job, timeout, stops })
     }
 }
 
@@ -48,15 +49,16 @@ impl Action for Visit {
             wait(&self.shell, &self.job, self.timeout, &context).await;
         }
         let state = self.job.state();
-        let mut output = report(&self.job, &[format!("Job {}: {state}", self.job.id)], &context);
+        let mut output =
+            report(&self.shell, &self.job, vec![format!("Job {}: {state}", self.job.id)], &context);
         output.summary = state.to_string();
         output.failed = matches!(state, JobState::Exited(1..) | JobState::Failed(_)) && !self.stops;
         Ok(output)
     }
 }
 
-fn no_such_job(shell: &Shell, id: JobId) -> ToolError {
-    let jobs = shell.jobs().into_iter();
+fn no_such_job(bash: &Bash, id: JobId) -> ToolError {
+    let jobs = bash.shell.jobs().into_iter().filter(|job| bash.may_visit(job.id));
     let listed =
         jobs.map(|job| format!("\n{}: {} ({})", job.id, words::headline(&job.command, 60), job.state));
     match listed.collect::<String>().as_str() {
@@ -80,10 +82,13 @@ pub async fn wait(shell: &Shell, job: &Job, timeout: Duration, context: &Context
     }
 }
 
-/// The job's unread output, then `notes` in brackets.
-pub fn report(job: &Job, notes: &[String], context: &Context) -> Output {
-    let notes: String = notes.iter().map(|note| format!("\n[{note}]")).collect();
-    let printed = job.take_output(context.output_limit.min(LONGEST_RESULT).saturating_sub(notes.len()));
+/// The job's unread output, then `notes` and the sandbox's own in brackets.
+pub fn report(shell: &Shell, job: &Job, mut notes: Vec<String>, context: &Context) -> Output {
+    let limit = context.output_limit.min(LONGEST_RESULT);
+    let printed = job.take_output(limit - ROOM_FOR_NOTES.min(limit / 2));
+    notes.extend(shell.explain(job, &printed));
+    let mut notes: String = notes.iter().map(|note| format!("\n[{note}]")).collect();
+    notes.truncate(notes.floor_char_boundary(limit.saturating_sub(printed.len())));
     let (text, summary) = match printed.trim_end() {
         "" => ("(no output)", "no output".to_owned()),
         text => (text, words::count(text.lines().count(), "line")),

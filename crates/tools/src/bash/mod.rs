@@ -1,17 +1,20 @@
 //! The `Bash` tool: runs a command, or reads or stops one that runs in the background.
 
+mod grants;
 mod job;
 mod run;
+mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lathe_protocol::ToolKind;
-use lathe_shell::{JobId, Shell};
+use lathe_shell::{JobId, Shell, WorkingFolder};
 use lathe_workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::worker::{Worker, Writable};
 use crate::{Action, Tool, ToolError};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -20,11 +23,24 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 pub struct Bash {
     shell: Arc<Shell>,
     workspace: Arc<Workspace>,
+    folder: WorkingFolder,
+    worker: Option<Arc<Worker>>,
 }
 
 impl Bash {
     pub fn new(shell: Arc<Shell>, workspace: Arc<Workspace>) -> Self {
-        Self { shell, workspace }
+        Self { folder: shell.working_folder().clone(), shell, workspace, worker: None }
+    }
+
+    /// For a worker. Its commands have a folder of their own and, in every mode, run in the sandbox with
+    /// the project read-only apart from `writable`. Its jobs wake nobody, and end when it is dropped.
+    pub fn confined(shell: Arc<Shell>, workspace: Arc<Workspace>, writable: Writable) -> Self {
+        let worker = Some(Arc::new(Worker::new(shell.clone(), writable)));
+        Self { folder: WorkingFolder::new(workspace.root().to_owned()), shell, workspace, worker }
+    }
+
+    fn may_visit(&self, job: JobId) -> bool {
+        self.worker.as_ref().is_none_or(|worker| worker.owns(job))
     }
 }
 
@@ -36,6 +52,9 @@ pub struct Arguments {
     run_in_background: Option<bool>,
     /// Asks the user
     unsandboxed: Option<bool>,
+    /// Asks for host ports, socket paths or ".env" inside the sandbox
+    #[schemars(with = "Option<Vec<String>>")]
+    allow: Option<Vec<grants::Wanted>>,
     /// Instead of command: read this job's new output, waiting up to timeout
     job: Option<JobId>,
     /// Stop the job
@@ -60,7 +79,7 @@ impl Tool for Bash {
         let command = arguments.command.take().filter(|command| !command.trim().is_empty());
         match (command, arguments.job.filter(|id| *id > 0)) {
             (Some(command), None) => Ok(Box::new(run::Run::new(self.clone(), command, &arguments)?)),
-            (None, Some(id)) => Ok(Box::new(job::Visit::new(self.shell.clone(), id, &arguments)?)),
+            (None, Some(id)) => Ok(Box::new(job::Visit::new(self, id, &arguments)?)),
             _ => Err(ToolError("Give either `command`, or `job` to read or stop a background job.".into())),
         }
     }

@@ -1,15 +1,17 @@
 //! A call that runs a command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use lathe_protocol::{Detail, words};
-use lathe_shell::{Job, JobState, Launch, Waited};
+use lathe_shell::analysis::{AccessKind, Analysis, analyse};
+use lathe_shell::{Confinement, Job, JobState, Launch, ProjectAccess, Waited};
+use lathe_workspace::{Workspace, guarded};
 
-use super::{Arguments, Bash, job};
-use crate::{Action, Context, Output, ToolError};
+use super::{Arguments, Bash, grants, job};
+use crate::{Action, Context, Effect, Output, ToolError};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// An interrupt returns after this even if a process takes longer to end.
@@ -17,7 +19,9 @@ const INTERRUPT_WAIT: Duration = Duration::from_millis(80);
 
 pub struct Run {
     bash: Bash,
-    command: String,
+    analysis: Analysis,
+    /// What it needs besides being run.
+    needs: Vec<Effect>,
     /// Fixed here, so that the command runs where it was judged.
     folder: PathBuf,
     timeout: Duration,
@@ -29,31 +33,66 @@ impl Run {
         if command.contains('\0') {
             return Err(ToolError(r"A command cannot hold a NUL byte. Produce one with printf '\0'.".into()));
         }
-        let folder = bash.shell.current_folder();
-        let _ = arguments.unsandboxed;
+        let folder = bash.folder.get();
+        let analysis = analyse(&command, &folder, bash.workspace.home());
         Ok(Self {
+            needs: needs(&analysis, arguments, &bash.workspace)?,
             timeout: arguments.timeout().unwrap_or(DEFAULT_TIMEOUT),
             in_background: arguments.run_in_background == Some(true),
             bash,
-            command,
+            analysis,
             folder,
         })
     }
 
-    fn launch(&self) -> Launch {
-        Launch {
-            command: self.command.clone(),
-            folder: self.folder.clone(),
-            moves_folder: true,
-            in_background: self.in_background,
-            mask: Arc::new(str::to_owned),
+    async fn launch(&self, context: &Context) -> Result<Launch, ToolError> {
+        if !self.folder.is_dir() {
+            self.bash.folder.set(self.bash.workspace.root().to_owned());
+            return Err(ToolError(format!(
+                "The folder {} no longer exists, so nothing ran. The next command starts in the project.",
+                self.folder.display()
+            )));
         }
+        let is_confined =
+            self.bash.worker.is_some() || !(context.unconfined || self.needs.contains(&Effect::LeaveSandbox));
+        let workspace = self.bash.workspace.clone();
+        Ok(Launch {
+            command: self.analysis.text.clone(),
+            folder: self.folder.clone(),
+            // Commands that run side by side leave the folder alone.
+            moves: (!self.analysis.is_read_only()).then(|| self.bash.folder.clone()),
+            is_announced: self.bash.worker.is_none(),
+            in_background: self.in_background,
+            confinement: if is_confined { Some(self.confinement(context).await?) } else { None },
+            mask: Arc::new(move |text| workspace.secrets().mask(text).into_owned()),
+        })
+    }
+
+    async fn confinement(&self, context: &Context) -> Result<Confinement, ToolError> {
+        let workspace = self.bash.workspace.clone();
+        let only_reads = self.analysis.changes_nothing();
+        let writable = self.bash.worker.as_ref().map(|worker| worker.writable.clone());
+        let look = move || {
+            let project = match writable {
+                _ if only_reads => ProjectAccess::ReadOnlyExcept(Vec::new()),
+                Some(writable) => ProjectAccess::ReadOnlyExcept(writable()),
+                None => ProjectAccess::Writable,
+            };
+            (project, workspace.secrets().env_files())
+        };
+        let (project, env_files) = tokio::task::spawn_blocking(look).await?;
+        Ok(Confinement {
+            project,
+            online: !only_reads || self.needs.iter().any(|need| *need != Effect::Dotenv),
+            grants: self.needs.iter().chain(&context.granted).filter_map(grants::grant_of).collect(),
+            env_files,
+        })
     }
 
     /// Sees the command to its end, or into the background.
-    async fn attend(&self, job: &Job, context: &Context) -> Result<Ending, ToolError> {
+    async fn attend(&self, job: &Job, context: &Context) -> Ending {
         let id = job.id;
-        Ok(match (job::wait(&self.bash.shell, job, self.timeout, context).await, job.state()) {
+        match (job::wait(&self.bash.shell, job, self.timeout, context).await, job.state()) {
             (Waited::TimedOut, _) => {
                 job.stop().await;
                 let after = words::duration(self.timeout.as_millis() as u64);
@@ -78,8 +117,30 @@ impl Run {
             }
             (_, JobState::Stopped) => Ending::failure("stopped".into(), "Stopped by the user".into()),
             (_, JobState::Failed(reason)) => Ending::failure("failed".into(), format!("Failed: {reason}")),
-        })
+        }
     }
+}
+
+fn needs(
+    analysis: &Analysis,
+    arguments: &Arguments,
+    workspace: &Workspace,
+) -> Result<Vec<Effect>, ToolError> {
+    if arguments.unsandboxed == Some(true) || analysis.needs_credentials() {
+        return Ok(vec![Effect::LeaveSandbox]);
+    }
+    let wanted = arguments.allow.iter().flatten().map(|wanted| wanted.effect(workspace));
+    let mut needs = wanted.collect::<Result<Vec<_>, _>>()?;
+    let is_hidden = |path: &Path| {
+        guarded::is_env_file(path)
+            && path.canonicalize().is_ok_and(|path| workspace.secrets().env_files().contains(&path))
+    };
+    let opens_env_file =
+        analysis.accesses().any(|access| access.kind != AccessKind::List && is_hidden(&access.path));
+    if opens_env_file && !needs.contains(&Effect::Dotenv) {
+        needs.push(Effect::Dotenv);
+    }
+    Ok(needs)
 }
 
 enum Ending {
@@ -101,32 +162,37 @@ impl Ending {
 #[async_trait]
 impl Action for Run {
     fn subject(&self) -> String {
-        self.command.clone()
+        self.analysis.text.clone()
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        [Effect::Run(self.analysis.clone())].into_iter().chain(self.needs.clone()).collect()
     }
 
     async fn preview(&mut self) -> Result<Option<Detail>, ToolError> {
-        Ok(Some(Detail::Command(self.command.clone())))
+        Ok(Some(Detail::Command(self.subject())))
     }
 
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
-        let launch = self.launch();
-        let moves_folder = launch.moves_folder;
+        let launch = self.launch(&context).await?;
+        let moves_folder = launch.moves.is_some();
         let job = self.bash.shell.start(launch).await?;
+        self.bash.worker.iter().for_each(|worker| worker.adopt(job.id));
         let as_job = format!("running as job {}", job.id);
         if self.in_background {
             return Ok(Output::text(format!("Started as job {}.", job.id), as_job));
         }
-        let (summary, failed, note) = match self.attend(&job, &context).await? {
+        let (summary, failed, note) = match self.attend(&job, &context).await {
             Ending::Success => (None, false, None),
             Ending::Job(note) => (Some(as_job), false, Some(note)),
             Ending::Failure { summary, note } => (Some(summary), true, Some(note)),
         };
         let mut notes = Vec::from_iter(note);
-        let folder = self.bash.shell.current_folder();
+        let folder = self.bash.folder.get();
         if moves_folder && folder != self.folder {
             notes.push(format!("The folder is now {}", self.bash.workspace.display(&folder)));
         }
-        let output = job::report(&job, &notes, &context);
+        let output = job::report(&self.bash.shell, &job, notes, &context);
         Ok(Output { summary: summary.unwrap_or(output.summary), failed, ..output })
     }
 }

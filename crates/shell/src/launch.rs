@@ -1,0 +1,37 @@
+//! What it takes to start a command.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use crate::{Confinement, Mask, lock};
+
+pub struct Launch {
+    pub command: String,
+    pub folder: PathBuf,
+    /// Set to where the command ends up, unless it is in the background by then.
+    pub moves: Option<WorkingFolder>,
+    pub in_background: bool,
+    /// Whether its end as a job is a [`crate::ShellEvent::JobEnded`].
+    pub is_announced: bool,
+    /// `None` runs it outside the sandbox.
+    pub confinement: Option<Confinement>,
+    pub mask: Mask,
+}
+
+/// Where an agent's next command starts. Clones share it.
+#[derive(Clone)]
+pub struct WorkingFolder(Arc<Mutex<PathBuf>>);
+
+impl WorkingFolder {
+    pub fn new(folder: PathBuf) -> Self {
+        Self(Arc::new(Mutex::new(folder)))
+    }
+
+    pub fn get(&self) -> PathBuf {
+        lock(&self.0).clone()
+    }
+
+    pub fn set(&self, folder: PathBuf) {
+        *lock(&self.0) = folder;
+    }
+}

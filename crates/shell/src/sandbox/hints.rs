@@ -1,0 +1,81 @@
+//! Tells the model that the sandbox may be why a command failed, and how to ask for more.
+//!
+//! The kernel does not say which accesses it refused, so files and the network go by the command's output.
+
+use super::Level;
+use super::policy::{Grant, Policy};
+
+const LEAVE: &str = "run it again with `unsandboxed: true`, which asks the user";
+
+const FILE_ERRORS: &[&str] = &[
+    "read-only file system",
+    "permission denied",
+    "operation not permitted",
+    "device or resource busy",
+    "eacces",
+    "erofs",
+    "gpg failed to sign",
+];
+
+const NETWORK_ERRORS: &[&str] = &[
+    "network is unreachable",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "name or service not known",
+    "nodename nor servname",
+    "unknownhostexception",
+    "dial tcp",
+    "dns error",
+    "eai_again",
+    "enetunreach",
+    "enotfound",
+];
+
+pub fn for_refusal(grant: &Grant) -> String {
+    let (what, name) = match grant {
+        Grant::Port(port) => (format!("port {port} of the host"), port.to_string()),
+        Grant::Socket(path) => (format!("the socket {}", path.display()), path.display().to_string()),
+        Grant::Dotenv => ("reading .env files".to_owned(), ".env".to_owned()),
+    };
+    format!(
+        "The sandbox blocked {what}. If it is needed, run it again with `allow: [{name:?}]`, which asks the user"
+    )
+}
+
+pub fn for_host(host: &str) -> String {
+    format!("The sandbox blocked {host}: the user has not allowed that host")
+}
+
+pub fn for_output(output: &str, policy: &Policy, level: Level) -> Vec<String> {
+    let output = output.to_lowercase();
+    let with = |errors: &'static [&str]| {
+        output.lines().filter(move |line| errors.iter().any(|error| line.contains(error)))
+    };
+    let names_env_file = |line: &&str| {
+        let mut names = policy.env_files.iter().filter_map(|file| file.file_name()?.to_str());
+        level != Level::Landlock && names.any(|name| line.contains(&name.to_lowercase()))
+    };
+    let (about_env, about_others): (Vec<&str>, Vec<&str>) = with(FILE_ERRORS).partition(names_env_file);
+
+    let mut hints = Vec::from_iter(about_env.first().map(|_| for_refusal(&Grant::Dotenv)));
+    match (about_others.is_empty(), policy.project_is_writable) {
+        (true, _) => {}
+        (false, true) => hints.push(format!(
+            "The sandbox lets commands write only to the project, $TMPDIR and tool caches, keeps git hooks \
+             and config unchanged, and hides credentials. If that is the cause and there is no other way, {LEAVE}"
+        )),
+        (false, false) => hints.push(
+            "The sandbox hides credentials and, for this command, keeps the project read-only outside any \
+             folders claimed for it. $TMPDIR is writable".to_owned(),
+        ),
+    }
+    if with(NETWORK_ERRORS).next().is_some() {
+        let limit = match policy.proxy_port {
+            Some(_) => "reaches other hosts only through $HTTPS_PROXY",
+            None => "gives this command no network",
+        };
+        hints.push(format!("The sandbox {limit}. If that is the cause, {LEAVE}"));
+    }
+    hints
+}

@@ -1,0 +1,160 @@
+//! The seccomp filter: which sockets a command may open, and which calls its keeper makes for it.
+//!
+//! It is assembled here because the filter-building crates cannot hand a call to a supervisor.
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
+    sock_filter,
+};
+
+use super::checked;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sockets {
+    /// Nothing can be reached.
+    Closed,
+    /// The network namespace holds internet sockets. It does not hold Unix ones, so those reach nothing.
+    InternetOnly,
+    /// The keeper judges each `connect` and `listen`. Without a namespace, only TCP can be judged so.
+    Judged { isolated: bool },
+}
+
+/// The kernel's `AUDIT_ARCH_*`: calls of any other instruction set have other numbers.
+const ARCHITECTURE: Option<u32> = cfg_select! {
+    target_arch = "x86_64" => { Some(0xc000_003e) }
+    target_arch = "aarch64" => { Some(0xc000_00b7) }
+    _ => { None }
+};
+const FIRST_X32_CALL: u32 = 0x4000_0000;
+/// Offsets in `seccomp_data`.
+const CALL: u32 = 0;
+const CALLING_ARCHITECTURE: u32 = 4;
+const ARGUMENTS: u32 = 16;
+
+type Code = Vec<sock_filter>;
+
+/// Binds the calling thread and what it starts. Returns the stream of calls to judge, if there will be any.
+pub fn install(sockets: Sockets) -> io::Result<Option<OwnedFd>> {
+    let mut code = program(ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?, sockets);
+    let program = libc::sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true)?;
+    let load = |flags: libc::c_ulong| {
+        // SAFETY: `program` and its code outlive the call.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+    };
+    if !matches!(sockets, Sockets::Judged { .. }) {
+        return load(0).map(|_| None);
+    }
+    // The second flag (Linux 5.19) keeps a signal from repeating a call that was already made.
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    let fd = load(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| load(flags))?;
+    // SAFETY: the kernel has just made this descriptor for us.
+    Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+}
+
+fn program(architecture: u32, sockets: Sockets) -> Code {
+    let absent = || fail(libc::ENOSYS);
+    // A TCP socket can also be connected by sending with this flag.
+    let no_fast_open = |flags| {
+        [argument(flags), when(BPF_JSET, libc::MSG_FASTOPEN as u32, fail(libc::EOPNOTSUPP)), allow()].concat()
+    };
+    let reach = match sockets {
+        Sockets::Closed => fail(libc::EACCES),
+        Sockets::InternetOnly => allow(),
+        Sockets::Judged { .. } => give(libc::SECCOMP_RET_USER_NOTIF),
+    };
+    let calls = [
+        (libc::SYS_socket, socket(sockets)),
+        (libc::SYS_connect, reach.clone()),
+        (libc::SYS_listen, reach),
+        (libc::SYS_sendto, no_fast_open(3)),
+        (libc::SYS_sendmsg, no_fast_open(2)),
+        (libc::SYS_sendmmsg, no_fast_open(3)),
+        // It would open sockets past this filter.
+        (libc::SYS_io_uring_setup, absent()),
+        // The kernel's keyrings hold credentials.
+        (libc::SYS_keyctl, absent()),
+        (libc::SYS_add_key, absent()),
+        (libc::SYS_request_key, absent()),
+    ];
+    let calls = calls.map(|(number, code)| when(BPF_JEQ, number as u32, code)).concat();
+    let native = [load(CALL), when(BPF_JGE, FIRST_X32_CALL, absent()), calls, allow()].concat();
+    [load(CALLING_ARCHITECTURE), when(BPF_JEQ, architecture, native), absent()].concat()
+}
+
+fn socket(sockets: Sockets) -> Code {
+    let refuse = || fail(libc::EACCES);
+    let is = |value: i32, code| when(BPF_JEQ, value as u32, code);
+    let kind = || [argument(1), statement(BPF_ALU | BPF_AND | BPF_K, 0xf)].concat();
+    let internet = match sockets {
+        Sockets::Closed => refuse(),
+        Sockets::InternetOnly | Sockets::Judged { isolated: true } => allow(),
+        Sockets::Judged { isolated: false } => {
+            let tcp = [argument(2), is(0, allow()), is(libc::IPPROTO_TCP, allow()), refuse()].concat();
+            [kind(), is(libc::SOCK_STREAM, tcp), refuse()].concat()
+        }
+    };
+    // A datagram needs no `connect`, so it could not be judged.
+    let unix = match sockets {
+        Sockets::InternetOnly => refuse(),
+        _ => [kind(), is(libc::SOCK_STREAM, allow()), is(libc::SOCK_SEQPACKET, allow()), refuse()].concat(),
+    };
+    // For listing interfaces and sockets.
+    let netlink =
+        [argument(2), is(libc::NETLINK_ROUTE, allow()), is(libc::NETLINK_SOCK_DIAG, allow()), refuse()]
+            .concat();
+    let families = [
+        is(libc::AF_INET, internet.clone()),
+        is(libc::AF_INET6, internet),
+        is(libc::AF_UNIX, unix),
+        is(libc::AF_NETLINK, netlink),
+    ];
+    [argument(0), families.concat(), refuse()].concat()
+}
+
+/// Runs `code`, which must end in a verdict, if the loaded value passes `test` against `value`.
+fn when(test: u32, value: u32, code: Code) -> Code {
+    [vec![sock_filter { code: (BPF_JMP | test | BPF_K) as u16, jt: 0, jf: code.len() as u8, k: value }], code]
+        .concat()
+}
+
+/// Loads the low half of an argument, which is all of an `int`.
+fn argument(index: u32) -> Code {
+    load(ARGUMENTS + 8 * index)
+}
+
+fn load(offset: u32) -> Code {
+    statement(BPF_LD | BPF_W | BPF_ABS, offset)
+}
+
+fn allow() -> Code {
+    give(libc::SECCOMP_RET_ALLOW)
+}
+
+fn fail(errno: i32) -> Code {
+    give(libc::SECCOMP_RET_ERRNO | errno as u32)
+}
+
+fn give(verdict: u32) -> Code {
+    statement(BPF_RET | BPF_K, verdict)
+}
+
+fn statement(code: u32, k: u32) -> Code {
+    vec![sock_filter { code: code as u16, jt: 0, jf: 0, k }]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_jump_fits_in_its_byte() {
+        let judged = [true, false].map(|isolated| Sockets::Judged { isolated });
+        for sockets in [Sockets::Closed, Sockets::InternetOnly].into_iter().chain(judged) {
+            assert!(program(0, sockets).len() < 256);
+        }
+    }
+}

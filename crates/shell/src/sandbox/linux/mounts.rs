@@ -1,0 +1,168 @@
+//! A command's view of the files, built from mounts. None of it shows outside, or needs a placeholder.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, fstat};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind, move_mount, open_tree};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+use super::checked;
+use crate::sandbox::policy::{Access, Policy};
+
+/// Mounted over what is hidden. Nobody may open them, so a program gets an error rather than nothing.
+const CLOSED_FILE: &str = "/dev/.closed-file";
+const CLOSED_FOLDER: &str = "/dev/.closed-folder";
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// The devices that commands may use: the harmless ones, and graphics cards.
+pub fn devices() -> impl Iterator<Item = PathBuf> {
+    let names = ["null", "zero", "full", "random", "urandom", "tty", "dri", "kfd", "dxg"];
+    let entries = fs::read_dir("/dev").into_iter().flatten().flatten();
+    let usable = entries.filter(move |entry| {
+        entry.file_name().to_str().is_some_and(|name| names.contains(&name) || name.starts_with("nvidia"))
+    });
+    usable.map(|entry| entry.path())
+}
+
+/// Once, in the helper. A read-only mount would not keep root from writing to a disk's device.
+pub fn replace_proc_and_dev(private_folder: &Path) -> io::Result<()> {
+    let plain = MountFlags::NOSUID | MountFlags::NODEV;
+    mount("proc", "/proc", "proc", plain | MountFlags::NOEXEC, None)?;
+    let mut kept: Vec<PathBuf> = devices().collect();
+    if private_folder.starts_with(SHARED_MEMORY) || std::env::current_dir()?.starts_with(SHARED_MEMORY) {
+        kept.push(SHARED_MEMORY.into());
+    }
+    let trees = kept.iter().map(|path| copy_tree(path)).collect::<Result<Vec<_>, _>>()?;
+    mount("tmpfs", "/dev", "tmpfs", plain, c"mode=755")?;
+    for (path, tree) in kept.iter().zip(trees) {
+        make_mount_point(path, &tree)?;
+        attach(&tree, path)?;
+    }
+    if fs::create_dir(SHARED_MEMORY).is_ok() {
+        mount("tmpfs", SHARED_MEMORY, "tmpfs", plain, None)?;
+    }
+    fs::create_dir("/dev/pts")?;
+    mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666,mode=620")?;
+    for (link, target) in [
+        ("ptmx", "pts/ptmx"),
+        ("fd", "/proc/self/fd"),
+        ("stdin", "fd/0"),
+        ("stdout", "fd/1"),
+        ("stderr", "fd/2"),
+    ] {
+        symlink(target, Path::new("/dev").join(link))?;
+    }
+    File::options().write(true).create_new(true).mode(0o000).open(CLOSED_FILE)?;
+    DirBuilder::new().mode(0o000).create(CLOSED_FOLDER)?;
+    // Also proves that this kernel (5.12 or later) has the call that every command will need.
+    make_read_only(File::open("/proc")?)
+}
+
+/// In a keeper, before it has threads: gives it a view of its own that follows `policy`.
+pub fn apply(policy: &Policy) -> io::Result<()> {
+    // SAFETY: the table of file descriptors is not among what is unshared.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNS) }?;
+    let mut rules = policy.all_rules();
+    rules.insert(Path::new(SHARED_MEMORY), Access::Write);
+
+    // Copies are taken first, while everything is still writable and in sight.
+    let mut layers = Vec::new();
+    for (path, access) in rules {
+        match (access == Access::Hidden, path.symlink_metadata()) {
+            (_, Err(_)) => {}
+            (true, Ok(found)) => layers.push((path, Layer::Closed { is_folder: found.is_dir() })),
+            (false, Ok(_)) => layers.push((path, Layer::Tree(copy_tree(path)?, access))),
+        }
+    }
+    // A mount point cannot be renamed, even when another mount covers it. Being covered, these do not
+    // split the project into several file systems, between which files could not be moved.
+    for folder in policy.pinned().into_iter().rev() {
+        match copy_tree(folder) {
+            Err(Errno::NOENT | Errno::NOTDIR) => {}
+            tree => attach(&tree?, folder)?,
+        }
+    }
+    make_read_only(File::open("/")?)?;
+    stack(&layers, policy)
+}
+
+enum Layer {
+    Tree(OwnedFd, Access),
+    Closed { is_folder: bool },
+}
+
+/// Mounts each layer over the ones before it.
+fn stack(layers: &[(&Path, Layer)], policy: &Policy) -> io::Result<()> {
+    let is_in_hidden =
+        |path: &Path| path.parent().is_some_and(|parent| policy.access(parent) == Access::Hidden);
+    let holds_tree = |folder: &Path| {
+        layers.iter().any(|(path, layer)| matches!(layer, Layer::Tree(..)) && path.starts_with(folder))
+    };
+    let mut passages = Vec::new();
+    for (path, layer) in layers {
+        match layer {
+            Layer::Tree(tree, access) => {
+                if *access == Access::Read {
+                    make_read_only(tree)?;
+                }
+                if is_in_hidden(path) {
+                    make_mount_point(path, tree)?;
+                }
+                attach(tree, path)?;
+            }
+            Layer::Closed { .. } if is_in_hidden(path) => {}
+            // An empty folder, through which what is allowed below can be reached.
+            Layer::Closed { is_folder: true } if holds_tree(path) => {
+                mount("tmpfs", *path, "tmpfs", MountFlags::empty(), c"mode=755")?;
+                passages.push(File::open(path)?);
+            }
+            Layer::Closed { is_folder } => {
+                mount_bind(if *is_folder { CLOSED_FOLDER } else { CLOSED_FILE }, *path)?
+            }
+        }
+    }
+    passages.into_iter().try_for_each(|passage| set_read_only(passage, 0))
+}
+
+fn copy_tree(path: &Path) -> Result<OwnedFd, Errno> {
+    let whole = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
+    open_tree(CWD, path, whole | OpenTreeFlags::OPEN_TREE_CLOEXEC)
+}
+
+fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
+    Ok(move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+/// Only ever inside a tmpfs of the sandbox's own.
+fn make_mount_point(path: &Path, tree: &OwnedFd) -> io::Result<()> {
+    if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
+        return fs::create_dir_all(path);
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path).map(drop)
+}
+
+fn make_read_only(tree: impl AsFd) -> io::Result<()> {
+    set_read_only(tree, libc::AT_RECURSIVE)
+}
+
+/// Also makes it private, or a disk mounted outside later would appear writable.
+fn set_read_only(mount: impl AsFd, flags: i32) -> io::Result<()> {
+    let change = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_RDONLY,
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE as _,
+        userns_fd: 0,
+    };
+    let (fd, flags) = (mount.as_fd().as_raw_fd(), flags | libc::AT_EMPTY_PATH);
+    // SAFETY: the path and the structure outlive the call, and the size is the structure's.
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size_of_val(&change))
+    })
+    .map(drop)
+}

@@ -1,0 +1,231 @@
+//! Judges a command's `connect` and `listen` calls, in its keeper.
+//!
+//! The keeper makes each allowed call itself, on the command's socket and with its own copy of the address.
+//! Were the command let through instead, another of its threads could swap either after the check.
+
+use std::ffi::OsStr;
+use std::io::IoSliceMut;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io, mem, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags, fstat, open};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{AddressFamily, SocketAddrAny, SocketAddrUnix, connect, getsockname, listen, sockopt};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+
+use super::checked;
+use super::filter::{self, Sockets};
+use crate::sandbox::network::ports;
+use crate::sandbox::policy::{Grant, Policy};
+use crate::wire::{self, Report};
+
+/// Where names of users and groups are looked up.
+const DIRECTORY_SERVICES: [&str; 2] = ["/run/systemd/userdb", "/var/lib/sss/pipes/nss"];
+/// The C library tries these by itself and does without, so a refusal is not worth a word.
+const NAME_CACHES: [&str; 2] = ["/run/nscd", "/run/systemd/resolve"];
+
+/// Fails where calls cannot be judged: in most containers, and under another supervisor.
+pub fn probe() -> io::Result<()> {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    if matches!(scope.trim(), "2" | "3") {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty())?;
+    filter::install(Sockets::Judged { isolated: true }).map(drop)
+}
+
+pub struct Supervisor {
+    pub calls: OwnedFd,
+    pub policy: Policy,
+    /// Without a network namespace: the folder in which all keepers note their commands' listening sockets.
+    pub marks: Option<PathBuf>,
+    pub channel: UnixStream,
+}
+
+impl Supervisor {
+    pub fn start(self) -> io::Result<()> {
+        let supervisor = Arc::new(self);
+        let serve = move || {
+            while let Some(call) = supervisor.next_call() {
+                let own = supervisor.clone();
+                // A `connect` can block until another process of the command accepts it.
+                if thread::Builder::new().spawn(move || own.answer(&call, own.make(&call))).is_err() {
+                    supervisor.answer(&call, Err(Errno::AGAIN.into()));
+                }
+            }
+        };
+        thread::Builder::new().spawn(serve).map(drop)
+    }
+
+    /// `None` when the command's last process is gone.
+    fn next_call(&self) -> Option<libc::seccomp_notif> {
+        while events(&self.calls, PollFlags::IN, None).contains(PollFlags::IN) {
+            // SAFETY: all zeroes is a valid `seccomp_notif`, and what the kernel demands.
+            let mut call: libc::seccomp_notif = unsafe { mem::zeroed() };
+            // SAFETY: this request fills one `seccomp_notif`.
+            if unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } == 0
+            {
+                return Some(call);
+            }
+        }
+        None
+    }
+
+    fn answer(&self, call: &libc::seccomp_notif, result: io::Result<()>) {
+        let error = result.err().map_or(0, |error| -error.raw_os_error().unwrap_or(libc::EACCES));
+        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags: 0 };
+        // SAFETY: this request reads one `seccomp_notif_resp`. It fails only if the caller has died.
+        unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+    }
+
+    fn make(&self, call: &libc::seccomp_notif) -> io::Result<()> {
+        let [fd, second, third, ..] = call.data.args;
+        let socket = socket_of(call.pid, fd as i32)?;
+        // SAFETY: this request reads one id. It proves that the caller's number was not reused meanwhile.
+        checked(unsafe {
+            libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id)
+        })?;
+        if i64::from(call.data.nr) == libc::SYS_listen {
+            return self.listen(&socket, second as i32);
+        }
+        let mut bytes = [0; size_of::<libc::sockaddr_storage>()];
+        let bytes =
+            bytes.get_mut(..third as u32 as usize).filter(|bytes| bytes.len() >= 2).ok_or(Errno::INVAL)?;
+        read_memory(call.pid, second, bytes)?;
+        // SAFETY: the length is that of `bytes`, and between those of a family and of the storage.
+        let address = unsafe { SocketAddrAny::read(bytes.as_ptr().cast(), bytes.len() as u32) };
+        match (address.address_family(), &bytes[2..]) {
+            (AddressFamily::INET | AddressFamily::INET6, _) => {
+                self.connect_port(&socket, address.try_into()?)
+            }
+            // An abstract name, which only a network namespace keeps apart from the host's.
+            (AddressFamily::UNIX, [0, ..]) if self.marks.is_some() => Err(Errno::ACCESS.into()),
+            (AddressFamily::UNIX, path @ [first, ..]) if *first != 0 => {
+                let path = OsStr::from_bytes(path.split(|byte| *byte == 0).next().unwrap_or_default());
+                self.connect_path(&socket, &fs::read_link(format!("/proc/{}/cwd", call.pid))?.join(path))
+            }
+            _ => Ok(connect(&socket, &address)?),
+        }
+    }
+
+    fn connect_port(&self, socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {
+        let (ip, port) = (address.ip().to_canonical(), address.port());
+        let is_local = ip.is_loopback() || ip.is_unspecified();
+        let result = match &self.marks {
+            Some(_) if !is_local => Err(Errno::NETUNREACH),
+            Some(marks) if !self.policy.grants.contains(&Grant::Port(port)) && !is_own(port, marks) => {
+                Err(Errno::CONNREFUSED)
+            }
+            _ => connect(socket, &address),
+        };
+        // On loopback a refusal arrives at once, even for a call that does not wait.
+        let has_failed =
+            || events(socket, PollFlags::OUT, Some(&Timespec::default())).contains(PollFlags::ERR);
+        if is_local && (result == Err(Errno::CONNREFUSED) || result == Err(Errno::INPROGRESS) && has_failed())
+        {
+            self.report(&Report::Refused(Grant::Port(port)));
+        }
+        Ok(result?)
+    }
+
+    fn connect_path(&self, socket: &OwnedFd, path: &Path) -> io::Result<()> {
+        // Holding the file fixes where the path's symlinks led.
+        let file = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let held = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let path = fs::read_link(&held)?;
+        let is_in = |folders: [&str; 2]| folders.iter().any(|folder| path.starts_with(folder));
+        if self.policy.allows_socket(&path) || is_in(DIRECTORY_SERVICES) {
+            return Ok(connect(socket, &SocketAddrUnix::new(held)?)?);
+        }
+        if !is_in(NAME_CACHES) {
+            self.report(&Report::Refused(Grant::Socket(path)));
+        }
+        Err(Errno::ACCESS.into())
+    }
+
+    fn listen(&self, socket: &OwnedFd, backlog: i32) -> io::Result<()> {
+        if sockopt::socket_domain(socket)? == AddressFamily::UNIX {
+            return Ok(listen(socket, backlog)?);
+        }
+        if let Some(marks) = &self.marks {
+            keep_to_loopback(socket)?;
+            fs::create_dir_all(marks)?;
+            fs::write(marks.join(fstat(socket)?.st_ino.to_string()), "")?;
+            return Ok(listen(socket, backlog)?);
+        }
+        listen(socket, backlog)?;
+        let address = SocketAddr::try_from(getsockname(socket)?)?;
+        let ips: Vec<IpAddr> = match address.ip().to_canonical() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => vec![Ipv4Addr::LOCALHOST.into()],
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) if sockopt::ipv6_v6only(socket)? => {
+                vec![Ipv6Addr::LOCALHOST.into()]
+            }
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            ip => vec![ip],
+        };
+        ips.into_iter().for_each(|ip| self.report(&Report::Listening((ip, address.port()).into())));
+        Ok(())
+    }
+
+    fn report(&self, report: &Report) {
+        let _ = wire::send(&self.channel, report);
+    }
+}
+
+/// Whether something listens on `port`, and all that does is in the sandbox.
+fn is_own(port: u16, marks: &Path) -> bool {
+    let sockets = ports::listening_sockets(port);
+    !sockets.is_empty() && sockets.iter().all(|inode| marks.join(inode).exists())
+}
+
+/// Makes a server that is bound to every address deaf to other machines.
+fn keep_to_loopback(socket: &OwnedFd) -> io::Result<()> {
+    if SocketAddr::try_from(getsockname(socket)?)?.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    // SAFETY: the value is a string of the length given.
+    let set = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_BINDTODEVICE,
+            c"lo".as_ptr().cast(),
+            2,
+        )
+    };
+    // It can be set only once, and a program may call `listen` again.
+    checked(set)
+        .map(drop)
+        .or_else(|error| if sockopt::socket_acceptconn(socket)? { Ok(()) } else { Err(error) })
+}
+
+/// A copy of a descriptor of the process that `thread` belongs to.
+fn socket_of(thread: u32, fd: i32) -> io::Result<OwnedFd> {
+    let status = fs::read(format!("/proc/{thread}/status"))?;
+    let status = String::from_utf8_lossy(&status);
+    let process =
+        status.lines().find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
+    let process = pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+    Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
+}
+
+fn read_memory(thread: u32, address: u64, into: &mut [u8]) -> io::Result<()> {
+    let remote = libc::iovec { iov_base: address as _, iov_len: into.len() };
+    let local = IoSliceMut::new(into);
+    // SAFETY: `IoSliceMut` is an `iovec` over memory of ours, and the kernel checks the remote one.
+    let read =
+        checked(unsafe { libc::process_vm_readv(thread as _, (&raw const local).cast(), 1, &remote, 1, 0) }
+            as i64)?;
+    if read as usize == remote.iov_len { Ok(()) } else { Err(Errno::FAULT.into()) }
+}
+
+fn events(fd: &OwnedFd, wanted: PollFlags, timeout: Option<&Timespec>) -> PollFlags {
+    let mut fds = [PollFd::new(fd, wanted)];
+    retry_on_intr(|| poll(&mut fds, timeout)).map_or(PollFlags::empty(), |_| fds[0].revents())
+}

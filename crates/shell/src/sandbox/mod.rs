@@ -1,0 +1,79 @@
+//! The sandbox that the model's commands run in. `docs/security.md` says what it promises.
+//!
+//! In lathe, a [`Confinement`] is planned into a policy. The helper enters a [`Level`] once, and each
+//! keeper applies its command's policy with that level's mechanism.
+
+mod caches;
+mod hints;
+mod level;
+#[cfg(target_os = "linux")]
+mod linux;
+mod network;
+mod plan;
+mod policy;
+mod repository;
+mod seatbelt;
+mod warden;
+mod watch;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+pub use self::level::{Level, Status};
+pub use self::network::is_public;
+pub(crate) use self::policy::Policy;
+pub use self::policy::{Confinement, Grant, ProjectAccess};
+pub(crate) use self::warden::{Custody, Warden};
+
+/// Paths are absolute, with symlinks resolved as far as the home folder.
+#[derive(Debug, Clone)]
+pub struct SandboxSettings {
+    /// The best level to try.
+    pub level: Level,
+    pub home: Option<PathBuf>,
+    /// Writable besides the project, the temp folder and the caches.
+    pub writable: Vec<PathBuf>,
+    /// Neither readable nor writable.
+    pub hidden: Vec<PathBuf>,
+    /// Kept unchanged even inside a writable folder.
+    pub protected: Vec<PathBuf>,
+    /// The names in a git folder that are kept unchanged.
+    pub protected_in_git: &'static [&'static str],
+    /// Where a change to a guarded file is saved before it is undone.
+    pub set_aside: PathBuf,
+}
+
+/// In the helper: enters the best level up to `wanted`.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn enter(wanted: Level, private_folder: &Path, clean_up: impl FnOnce()) -> Status {
+    match wanted {
+        Level::None => Status::none(None),
+        #[cfg(target_os = "linux")]
+        Level::Namespaces | Level::Landlock => linux::enter(wanted, private_folder, clean_up),
+        Level::Seatbelt => seatbelt::probe(private_folder),
+        #[cfg(not(target_os = "linux"))]
+        _ => Status::none(Some(format!("this system has no {wanted}"))),
+    }
+}
+
+/// In a keeper: starts bash, as `arrange` sets it up, under `policy`.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn spawn_bash(
+    arrange: impl FnOnce(Command) -> io::Result<Command>,
+    policy: Option<Policy>,
+    status: &Status,
+    private_folder: &Path,
+    channel: &UnixStream,
+) -> io::Result<Child> {
+    match (policy, status.level) {
+        (None, Level::None) => arrange(Command::new("bash"))?.spawn(),
+        (Some(policy), Level::Seatbelt) => arrange(seatbelt::command(&policy, "bash"))?.spawn(),
+        #[cfg(target_os = "linux")]
+        (Some(policy), Level::Namespaces | Level::Landlock) => {
+            linux::spawn(arrange(Command::new("bash"))?, policy, status, private_folder, channel)
+        }
+        _ => Err(io::Error::other("the sandbox is no longer available; start lathe again")),
+    }
+}

@@ -1,0 +1,141 @@
+//! The git files that concern a folder: those a commit writes, and those that make git run programs.
+//!
+//! A command may have written what is read here, so a folder outside is trusted only if it points back.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// Submodules nest, and their names can have slashes.
+const DEEPEST_MODULE: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Repository {
+    /// The git folder, where a commit must write even if it is outside the project.
+    pub storage: Option<PathBuf>,
+    /// Hooks, config, and the files that say where those are. Some may not exist.
+    pub guarded: Vec<PathBuf>,
+}
+
+pub struct Survey<'a> {
+    /// What is guarded in each git folder.
+    pub names: &'a [&'a str],
+    pub home: Option<&'a Path>,
+}
+
+impl Survey<'_> {
+    /// The repository that `folder` is in or, if there is none, those directly in it.
+    pub fn around(&self, folder: &Path) -> Vec<Repository> {
+        let is_top = |top: &Path| top.join(".git").symlink_metadata().is_ok();
+        match folder.ancestors().find(|top| is_top(top)) {
+            Some(top) => vec![self.at(top)],
+            None => subfolders(folder).filter(|top| is_top(top)).map(|top| self.at(&top)).collect(),
+        }
+    }
+
+    fn at(&self, top: &Path) -> Repository {
+        let entry = top.join(".git");
+        let mut repository = Repository::default();
+        if entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            self.guard(&entry, Some(top), 0, &mut repository.guarded);
+            repository.storage = Some(entry);
+            return repository;
+        }
+        let named = text_of(&entry).strip_prefix("gitdir:").map(|path| top.join(path.trim()));
+        if let Ok(own) = named.as_ref().unwrap_or(&entry).canonicalize() {
+            let shared = own.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
+            let shared = shared.unwrap_or(&own);
+            self.guard(shared, Some(top), 0, &mut repository.guarded);
+            let is_real = shared.join("HEAD").is_file() && shared.join("objects").is_dir();
+            let points_back = work_tree_of(&own).is_some_and(|tree| tree == top);
+            repository.storage = (is_real && points_back).then(|| shared.to_owned());
+        }
+        repository.guarded.push(entry);
+        repository
+    }
+
+    fn guard(&self, git: &Path, top: Option<&Path>, depth: usize, guarded: &mut Vec<PathBuf>) {
+        guarded.extend(self.names.iter().map(|name| git.join(name)));
+        let config = text_of(&git.join("config"));
+        let in_config = |section, key, base: &Path| {
+            let paths =
+                values(&config, section, key).map(|value| match (value.strip_prefix("~/"), self.home) {
+                    (Some(below), Some(home)) => home.join(below),
+                    _ => base.join(value),
+                });
+            // Hooks kept in the top folder itself would freeze the whole project.
+            let paths = paths.map(|path| without_dots(&path));
+            paths.filter(|path| top.is_none_or(|top| !top.starts_with(path))).collect::<Vec<_>>()
+        };
+        guarded.extend(top.into_iter().flat_map(|top| in_config("core", "hookspath", top)));
+        guarded.extend(in_config("include", "path", git));
+
+        let mut others: Vec<PathBuf> = subfolders(&git.join("worktrees")).collect();
+        find_modules(&git.join("modules"), depth, &mut others);
+        for other in others.iter().filter(|_| depth < DEEPEST_MODULE) {
+            let tree = work_tree_of(other);
+            guarded.extend(tree.iter().map(|tree| tree.join(".git")));
+            self.guard(other, tree.as_deref(), depth + 1, guarded);
+        }
+    }
+}
+
+fn find_modules(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+    for below in subfolders(folder).filter(|_| depth < DEEPEST_MODULE) {
+        if below.join("config").exists() { found.push(below) } else { find_modules(&below, depth + 1, found) }
+    }
+}
+
+/// The work tree that the git folder of a linked worktree or a submodule says it belongs to.
+fn work_tree_of(git: &Path) -> Option<PathBuf> {
+    let tree = match text_of(&git.join("gitdir")).trim() {
+        "" => git.join(values(&text_of(&git.join("config")), "core", "worktree").last()?),
+        entry => git.join(entry).parent()?.to_owned(),
+    };
+    tree.canonicalize().ok()
+}
+
+/// The values of `key` in the sections of a git config whose names begin with `section`.
+fn values<'a>(config: &'a str, section: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    settings(config).filter_map(move |(header, line)| {
+        let (name, value) = line.split_once('=')?;
+        let is_in_section =
+            header.get(..section.len()).is_some_and(|start| start.eq_ignore_ascii_case(section));
+        (is_in_section && name.trim().eq_ignore_ascii_case(key)).then(|| value.trim().trim_matches('"'))
+    })
+}
+
+/// Each line of a git config, after the header of its section.
+pub fn settings(config: &str) -> impl Iterator<Item = (&str, &str)> {
+    config.lines().map(str::trim).scan("", |header, mut line| {
+        while let Some(opened) = line.strip_prefix('[') {
+            (*header, line) = opened.split_once(']').unwrap_or((opened, ""));
+            line = line.trim();
+        }
+        Some((*header, line))
+    })
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        match part {
+            std::path::Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+        plain
+    })
+}
+
+/// Empty unless it is a plain file: opening a named pipe would hang.
+fn text_of(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+}

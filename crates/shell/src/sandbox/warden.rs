@@ -1,0 +1,226 @@
+//! Lathe's side of the sandbox: what it prepares for a command, and what it does while and after it runs.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ffi::OsString;
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::network::{Listener, Network, Proxy, ports};
+use super::plan::{Plan, Planner};
+use super::watch::Watch;
+use super::{Confinement, Grant, Level, Policy, ProjectAccess, SandboxSettings, caches, hints};
+use crate::link::Link;
+use crate::{ShellEvent, ShellSettings, lock};
+
+/// A test suite can start thousands of servers. Only a command's first and latest few stay published.
+const MOST_PUBLISHED: usize = 32;
+const MOST_HINTS: usize = 4;
+
+pub struct Warden {
+    settings: SandboxSettings,
+    env: Vec<(OsString, OsString)>,
+    temp: PathBuf,
+    events: UnboundedSender<ShellEvent>,
+    /// The project, then the added folders.
+    folders: Mutex<Vec<PathBuf>>,
+    scratch: OnceLock<Vec<PathBuf>>,
+    /// Claimed folders that were missing.
+    made: Mutex<Vec<PathBuf>>,
+    proxy: OnceLock<Arc<Proxy>>,
+    network: Mutex<Option<Arc<Network>>>,
+    watch: Mutex<Watch>,
+    /// What was put back, for the next result that the model reads.
+    reversals: Mutex<Vec<String>>,
+}
+
+/// One command's stay in the sandbox.
+pub struct Custody {
+    pub policy: Policy,
+    level: Level,
+    /// Whether it could change paths that are only watched.
+    pub is_watched: bool,
+    network: Option<Arc<Network>>,
+    held: Mutex<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    admitted: Vec<Arc<Listener>>,
+    published: VecDeque<Arc<Listener>>,
+    refused: BTreeSet<Grant>,
+    /// Ports that it listens on and that something on the host has taken.
+    shadowed: BTreeSet<u16>,
+}
+
+impl Warden {
+    pub fn new(settings: &ShellSettings, temp: PathBuf, events: UnboundedSender<ShellEvent>) -> Self {
+        Self {
+            settings: settings.sandbox.clone(),
+            env: settings.env.clone(),
+            temp,
+            events,
+            folders: Mutex::new(vec![settings.folder.clone()]),
+            scratch: OnceLock::new(),
+            made: Mutex::default(),
+            proxy: OnceLock::new(),
+            network: Mutex::default(),
+            watch: Mutex::default(),
+            reversals: Mutex::default(),
+        }
+    }
+
+    pub fn add_folder(&self, folder: PathBuf) {
+        lock(&self.folders).push(folder);
+    }
+
+    pub fn admit(&self, confinement: &Confinement, level: Level, link: &Arc<Link>) -> io::Result<Custody> {
+        let folders = lock(&self.folders).clone();
+        if let ProjectAccess::ReadOnlyExcept(claimed) = &confinement.project {
+            claimed.iter().for_each(|folder| self.make_claimed(folder, &folders));
+        }
+        let planner = Planner { settings: &self.settings, level, folders: &folders, scratch: self.scratch() };
+        let Plan { mut policy, watched } = planner.plan(confinement);
+        let is_watched = !watched.is_empty();
+        if is_watched {
+            lock(&self.watch).renew(watched);
+        }
+        let network = (policy.online && level.has_proxy()).then(|| self.network(link)).transpose()?;
+        let mut held = Held::default();
+        if let Some(network) = &network {
+            policy.proxy_port = Some(network.proxy_port()?);
+            for grant in policy.grants.iter().filter(|_| level == Level::Namespaces) {
+                if let Grant::Port(port) = grant {
+                    held.admitted.extend(network.admit(*port));
+                }
+            }
+        }
+        Ok(Custody { policy, level, is_watched, network, held: Mutex::new(held) })
+    }
+
+    /// Undoes changes to the watched paths, and tells the user now and the model later.
+    pub fn put_back(&self, spares_branches: bool) {
+        if let Some(reversal) = lock(&self.watch).put_back(spares_branches, &self.settings.set_aside) {
+            let _ = self.events.send(ShellEvent::Notice(reversal.clone()));
+            lock(&self.reversals)
+                .push(reversal + " Such a change needs `unsandboxed: true`, which asks the user");
+        }
+    }
+
+    /// After a command that was allowed to change the watched paths.
+    pub fn accept_changes(&self) {
+        lock(&self.watch).renew(Vec::new());
+    }
+
+    /// Waits until the user has no question about a host before them, and returns whether they had.
+    pub async fn wait_for_answers(&self) -> bool {
+        let Some(proxy) = self.proxy.get() else { return false };
+        proxy.wait_for_answers().await
+    }
+
+    /// What the model should know of the sandbox's part in a command's `output`. Each thing is said once.
+    pub fn explain(&self, custody: Option<&Custody>, output: &str) -> Vec<String> {
+        let mut notes = std::mem::take(&mut *lock(&self.reversals));
+        if let Some(custody) = custody {
+            let proxy = self.proxy.get().filter(|_| custody.network.is_some());
+            notes.extend(
+                proxy.into_iter().flat_map(|proxy| proxy.take_refused()).map(|host| hints::for_host(&host)),
+            );
+            notes.extend(custody.take_refusals());
+            if notes.is_empty() {
+                notes = hints::for_output(output, &custody.policy, custody.level);
+            }
+        }
+        notes.truncate(MOST_HINTS);
+        notes
+    }
+
+    pub fn remove_unused_folders(&self) {
+        for folder in lock(&self.made).drain(..).rev() {
+            let _ = std::fs::remove_dir(folder);
+        }
+    }
+
+    /// A command could not make it itself, since the folder above is read-only.
+    fn make_claimed(&self, folder: &Path, within: &[PathBuf]) {
+        let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return };
+        self.make_claimed(parent, within);
+        let is_within =
+            parent.canonicalize().is_ok_and(|real| within.iter().any(|top| real.starts_with(top)));
+        if is_within && std::fs::create_dir(folder).is_ok() {
+            lock(&self.made).push(folder.to_owned());
+        }
+    }
+
+    fn scratch(&self) -> &[PathBuf] {
+        self.scratch.get_or_init(|| {
+            let caches = self.settings.home.iter().flat_map(|home| caches::prepare(&self.env, home));
+            caches.chain([self.temp.clone()]).collect()
+        })
+    }
+
+    /// Starts afresh if the helper has.
+    fn network(&self, link: &Arc<Link>) -> io::Result<Arc<Network>> {
+        let proxy = self.proxy.get_or_init(|| Arc::new(Proxy::new(self.events.clone(), &self.env)));
+        proxy.forget_answers();
+        let mut network = lock(&self.network);
+        match network.as_ref().filter(|network| Arc::ptr_eq(&network.link, link)) {
+            Some(network) => Ok(network.clone()),
+            None => Ok(network.insert(Arc::new(Network::start(link.clone(), proxy.clone())?)).clone()),
+        }
+    }
+}
+
+impl Custody {
+    pub fn note_refusal(&self, grant: &Grant) {
+        let mut held = lock(&self.held);
+        if held.refused.len() < 8 * MOST_HINTS && !self.policy.grants.contains(grant) {
+            held.refused.insert(grant.clone());
+        }
+    }
+
+    /// Makes a server that the command started reachable from the host.
+    pub fn publish(&self, address: SocketAddr) {
+        let Some(network) = &self.network else { return };
+        let mut held = lock(&self.held);
+        match network.publish(address) {
+            Ok(listener) if held.published.iter().any(|known| Arc::ptr_eq(known, &listener)) => {}
+            Ok(listener) => held.published.push_back(listener),
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                held.shadowed.insert(address.port());
+            }
+            Err(_) => {}
+        }
+        if held.published.len() > MOST_PUBLISHED {
+            held.published.remove(MOST_PUBLISHED / 2);
+        }
+    }
+
+    /// Closes the command's ports, once its last process is gone.
+    pub fn release(&self) {
+        let mut held = lock(&self.held);
+        held.admitted.clear();
+        held.published.clear();
+        held.shadowed.clear();
+    }
+
+    fn take_refusals(&self) -> Vec<String> {
+        let mut held = lock(&self.held);
+        // Most refused connections are to a port where nothing listens at all.
+        let is_sandbox_doing = |grant: &Grant| match grant {
+            Grant::Port(port) => {
+                let is_own = self.network.as_ref().is_some_and(|network| network.publishes(*port));
+                !is_own && !ports::listening_sockets(*port).is_empty()
+            }
+            _ => true,
+        };
+        let refused = std::mem::take(&mut held.refused).into_iter().filter(is_sandbox_doing);
+        let shadowed = std::mem::take(&mut held.shadowed).into_iter().map(|port| {
+            format!("Port {port} is taken on the host, so the user's browser cannot reach this server there")
+        });
+        refused.map(|grant| hints::for_refusal(&grant)).chain(shadowed).collect()
+    }
+}

@@ -1,0 +1,233 @@
+//! Finds changes to guarded paths that the sandbox could not prevent, and puts them back.
+//!
+//! This runs outside the sandbox, on paths that a command could write. So it follows no symlink, and
+//! keeps a copy of whatever it removes, which might have been the user's own change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{
+    AtFlags, Mode, OFlags, RawMode, fchmod, mkdirat, open, openat, renameat, symlinkat, unlinkat,
+};
+
+use super::repository;
+
+/// No hook or config comes near this. A larger file is noticed and removed, but cannot be brought back.
+const LARGEST_FILE: u64 = 32 << 20;
+
+#[derive(Debug, Clone, PartialEq)]
+enum Entry {
+    Folder,
+    Link(PathBuf),
+    File {
+        mode: u32,
+        bytes: Vec<u8>,
+    },
+    /// Too large, unreadable, or no plain file.
+    Opaque {
+        inode: u64,
+        size: u64,
+    },
+}
+
+type Snapshot = BTreeMap<PathBuf, Entry>;
+
+#[derive(Default)]
+pub struct Watch {
+    paths: BTreeSet<PathBuf>,
+    before: Snapshot,
+    /// The `.git` folders among them, held open so that they can be found if they are moved.
+    git_folders: Vec<(PathBuf, OwnedFd)>,
+}
+
+impl Watch {
+    /// Takes the paths watched so far, and `more`, to be right as they are now.
+    pub fn renew(&mut self, more: Vec<PathBuf>) {
+        self.paths.extend(more);
+        self.before = snapshot(&self.paths);
+        let folders =
+            self.before.iter().filter(|(path, entry)| **entry == Entry::Folder && path.ends_with(".git"));
+        self.git_folders =
+            folders.filter_map(|(path, _)| Some((path.clone(), open_folder(path).ok()?))).collect();
+    }
+
+    /// Says what was put back, if anything. With `spares_branches`, a config in which only the tracking
+    /// of branches changed is left alone: the user's own git does that all day.
+    pub fn put_back(&mut self, spares_branches: bool, set_aside: &Path) -> Option<String> {
+        let moved: Vec<(PathBuf, PathBuf)> =
+            self.git_folders.iter().filter_map(whereabouts_if_moved).collect();
+        let set_aside =
+            set_aside.join(std::iter::repeat_with(fastrand::alphanumeric).take(8).collect::<String>());
+        let (mut changed, mut failures) = (BTreeSet::new(), Vec::new());
+        for (path, now_at) in moved {
+            failures.extend(move_back(&path, &now_at).err());
+            changed.insert(path);
+        }
+        let now = snapshot(&self.paths);
+        let differing = self.differences(&now, spares_branches);
+        for path in differing.iter().rev() {
+            failures.extend(now.get(path).and_then(|entry| remove(path, entry, &set_aside).err()));
+        }
+        for path in &differing {
+            failures.extend(self.before.get(path).and_then(|entry| restore(path, entry).err()));
+        }
+        changed.extend(differing);
+        (!changed.is_empty()).then(|| describe(&changed, &set_aside, failures.first()))
+    }
+
+    fn differences(&self, now: &Snapshot, spares_branches: bool) -> BTreeSet<PathBuf> {
+        let is_guarded = |path: &Path| path.ancestors().any(|above| self.paths.contains(above));
+        // Removing a whole repository or worktree plants nothing.
+        let has_lost_its_folder = |path: &Path| {
+            let mut above = path.ancestors().skip(1).filter(|above| !is_guarded(above));
+            above.any(|above| self.before.contains_key(above) && now.get(above) != Some(&Entry::Folder))
+        };
+        let counts = |path: &&PathBuf| match (self.before.get(*path), now.get(*path)) {
+            (old, new) if old == new => false,
+            // The folders above may come and go, but not turn into a link to somewhere else.
+            (_, new) if !is_guarded(path) => !matches!(new, None | Some(Entry::Folder)),
+            (Some(Entry::File { bytes: old, .. }), Some(Entry::File { bytes: new, .. }))
+                if spares_branches && path.ends_with("config") =>
+            {
+                without_branches(old) != without_branches(new)
+            }
+            _ => !has_lost_its_folder(path),
+        };
+        self.before.keys().chain(now.keys()).filter(counts).cloned().collect()
+    }
+}
+
+fn describe(changed: &BTreeSet<PathBuf>, set_aside: &Path, failure: Option<&io::Error>) -> String {
+    let named: Vec<String> = changed.iter().take(3).map(|path| path.display().to_string()).collect();
+    let more = if changed.len() > named.len() { " and more" } else { "" };
+    let outcome =
+        failure.map_or("it was put back".to_owned(), |error| format!("putting it back FAILED ({error})"));
+    let copy = if set_aside.exists() {
+        format!(" The changed version is in {}.", set_aside.display())
+    } else {
+        String::new()
+    };
+    format!("Guarded {}{more} changed while a sandboxed command ran; {outcome}.{copy}", named.join(", "))
+}
+
+fn without_branches(config: &[u8]) -> Vec<String> {
+    let config = String::from_utf8_lossy(config);
+    let others = repository::settings(&config).filter(|(header, _)| !header.starts_with("branch \""));
+    others.map(|(header, line)| format!("{header}]{line}")).collect()
+}
+
+/// The paths, all below them, and the folders above them down to the first that is no folder.
+fn snapshot(paths: &BTreeSet<PathBuf>) -> Snapshot {
+    let mut found = Snapshot::new();
+    for path in paths {
+        let above: Vec<&Path> = path.ancestors().skip(1).collect();
+        let is_reachable = above.into_iter().rev().all(|folder| {
+            if !found.contains_key(folder) {
+                found.extend(read(folder).map(|entry| (folder.to_owned(), entry)));
+            }
+            found.get(folder) == Some(&Entry::Folder)
+        });
+        let mut unread = Vec::from_iter(is_reachable.then(|| path.clone()));
+        while let Some(path) = unread.pop() {
+            let Some(entry) = read(&path) else { continue };
+            if entry == Entry::Folder {
+                let below = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+                // Git never runs its samples, and reading them would slow every command.
+                unread.extend(
+                    below.filter(|path| path.extension().is_none_or(|extension| extension != "sample")),
+                );
+            }
+            found.insert(path, entry);
+        }
+    }
+    found
+}
+
+fn read(path: &Path) -> Option<Entry> {
+    let found = path.symlink_metadata().ok()?;
+    let content = || -> io::Result<Entry> {
+        let mut bytes = Vec::new();
+        let file = open(path, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+        File::from(file).take(LARGEST_FILE).read_to_end(&mut bytes)?;
+        Ok(Entry::File { mode: found.mode() & 0o777, bytes })
+    };
+    let entry = match found.file_type() {
+        kind if kind.is_dir() => Some(Entry::Folder),
+        kind if kind.is_symlink() => path.read_link().map(Entry::Link).ok(),
+        kind if kind.is_file() && found.len() <= LARGEST_FILE => content().ok(),
+        _ => None,
+    };
+    entry.or(Some(Entry::Opaque { inode: found.ino(), size: found.len() }))
+}
+
+fn remove(path: &Path, entry: &Entry, set_aside: &Path) -> io::Result<()> {
+    if let Entry::File { bytes, .. } = entry {
+        let copy = set_aside.join(path.strip_prefix("/").unwrap_or(path));
+        DirBuilder::new().recursive(true).mode(0o700).create(copy.parent().unwrap_or(set_aside))?;
+        fs::write(copy, bytes)?;
+    }
+    let (folder, name) = locate(path)?;
+    Ok(unlinkat(folder, name, if *entry == Entry::Folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?)
+}
+
+fn restore(path: &Path, entry: &Entry) -> io::Result<()> {
+    let (folder, name) = locate(path)?;
+    match entry {
+        Entry::Folder => Ok(mkdirat(folder, name, Mode::from_raw_mode(0o755))?),
+        Entry::Link(target) => Ok(symlinkat(target, folder, name)?),
+        Entry::File { mode, bytes } => {
+            let file = openat(
+                folder,
+                name,
+                OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?;
+            fchmod(&file, Mode::from_raw_mode(*mode as RawMode))?;
+            File::from(file).write_all(bytes)
+        }
+        Entry::Opaque { .. } => Err(io::Error::other(format!("no copy of {} was kept", path.display()))),
+    }
+}
+
+/// A `.git` folder that has left a folder that is still there. Only Linux can say where to.
+fn whereabouts_if_moved((path, held): &(PathBuf, OwnedFd)) -> Option<(PathBuf, PathBuf)> {
+    let now_at = fs::read_link(format!("/proc/self/fd/{}", held.as_raw_fd())).ok()?;
+    (now_at != *path && now_at.is_dir() && path.parent()?.is_dir()).then(|| (path.clone(), now_at))
+}
+
+/// What has taken the folder's place is kept beside it, since it may hold commits.
+fn move_back(path: &Path, now_at: &Path) -> io::Result<()> {
+    let ((folder, name), (other_folder, other_name)) = (locate(path)?, locate(now_at)?);
+    if path.symlink_metadata().is_ok() {
+        renameat(&folder, name, &folder, format!(".git-set-aside-{}", fastrand::u32(..)))?;
+    }
+    Ok(renameat(other_folder, other_name, folder, name)?)
+}
+
+/// The folder that `path` is in, and its name there.
+fn locate(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = open_folder(folder)?;
+    // A command could otherwise keep its change by making the folder read-only.
+    let mode = Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode);
+    if !mode.contains(Mode::RWXU) {
+        fchmod(&folder, mode | Mode::RWXU)?;
+    }
+    Ok((folder, name))
+}
+
+fn open_folder(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    cfg_select! {
+        target_os = "linux" => {
+            Ok(rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), rustix::fs::ResolveFlags::NO_SYMLINKS)?)
+        }
+        // Seatbelt guards missing paths too, so nothing is watched there.
+        _ => { Ok(open(path, flags | OFlags::NOFOLLOW, Mode::empty())?) }
+    }
+}

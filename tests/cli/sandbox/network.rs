@@ -1,0 +1,167 @@
+//! What commands can connect to. Every server here is the test's own, on loopback.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::unix::net::{UnixDatagram, UnixListener};
+use std::thread;
+
+use lathe_testkit::{wait_for, wait_until};
+use serde_json::json;
+
+use super::{Case, in_every_case, install_peer};
+use crate::shell::puppet::Puppet;
+
+/// Returns the port of a server that greets and hangs up.
+pub fn serve_on_loopback() -> u16 {
+    serve(|mut client| client.write_all(b"host here"))
+}
+
+fn serve(answer: fn(TcpStream) -> io::Result<()>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(answer(client))));
+    port
+}
+
+/// Answers with the head of the request.
+fn echo_head(mut client: TcpStream) -> io::Result<()> {
+    let lines = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let head = lines.collect::<Vec<_>>().join("|");
+    write!(client, "HTTP/1.1 200 OK\r\n\r\ngot {head}")
+}
+
+/// Starts `./peer serve` as a job, and returns its number and where it listens.
+fn start_peer(case: &Case, lathe: &Puppet, address: &str) -> (u32, String) {
+    let _ = std::fs::remove_file(case.path("listening"));
+    let job = lathe.job(&format!("./peer serve {address}"));
+    let said =
+        wait_for(|| std::fs::read_to_string(case.path("listening")).ok().filter(|text| text.ends_with('\n')));
+    (job, said.trim().to_owned())
+}
+
+/// A script that sends `request` to the proxy and prints the answer.
+fn through_proxy(request: &str) -> String {
+    format!("exec 3<>/dev/tcp/127.0.0.1/${{https_proxy##*:}}; printf '{request}\\r\\n\\r\\n' >&3; cat <&3")
+}
+
+#[test]
+fn a_commands_server_is_reached_by_the_next_command_and_by_the_user() {
+    in_every_case(|case| {
+        install_peer(case);
+        let lathe = case.start();
+        for address in ["127.0.0.1:0", "0.0.0.0:0"] {
+            let (job, port) = start_peer(case, &lathe, address);
+            lathe.run(&format!("./peer fetch 127.0.0.1:{port}")).is("served");
+            let as_user = || TcpStream::connect(format!("127.0.0.1:{port}")).and_then(io::read_to_string);
+            wait_until(|| as_user().is_ok_and(|text| text == "served"));
+            lathe.call(json!({ "job": job, "stop": true }));
+            wait_until(|| as_user().is_err());
+        }
+        for address in ["./own.sock", "$TMPDIR/own.sock"] {
+            start_peer(case, &lathe, address);
+            lathe.run(&format!("./peer fetch {address}")).is("served");
+        }
+    });
+}
+
+#[test]
+fn a_port_of_the_host_takes_an_approval() {
+    in_every_case(|case| {
+        install_peer(case);
+        let (port, other) = (serve_on_loopback(), serve_on_loopback());
+        let fetch = |port| format!("./peer fetch 127.0.0.1:{port}");
+        let lathe = case.start();
+        lathe.run(&fetch(port)).lacks("host here").has(&format!("`allow: [\"{port}\"]`"));
+        lathe.call(json!({ "command": fetch(port), "allow": [port] })).lacks("host here").has("Connect(");
+        // A server of its own on the same port, at another address, does not open the host's.
+        start_peer(case, &lathe, &format!("127.0.0.2:{port}"));
+        lathe.run(&format!("{} # again", fetch(port))).lacks("host here");
+        lathe.finish();
+
+        let lathe = case.start_allowing(&[&format!("Connect({port})")]);
+        lathe.run(&fetch(port)).is("host here");
+        lathe.call(json!({ "command": fetch(port), "allow": [port.to_string()] })).is("host here");
+        lathe.run(&fetch(other)).lacks("host here");
+    });
+}
+
+#[test]
+fn a_socket_of_the_host_takes_an_approval() {
+    in_every_case(|case| {
+        install_peer(case);
+        let socket = case.root.join("daemon.sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        thread::spawn(move || listener.incoming().try_for_each(|client| client?.write_all(b"daemon here")));
+        let lathe = case.start();
+        lathe.run("./peer fetch ../daemon.sock").lacks("daemon here").has(&format!("`allow: [{socket:?}]`"));
+        case.script(
+            &lathe,
+            "ln -s ../daemon.sock soft; ln ../daemon.sock hard; ./peer fetch ./soft; ./peer fetch ./hard",
+        )
+        .lacks("daemon here");
+
+        case.start_allowing(&[&format!("Connect({})", socket.display())])
+            .run("./peer fetch ./soft")
+            .is("daemon here");
+    });
+}
+
+#[test]
+fn no_datagram_leaves_the_sandbox() {
+    in_every_case(|case| {
+        install_peer(case);
+        let (udp, unix) = (
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+            UnixDatagram::bind(case.root.join("log.sock")).unwrap(),
+        );
+        udp.set_nonblocking(true).and(unix.set_nonblocking(true)).unwrap();
+        case.start()
+            .run(&format!("./peer send {}; ./peer send ../log.sock; echo tried", udp.local_addr().unwrap()))
+            .has("tried");
+        assert!(udp.recv(&mut [0]).is_err() && unix.recv(&mut [0]).is_err());
+    });
+}
+
+#[test]
+fn the_proxy_passes_only_allowed_hosts_and_private_addresses() {
+    in_every_case(|case| {
+        let port = serve(echo_head);
+        let get = |host: &str| {
+            through_proxy(&format!(
+                "GET http://{host}:{port}/a?b HTTP/1.1\\r\\nHost: other\\r\\nProxy-Connection: x"
+            ))
+        };
+        let lathe = case.start_allowing(&["WebFetch(domain:localhost)"]);
+        if !case.has_namespaces() {
+            return case.script(&lathe, "echo \"<$HTTPS_PROXY>\"").is("<>");
+        }
+        case.script(&lathe, "tail -n +3 /proc/net/dev | grep -c '^ *\\(eth\\|en\\|wl\\)'").has("0");
+        case.script(&lathe, &get("127.0.0.1")).has("403").has("blocked 127.0.0.1").lacks("got");
+        case.script(&lathe, &get("localhost")).has("private address").lacks("got");
+        case.script(&lathe, &through_proxy("nonsense")).has("400");
+
+        let lathe = case.start_allowing(&["WebFetch(domain:127.0.0.1)"]);
+        case.script(&lathe, &get("127.0.0.1"))
+            .has(&format!("got GET /a?b HTTP/1.1|Host: 127.0.0.1:{port}|Connection: close"))
+            .lacks("Proxy-");
+        let tunnel = through_proxy(&format!("CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n\\r\\nearly bytes"));
+        case.script(&lathe, &tunnel).has("Connection established").has("got early bytes");
+    });
+}
+
+#[test]
+fn allowed_requests_go_on_through_the_users_own_proxy() {
+    in_every_case(|case| {
+        let upstream = format!("http://user:word@127.0.0.1:{}", serve(echo_head));
+        let mut lathe = case.lathe();
+        lathe
+            .envs([("https_proxy", upstream.as_str()), ("no_proxy", "127.0.0.1")])
+            .args(["--allow", "WebFetch(domain:allowed.invalid)"]);
+        let lathe = Puppet::of(&mut lathe);
+        let tunnel = |host| case.script(&lathe, &through_proxy(&format!("CONNECT {host}:443 HTTP/1.1")));
+        tunnel("other.invalid").lacks("got").has("The sandbox blocked");
+        if case.has_namespaces() {
+            tunnel("allowed.invalid").has("got CONNECT allowed.invalid:443").has("Basic dXNlcjp3b3Jk");
+        }
+    });
+}

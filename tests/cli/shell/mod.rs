@@ -1,0 +1,102 @@
+//! The `Bash` tool, whatever the sandbox.
+
+#[cfg(target_os = "linux")]
+mod lifetime;
+pub mod puppet;
+pub mod waking;
+
+use std::path::Path;
+
+use lathe_testkit::{KEY, Scratch};
+use serde_json::json;
+
+use self::puppet::{AUTO, Puppet};
+use crate::LATHE;
+
+#[test]
+fn the_folder_lasts_between_calls_and_variables_do_not() {
+    let scratch = Scratch::new().with_file("a b/file", "");
+    let lathe = Puppet::start(&scratch);
+    lathe
+        .run("cd 'a b'; export KEPT=yes; echo out; echo err >&2; exit 3")
+        .is("out\nerr\n[Exit code 3]\n[The folder is now a b]");
+    lathe.run("ls; echo \"<$KEPT>\"").is("file\n<>");
+    std::fs::remove_dir_all(scratch.path("a b")).unwrap();
+    lathe.run("touch stray").has("no longer exists, so nothing ran");
+    lathe.run("pwd").is(scratch.project.to_str().unwrap());
+    assert!(!scratch.exists("stray"));
+}
+
+#[test]
+fn nothing_can_wait_for_a_terminal() {
+    let scratch = Scratch::new().with_git().with_file("new", "");
+    let lathe = Puppet::of(
+        scratch.command(LATHE).args(AUTO).envs([("EDITOR", "sleep 600 #"), ("PAGER", "sleep 600")]),
+    );
+    lathe.run("git add new && git commit").has("empty commit message");
+    lathe.run("git -p log --format=%s").is("Start");
+    lathe.run("read answer </dev/tty").has("[Exit code 1]");
+    lathe.run("cat").is("(no output)");
+}
+
+#[test]
+fn commands_get_the_users_path_and_no_provider_key() {
+    let scratch = Scratch::new();
+    let stub = scratch.write_executable(scratch.root.join("bin/python"), "#!/bin/sh\n");
+    for profile in [".profile", ".bash_profile", ".bashrc"] {
+        scratch.write(scratch.home.join(profile), "PATH=/usr/bin:/bin\n");
+    }
+    let path = format!("{}:{}", scratch.root.join("bin").display(), std::env::var("PATH").unwrap());
+    let lathe =
+        Puppet::of(scratch.command(LATHE).args(AUTO).envs([("PATH", path.as_str()), ("SSH_CLIENT", "x")]));
+    lathe.run("command -v python").is(stub.to_str().unwrap());
+    lathe.run("env > seen");
+    assert!(scratch.read("seen").contains("HOME=") && !scratch.read("seen").contains(KEY));
+}
+
+#[test]
+fn a_flood_leaves_both_ends_and_a_capped_file_that_goes_with_the_session() {
+    let scratch = Scratch::new();
+    let lathe = Puppet::start(&scratch);
+    let flood = "echo START; yes 😀😀😀 | head -c 39000000; echo END";
+    let id = lathe.job(flood);
+    let mut files = Vec::new();
+    for said in [lathe.call(json!({ "job": id, "timeout": 100_000 })), lathe.run(flood)] {
+        let text = said.has("START\n😀").has("😀\nEND").has("3000002 lines in all").lacks("\u{fffd}").0;
+        assert!(text.len() <= 12_000);
+        let file = text.split_once("are in ").unwrap().1.split_once(" ...]").unwrap().0.to_owned();
+        assert_eq!(std::fs::metadata(&file).unwrap().len(), 16 << 20);
+        files.push(file);
+    }
+    lathe.run(&format!("head -1 {}", files[0])).is("START");
+    lathe.finish().succeeds();
+    assert!(!Path::new(&files[0]).parent().unwrap().exists());
+}
+
+#[test]
+fn binary_output_and_bad_calls_leave_a_valid_conversation() {
+    let scratch = Scratch::new();
+    let lathe = Puppet::start(&scratch);
+    lathe.run(r"printf 'a\0b\377c\033[31md\360\237'").is("ab\u{fffd}cd\u{fffd}");
+    lathe.run("echo \0").has("NUL");
+    lathe.run(&format!("echo {}", "x".repeat(130_000))).has("Put the text in a file");
+    lathe.call(json!({})).has("Give either");
+    lathe.call(json!({ "job": 99 })).has("There is no job 99");
+    lathe.call(json!({ "command": "true", "allow": ["example.invalid"] })).has("`allow` takes");
+    lathe.run("if then").has("syntax error");
+    lathe.finish().succeeds();
+}
+
+#[test]
+fn a_job_is_read_in_pieces_and_stopped() {
+    let scratch = Scratch::new();
+    let lathe = Puppet::start(&scratch);
+    let id = lathe.job(
+        "echo first; touch ready; until [ -e go ]; do sleep 0.02; done; echo second; touch again; sleep 600",
+    );
+    lathe_testkit::wait_until(|| scratch.exists("ready"));
+    lathe.call(json!({ "job": id, "timeout": 100 })).is(&format!("first\n[Job {id}: running]"));
+    scratch.write("go", "");
+    lathe_testkit::wait_until(|| scratch.exists("again"));
+    lathe.call(json!({ "job": id, "stop": true })).has("second").has("stopped").lacks("first");
+}
