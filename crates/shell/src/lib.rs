@@ -6,6 +6,7 @@
 
 pub mod analysis;
 mod capture;
+mod child;
 mod follower;
 pub mod helper;
 mod job;
@@ -17,6 +18,7 @@ mod spill;
 mod wire;
 
 pub use capture::Mask;
+pub use child::{Child, ChildHandle, Program};
 pub use job::{Job, JobId, JobInfo, JobState, Waited};
 pub use launch::{Launch, WorkingFolder};
 pub use sandbox::{Confinement, Grant, Level, ProjectAccess, SandboxSettings, Status, is_public};

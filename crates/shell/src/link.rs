@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, PipeReader};
 use std::net::{Shutdown, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -87,10 +87,14 @@ impl Link {
     }
 
     /// Returns the channel to a new keeper, and the pipe that its command will write to.
-    pub fn keeper(&self) -> io::Result<(UnixStream, PipeReader)> {
+    pub fn keeper(&self, more_pipes: &[BorrowedFd]) -> io::Result<(UnixStream, PipeReader)> {
         let (channel, theirs) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
-        wire::send_fds(&*lock(&self.control), order::KEEP, &[theirs.as_fd(), writer.as_fd()])?;
+        wire::send_fds(
+            &*lock(&self.control),
+            order::KEEP,
+            &[&[theirs.as_fd(), writer.as_fd()], more_pipes].concat(),
+        )?;
         Ok((channel, output))
     }
 

@@ -13,6 +13,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::capture::{Capture, Mask};
+use crate::child::{Child, Program};
 use crate::follower::{Follower, News};
 use crate::job::{Job, JobId, JobInfo, JobState, Waited};
 use crate::launch::{Launch, WorkingFolder};
@@ -93,6 +94,7 @@ pub struct Shell {
 #[derive(Default)]
 struct State {
     has_private_folder: bool,
+    has_had_children: bool,
     last_id: JobId,
     jobs: Vec<Arc<Job>>,
 }
@@ -201,7 +203,7 @@ impl Shell {
         let jobs = lock(&self.state).jobs.clone();
         jobs.iter().for_each(|job| job.ask_to_stop());
         let dismissed = (self.sandboxed.dismiss(), self.unconfined.dismiss());
-        if jobs.iter().any(|job| job.state().has_processes()) {
+        if lock(&self.state).has_had_children || jobs.iter().any(|job| job.state().has_processes()) {
             let _ = tokio::time::timeout(LONGEST_SHUTDOWN, async { tokio::join!(dismissed.0, dismissed.1) })
                 .await;
             self.check_watched_jobs();
@@ -222,12 +224,13 @@ impl Shell {
         let confinement = confinement.filter(|_| self.announce_level() != Level::None);
         let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
         // The keeper is forked while the policy is planned.
-        let keeper = link.keeper()?;
+        let keeper = link.keeper(&[])?;
         let custody = confinement
             .map(|confinement| self.warden.admit(&confinement, self.level(), &link))
             .transpose()?;
         let policy = custody.as_ref().map(|custody| custody.policy.clone());
-        let request = Request { command, folder, reports_folder: moves.is_some() && !in_background, policy };
+        let reports_folder = moves.is_some() && !in_background;
+        let request = Request { command, args: Vec::new(), env: Vec::new(), folder, reports_folder, policy };
         let follower = Follower::send(keeper, &request).await?;
         let job = self.register(request.command, mask, custody, in_background);
         lock(&job.attention).end_announced = !is_announced;
@@ -240,6 +243,18 @@ impl Shell {
         };
         tokio::spawn(async move { follower.follow(&followed, |news| hear(&followed, news)).await });
         Ok(job)
+    }
+
+    /// Starts a program for lathe to talk to. One that is to be confined fails if there is no sandbox.
+    pub async fn spawn(&self, program: Program) -> io::Result<Child> {
+        let confinement = program.confinement.as_ref();
+        if confinement.is_some() && self.level() == Level::None {
+            return Err(io::Error::other("there is no sandbox to run it in"));
+        }
+        let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
+        let custody = confinement.map(|confinement| self.warden.admit(confinement, self.level(), &link));
+        lock(&self.state).has_had_children = true;
+        Child::start(&link, program, custody.transpose()?).await
     }
 
     /// Waits for the job's state to change. If it still has processes then, it is a background job.

@@ -28,7 +28,8 @@ pub struct Setup {
 
 /// One byte from lathe to the helper.
 pub mod order {
-    /// Fork a keeper. Comes with its channel and the pipe for the command's output.
+    /// Fork a keeper. Comes with its channel, the pipe for the command's output and, for a piped
+    /// program, those for its input and its errors.
     pub const KEEP: u8 = b'k';
     /// A keeper was killed: end what it left.
     pub const SWEEP: u8 = b's';
@@ -41,6 +42,9 @@ pub mod order {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub command: String,
+    /// The command's `$@`.
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
     pub folder: PathBuf,
     pub reports_folder: bool,
     pub policy: Option<Policy>,
@@ -75,7 +79,7 @@ pub fn send(mut channel: impl Write, message: &impl Serialize) -> io::Result<()>
 }
 
 pub fn send_fds(socket: impl AsFd, tag: u8, fds: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     if !fds.is_empty() {
         attached.push(SendAncillaryMessage::ScmRights(fds));
@@ -86,7 +90,7 @@ pub fn send_fds(socket: impl AsFd, tag: u8, fds: &[BorrowedFd]) -> io::Result<()
 
 /// Fails once the other end has closed.
 pub fn receive_fds(socket: impl AsFd) -> io::Result<(u8, Vec<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut tag = [0];
     let received = retry_on_intr(|| {

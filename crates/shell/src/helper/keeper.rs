@@ -27,24 +27,31 @@ pub struct Place<'a> {
     pub private_folder: &'a Path,
 }
 
-pub fn run(place: &Place, channel: &UnixStream, output: OwnedFd) {
+/// A command reads nothing and writes to one pipe. A piped program has all three.
+pub struct Pipes {
+    pub output: OwnedFd,
+    pub input: Option<OwnedFd>,
+    pub errors: Option<OwnedFd>,
+}
+
+pub fn run(place: &Place, channel: &UnixStream, pipes: Pipes) {
     // The helper's own socket must close when the helper dies.
     if let Ok(null) = std::fs::File::open("/dev/null") {
         let _ = rustix::stdio::dup2_stdin(null);
     }
     os::reap_children_unseen(false);
     os::adopt_orphans();
-    if let Err(error) = keep(place, channel, output) {
+    if let Err(error) = keep(place, channel, pipes) {
         let _ = wire::send(channel, &Report::NotStarted(format!("bash could not be started: {error}")));
     }
 }
 
-fn keep(place: &Place, channel: &UnixStream, output: OwnedFd) -> io::Result<()> {
+fn keep(place: &Place, channel: &UnixStream, pipes: Pipes) -> io::Result<()> {
     let mut line = String::new();
     BufReader::new(channel).read_line(&mut line)?;
     let request: Request = serde_json::from_str(&line)?;
     let mut stop = channel.try_clone()?;
-    let (bash, folder) = start(place, request, channel, output)?;
+    let (bash, folder) = start(place, request, channel, pipes)?;
     thread::Builder::new().spawn(move || {
         let _ = io::copy(&mut stop, &mut io::sink());
         tree::end(|| tree::command(bash.as_raw_pid()));
@@ -69,7 +76,7 @@ fn start(
     place: &Place,
     request: Request,
     channel: &UnixStream,
-    output: OwnedFd,
+    pipes: Pipes,
 ) -> io::Result<(Pid, PipeReader)> {
     let (folder_reader, folder_writer) = io::pipe()?;
     ioctl_fionbio(&folder_reader, true)?;
@@ -83,10 +90,13 @@ fn start(
     }
     let proxy_port = request.policy.as_ref().and_then(|policy| policy.proxy_port);
     let arrange = |mut bash: Command| {
-        bash.args(["--norc", "-c", &script]).env("LATHE_COMMAND", &request.command);
+        bash.args(["--norc", "-c", &script, "bash"]).args(request.args);
+        bash.envs(request.env).env("LATHE_COMMAND", &request.command);
         bash.envs(proxy_port.into_iter().flat_map(proxy_variables));
         bash.current_dir(&request.folder).env("PWD", &request.folder);
-        bash.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+        let errors = pipes.errors.map_or_else(|| pipes.output.try_clone(), Ok)?;
+        bash.stdin(pipes.input.map_or_else(Stdio::null, Stdio::from));
+        bash.stdout(pipes.output).stderr(errors).process_group(0);
         Ok(bash)
     };
     let child = sandbox::spawn_bash(arrange, request.policy, &place.status, place.private_folder, channel)?;

@@ -37,10 +37,12 @@ fn serve(place: &keeper::Place) {
     os::adopt_orphans();
     os::reap_children_unseen(true);
     while let Ok((order, fds)) = wire::receive_fds(io::stdin()) {
-        match (order, <[_; 2]>::try_from(fds)) {
-            (order::KEEP, Ok([channel, output])) => {
+        let mut fds = fds.into_iter();
+        match (order, fds.next().zip(fds.next())) {
+            (order::KEEP, Some((channel, output))) => {
+                let pipes = keeper::Pipes { output, input: fds.next(), errors: fds.next() };
                 // If the fork fails, lathe sees the channel close.
-                let _ = os::fork(|| keeper::run(place, &UnixStream::from(channel), output));
+                let _ = os::fork(|| keeper::run(place, &UnixStream::from(channel), pipes));
             }
             (order::SOCKET_V4, _) => send_socket(AddressFamily::INET),
             (order::SOCKET_V6, _) => send_socket(AddressFamily::INET6),
