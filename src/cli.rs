@@ -109,7 +109,11 @@ pub enum Task {
         listing: ListingFlags,
     },
     /// Restore the files that the newest turn in this folder changed
-    Undo,
+    Undo {
+        /// Also where you have changed the same lines since. `lathe redo` brings your changes back
+        #[arg(long)]
+        force: bool,
+    },
     /// Bring back what was undone
     Redo,
     /// Show tokens and cost

@@ -14,6 +14,7 @@ use lathe_agent::{Briefing, Front, Limits, Session, Settings, context};
 use lathe_models::Client;
 use lathe_shell::{Shell, ShellEvent};
 use lathe_workspace::Workspace;
+use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::permissions::PermissionsConfig;
@@ -85,6 +86,7 @@ impl Setup {
             workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),
             briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
             workspace: self.workspace.clone(),
+            checkpoints: self.checkpoints(),
             sessions: self.folders.sessions(),
             ledger: Ledger::new(self.folders.ledger()),
             front,
@@ -96,6 +98,10 @@ impl Setup {
             conversation,
         };
         Ok((Session::new(settings), shell_events))
+    }
+
+    pub fn checkpoints(&self) -> Checkpoints {
+        Checkpoints::new(self.folders.data.join("checkpoints"), self.workspace.clone())
     }
 
     /// The config files that may loosen things or redirect requests, the weaker first.

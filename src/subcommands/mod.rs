@@ -2,6 +2,7 @@
 
 mod doctor;
 mod listings;
+mod undo;
 
 use std::io;
 
@@ -17,7 +18,9 @@ pub fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
         Task::Sessions { all, listing } => listings::sessions(&setup.folders, all, listing.json),
         Task::Usage { by, listing } => listings::usage(&setup.folders, by, listing.json),
         Task::Doctor => print::say(&doctor::report(setup)?).map(|()| Exit::Finished),
-        Task::Undo | Task::Redo => anyhow::bail!("This command is not built yet"),
+        Task::Undo { force: false } => undo::tell(setup.checkpoints().undo()),
+        Task::Undo { force: true } => undo::tell(setup.checkpoints().undo_forcibly()),
+        Task::Redo => undo::tell(setup.checkpoints().redo()),
         Task::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);

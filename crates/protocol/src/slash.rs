@@ -49,7 +49,7 @@ builtins! {
     Clear "clear" ["new", "reset"] "" "Start a new session; this one stays saved";
     Resume "resume" ["sessions", "continue"] "[id]" "Pick up an earlier session";
     Diff "diff" [] "" "Show what this session changed";
-    Undo "undo" [] "" "Restore the files that the last turn changed";
+    Undo "undo" [] "[force]" "Restore the files that the last turn changed";
     Redo "redo" [] "" "Bring back what was undone or rewound";
     Rewind "rewind" [] "" "Go back to before a prompt: files, chat or both";
     Compact "compact" [] "[focus]" "Summarise the conversation to make room";

@@ -28,7 +28,7 @@ pub trait Tool: Send + Sync + 'static {
 
 /// One call, ready to be judged and run.
 #[async_trait]
-pub trait Action: Send {
+pub trait Action: Send + Sync {
     /// The path, pattern or command, for the screen.
     fn subject(&self) -> String;
 

@@ -22,6 +22,8 @@ struct Part {
     base: PathBuf,
     /// For paths relative to `base`. Without one, the part is `base` and all below it.
     glob: Option<GlobMatcher>,
+    /// It was written as a folder, which matters if it does not exist yet.
+    is_folder: bool,
 }
 
 impl Claim {
@@ -29,7 +31,7 @@ impl Claim {
     pub fn of(files: &[String], workspace: &Workspace) -> Result<Self, ToolError> {
         if files.is_empty() {
             return Ok(Self {
-                parts: vec![Part { base: "/".into(), glob: None }],
+                parts: vec![Part { base: "/".into(), glob: None, is_folder: true }],
                 text: "any file".to_owned(),
             });
         }
@@ -55,7 +57,7 @@ impl Claim {
 
     /// The folders among and inside `roots` that are claimed whole.
     pub fn folders(&self, roots: &[PathBuf]) -> Vec<PathBuf> {
-        let whole = self.parts.iter().filter(|part| part.glob.is_none() && part.base.is_dir());
+        let whole = self.parts.iter().filter(|part| part.glob.is_none() && !part.is_file());
         let inside =
             whole.map(|part| &part.base).filter(|base| roots.iter().any(|root| base.starts_with(root)));
         inside.chain(roots.iter().filter(|root| self.covers_whole(root))).cloned().collect()
@@ -68,16 +70,21 @@ impl Claim {
 
 impl Part {
     fn of(text: &str, workspace: &Workspace) -> Result<Self, ToolError> {
+        let is_folder = ["/", "/**", "/**/*"].iter().any(|ending| text.ends_with(ending));
         let text = text.strip_suffix("/**/*").or(text.strip_suffix("/**")).unwrap_or(text);
         let literal = workspace.resolve(text)?;
         // Brackets are also common in real names, such as `app/[id]/page.tsx`.
         let is_named_so = || !text.contains(['*', '?', '{']) && (literal.exists() || text.contains("/["));
         let Some(wildcard) = text.find(WILDCARDS).filter(|_| !is_named_so()) else {
-            return Ok(Self { base: literal, glob: None });
+            return Ok(Self { base: literal, glob: None, is_folder });
         };
         let (base, pattern) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
         let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
-        Ok(Self { base: workspace.resolve(if base.is_empty() { "." } else { base })?, glob: Some(glob) })
+        Ok(Self {
+            base: workspace.resolve(if base.is_empty() { "." } else { base })?,
+            glob: Some(glob),
+            is_folder,
+        })
     }
 
     fn covers(&self, path: &Path) -> bool {
@@ -91,8 +98,8 @@ impl Part {
         }
         match (self.ending(), other.ending()) {
             (Some(one), Some(another)) => one.ends_with(another) || another.ends_with(one),
-            (Some(_), None) if other.is_file() => self.covers(&other.base),
-            (None, Some(_)) if self.is_file() => other.covers(&self.base),
+            (Some(_), None) if other.is_surely_a_file() => self.covers(&other.base),
+            (None, Some(_)) if self.is_surely_a_file() => other.covers(&self.base),
             _ => true,
         }
     }
@@ -102,8 +109,12 @@ impl Part {
         self.glob.as_ref()?.glob().glob().rsplit(|c| WILDCARDS.contains(&c) || c == '/').next()
     }
 
+    fn is_surely_a_file(&self) -> bool {
+        self.is_file() && (self.base.exists() || self.base.extension().is_some())
+    }
+
     fn is_file(&self) -> bool {
-        self.base.is_file() || !self.base.exists() && self.base.extension().is_some()
+        !self.is_folder && !self.base.is_dir()
     }
 }
 

@@ -152,10 +152,10 @@ impl Worker {
     fn services(&self, front: Front) -> Services {
         let lead = &self.lead.services;
         // What one agent has read does not entitle another to overwrite it.
-        let workspace = lead.workspace.clone();
+        let workspace = Arc::new(lead.workspace.with_fresh_reads());
         let (claim, project) = (self.claim.clone(), lead.workspace.clone());
-        let _writable = move || claim.folders(&project.dirs());
-        let bash = Bash::new(lead.shell.clone(), workspace.clone());
+        let writable = move || [claim.folders(&project.dirs()), project.build_folders()].concat();
+        let bash = Bash::confined(lead.shell.clone(), workspace.clone(), Arc::new(writable));
         Services {
             toolbox: tools::with_project_tools(lead.toolbox.clone(), &workspace, bash)
                 .only(|tool| self.role.has_tool(tool)),

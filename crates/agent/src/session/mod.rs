@@ -8,6 +8,7 @@ mod inbox;
 mod replay;
 mod slash;
 mod turn;
+mod undo;
 
 use std::sync::Arc;
 
@@ -17,10 +18,12 @@ use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
 use lathe_shell::{Shell, ShellEvent};
 use lathe_tools::{Bash, Toolbox};
 use lathe_workspace::Workspace;
+use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::controls::Controls;
 use self::inbox::{Inbox, Work};
+use self::undo::{Checkpointing, Rewound};
 use crate::agent::{Agent, TurnState};
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::{Crew, CrewLimits};
@@ -48,6 +51,7 @@ pub struct Settings {
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub gate: Arc<Gate>,
+    pub checkpoints: Checkpoints,
     pub sessions: Sessions,
     pub conversation: Conversation,
     pub ledger: Ledger,
@@ -63,6 +67,9 @@ pub struct Session {
     todos: TodoList,
     crew: Crew,
     planning: Planning,
+    checkpoints: Checkpoints,
+    /// What `/redo` can bring back, the latest last.
+    rewound: Vec<Rewound>,
     is_announced_as_saved: bool,
 }
 
@@ -84,7 +91,10 @@ impl Session {
         .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
         let services = Arc::new(Services {
             toolbox,
-            call_hooks: Vec::new(),
+            call_hooks: vec![Arc::new(Checkpointing {
+                checkpoints: settings.checkpoints.clone(),
+                shell: shell.clone(),
+            })],
             client: settings.client,
             gate: settings.gate,
             briefing: settings.briefing,
@@ -108,6 +118,8 @@ impl Session {
             todos,
             crew,
             planning,
+            checkpoints: settings.checkpoints,
+            rewound: Vec::new(),
             is_announced_as_saved: false,
         }
     }
@@ -125,6 +137,7 @@ impl Session {
             todos: self.todos.clone(),
             crew: self.crew.clone(),
             planning: self.planning.clone(),
+            checkpoints: self.checkpoints.clone(),
         };
         self.show_conversation();
         tokio::select! {
@@ -162,6 +175,7 @@ impl Session {
         self.agent.conversation.come_to_rest();
         self.agent.conversation = conversation;
         self.agent.services.workspace.forget_reads();
+        self.rewound.clear();
         self.show_conversation();
     }
 

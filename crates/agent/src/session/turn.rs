@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use lathe_protocol::{Content, Event, Outcome, Prompt, TurnSummary};
+use lathe_protocol::{Content, Event, Level, Outcome, Prompt, TurnSummary};
 use serde_json::json;
 
 use super::Session;
 use crate::agent::Plugin;
+use crate::blocking;
 use crate::briefing::KeepBriefed;
 use crate::calls::Runner;
 use crate::context::Compaction;
@@ -68,11 +69,14 @@ impl Session {
         ]
     }
 
-    async fn run_agent(&mut self, _turn: &Turn) -> Result<(), Outcome> {
-        let shell = self.agent.services.shell.clone();
+    async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
+        self.rewound.clear();
+        self.checkpoints.begin_turn(self.label(turn));
+        let (shell, checkpoints) = (self.agent.services.shell.clone(), self.checkpoints.clone());
         let warm_up = tokio::spawn(async move {
             tokio::time::sleep(WARM_UP_DELAY).await;
             shell.warm_up();
+            checkpoints.warm_up();
         });
 
         self.planning.begin_turn();
@@ -83,6 +87,10 @@ impl Session {
         self.crew.end_turn();
         if result == Err(Outcome::Interrupted) {
             self.agent.conversation.add_note("The user interrupted you here.");
+        }
+        let checkpoints = self.checkpoints.clone();
+        if let Some(warning) = blocking(move || checkpoints.end_turn()).await {
+            self.front().notice(Level::Warning, warning);
         }
         result
     }

@@ -69,9 +69,10 @@ impl Session {
             Builtin::Rename => self.rename(arguments),
             Builtin::Fork => self.fork(),
             Builtin::Export => self.export(arguments),
-            Builtin::Diff | Builtin::Undo | Builtin::Redo | Builtin::Rewind => {
-                Err("Checkpoints are not built yet.".to_owned())
-            }
+            Builtin::Diff => self.diff().await,
+            Builtin::Undo => self.undo(arguments).await,
+            Builtin::Redo => self.redo().await,
+            Builtin::Rewind => self.rewind(arguments).await,
             Builtin::Compact => self.compact(arguments).await,
             Builtin::Context => self.context(),
             Builtin::Btw => self.side_question(arguments).await,
