@@ -6,6 +6,7 @@ mod config;
 mod environment;
 mod exit;
 mod folders;
+mod interactive;
 mod print;
 mod setup;
 mod subcommands;
@@ -35,7 +36,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
         match setup.cli.subcommand.take() {
             Some(subcommand) => subcommands::run(subcommand, &setup),
             None if setup.cli.print => print::run(setup).await,
-            None => anyhow::bail!("Use -p: the terminal is not built yet"),
+            None => interactive::run(setup).await,
         }
     });
     // Whatever still runs on the pool, such as a read of stdin, is no longer wanted.

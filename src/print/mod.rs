@@ -114,5 +114,5 @@ pub fn remark(text: &str) {
 }
 
 fn line(text: &str) -> String {
-    format!("{}\n", text.trim_end().replace(|c: char| c.is_control() && !c.is_whitespace(), ""))
+    format!("{}\n", lathe_tui::sanitize(text.trim_end()))
 }

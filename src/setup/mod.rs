@@ -4,6 +4,7 @@ mod choice;
 mod permissions;
 mod providers;
 mod sandbox;
+mod terminal;
 
 use std::sync::Arc;
 

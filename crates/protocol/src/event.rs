@@ -106,6 +106,10 @@ pub enum Event {
     },
     /// A slash command offers a choice.
     Menu(Menu),
+    /// A slash command asks for this file to be opened in the user's editor.
+    EditFile {
+        path: PathBuf,
+    },
     TurnEnded(TurnSummary),
 }
 

@@ -5,9 +5,11 @@
 mod process;
 mod scratch;
 mod server;
+mod terminal;
 mod wait;
 
 pub use process::{Launch, Run, Running};
 pub use scratch::Scratch;
 pub use server::{Api, Item, KEY, Reply, Request, Server, Tool, ToolResult};
+pub use terminal::{Look, Terminal, Theme, key};
 pub use wait::{Gate, wait_for, wait_until};

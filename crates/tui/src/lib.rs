@@ -1,1 +1,86 @@
 //! The terminal front end: turns events into lines and keys into commands.
+//!
+//! - `session` holds what the agent has said: the `transcript`, the `status` and the open questions.
+//! - `input` is the prompt: editor, history and completion.
+//! - `app` routes keys between them and stacks their live rows into a frame.
+//! - `interactive` decides when to draw, and `terminal` does it. `plain` stands in on a dumb terminal.
+
+mod app;
+mod dialogs;
+mod diff;
+mod help;
+mod highlight;
+mod input;
+mod interactive;
+mod markdown;
+mod outside;
+mod plain;
+mod session;
+mod status;
+mod terminal;
+mod text;
+mod transcript;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lathe_protocol::{Command, Event};
+use lathe_workspace::Workspace;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+pub use text::sanitize;
+
+pub struct Options {
+    pub workspace: Arc<Workspace>,
+    /// Shared by every running lathe.
+    pub history_file: PathBuf,
+    /// A shell command that edits the file named after it.
+    pub editor: String,
+    pub clipboard: Clipboard,
+    pub display: Display,
+    pub first_prompt: Option<String>,
+}
+
+/// Shell commands that reach the desktop's clipboard, where there is one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Clipboard {
+    /// Copies its input.
+    pub copy: Option<&'static str>,
+    /// Prints the clipboard's image.
+    pub paste_image: Option<&'static str>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Display {
+    /// Plain lines in and out, for a dumb terminal or a pipe.
+    Plain,
+    Live {
+        colour: bool,
+        /// Whether the terminal wraps its lines anew when it is resized.
+        reflows: bool,
+    },
+}
+
+/// Runs until the user leaves, the terminal closes or the agent ends. It then drops `commands` and
+/// waits for `events` to close, so that an interrupted turn is saved.
+pub async fn run(
+    options: Options,
+    commands: UnboundedSender<Command>,
+    events: UnboundedReceiver<Event>,
+) -> io::Result<()> {
+    match options.display {
+        Display::Plain => plain::run(options, commands, events).await,
+        Display::Live { colour, reflows } => {
+            let screen = terminal::Screen::new(terminal::Size::current(), colour, reflows);
+            interactive::run(options, screen, commands, events).await
+        }
+    }
+}
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

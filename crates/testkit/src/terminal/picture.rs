@@ -1,0 +1,101 @@
+//! Draws an emulated screen as SVG.
+
+use vt100::Screen;
+
+use super::Look;
+
+const CELL_WIDTH: f32 = 8.4;
+const CELL_HEIGHT: f32 = 18.0;
+const MARGIN: f32 = 16.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Theme {
+    background: &'static str,
+    foreground: &'static str,
+    /// Red, green, yellow, blue, magenta and cyan.
+    palette: [&'static str; 6],
+}
+
+impl Theme {
+    pub const DARK: Self = Self {
+        background: "#16181d",
+        foreground: "#d8dce4",
+        palette: ["#f0717a", "#8fcf7a", "#e5c07b", "#6cb0f5", "#cd8be6", "#5cc5d0"],
+    };
+    pub const LIGHT: Self = Self {
+        background: "#ffffff",
+        foreground: "#24272e",
+        palette: ["#c62835", "#1d7f37", "#a07400", "#1a5fc9", "#9230b8", "#0f7f8c"],
+    };
+
+    fn colour(self, look: Look) -> &'static str {
+        let listed = look.colour.and_then(|index| self.palette.get(usize::from(index).checked_sub(1)?));
+        listed.unwrap_or(&self.foreground)
+    }
+}
+
+/// The rows in use, with the cursor.
+pub fn svg(screen: &Screen, theme: Theme) -> String {
+    let (rows, columns) = (screen.contents().trim_end().lines().count() as u16, screen.size().1.get());
+    let rows = rows + (0..screen.size().0.get()).filter(|&row| screen.row_wrapped(row)).count() as u16;
+    let (width, height) = (x(columns) + MARGIN, y(rows) + MARGIN);
+    let mut svg = format!(
+        "<svg xmlns='http://www.w3.org/2000/svg' width='{width:.0}' height='{height:.0}' font-size='14' \
+         font-family='DejaVu Sans Mono,Menlo,Consolas,monospace'>\n\
+         <rect width='100%' height='100%' rx='8' fill='{}'/>\n",
+        theme.background
+    );
+    for row in 0..rows {
+        let cells: Vec<_> =
+            (0..columns).filter_map(|column| Some((column, screen.cell(row, column)?))).collect();
+        let is_blank = |cell: &vt100::Cell| cell.contents().trim().is_empty() && !cell.inverse();
+        for word in cells.chunk_by(|(_, a), (_, b)| Look::of(a) == Look::of(b) && is_blank(a) == is_blank(b))
+        {
+            if let Some((column, first)) = word.first().filter(|(_, first)| !is_blank(first)) {
+                let text: String = word.iter().map(|(_, cell)| cell.contents()).collect();
+                svg += &span(&text, (row, *column), word.len() as u16, Look::of(first), theme);
+            }
+        }
+    }
+    let (row, column) = screen.cursor_position();
+    svg + &block((row, column), 1, theme.foreground) + "</svg>\n"
+}
+
+fn span(text: &str, (row, column): (u16, u16), cells: u16, look: Look, theme: Theme) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;");
+    let (behind, fill) = match look.reverse {
+        true => (block((row, column), cells, theme.colour(look)), theme.background),
+        false => (String::new(), theme.colour(look)),
+    };
+    let attributes = [
+        (look.bold, " font-weight='bold'"),
+        (look.dim, " opacity='.6'"),
+        (look.italic, " font-style='italic'"),
+        (look.underline, " text-decoration='underline'"),
+        (look.reverse, " xml:space='preserve'"),
+    ];
+    let attributes: String =
+        attributes.into_iter().filter_map(|(is_set, attribute)| is_set.then_some(attribute)).collect();
+    format!(
+        "{behind}<text x='{:.1}' y='{:.1}' fill='{fill}'{attributes}>{text}</text>\n",
+        x(column),
+        y(row) + 14.0
+    )
+}
+
+fn block((row, column): (u16, u16), cells: u16, fill: &str) -> String {
+    let width = f32::from(cells) * CELL_WIDTH;
+    format!(
+        "<rect x='{:.1}' y='{:.1}' width='{width:.1}' height='{CELL_HEIGHT}' fill='{fill}'/>\n",
+        x(column),
+        y(row)
+    )
+}
+
+fn x(column: u16) -> f32 {
+    MARGIN + f32::from(column) * CELL_WIDTH
+}
+
+fn y(row: u16) -> f32 {
+    MARGIN + f32::from(row) * CELL_HEIGHT
+}

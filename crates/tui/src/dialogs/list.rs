@@ -1,0 +1,61 @@
+//! A scrolling list with one selected row, shared by pickers and completion.
+
+use crate::terminal::Key;
+use crate::text::{Line, Style};
+
+const PAGE: usize = 8;
+
+pub struct List<T> {
+    pub items: Vec<T>,
+    pub selected: usize,
+}
+
+impl<T> List<T> {
+    pub fn new(items: Vec<T>) -> Self {
+        Self { items, selected: 0 }
+    }
+
+    pub fn current(&self) -> Option<&T> {
+        self.items.get(self.selected)
+    }
+
+    /// Whether `key` is one that moves the selection.
+    pub fn navigate(&mut self, key: Key) -> bool {
+        let count = self.items.len().max(1);
+        self.selected = match key {
+            Key::Up => (self.selected + count - 1) % count,
+            Key::Down => (self.selected + 1) % count,
+            Key::PageUp => self.selected.saturating_sub(PAGE),
+            Key::PageDown => (self.selected + PAGE).min(count - 1),
+            _ => return false,
+        };
+        true
+    }
+
+    /// At most `height` rows. `describe` gives an item's label and the hint beside it.
+    pub fn rows(&self, width: usize, height: usize, describe: impl Fn(&T) -> (String, String)) -> Vec<Line> {
+        let scrolls = self.items.len() > height.min(PAGE);
+        let count = if scrolls { height.saturating_sub(1).clamp(1, PAGE) } else { self.items.len() };
+        let first = self.selected.saturating_sub(count / 2).min(self.items.len().saturating_sub(count));
+        let shown: Vec<_> = self.items.iter().skip(first).take(count).map(describe).collect();
+        let widest =
+            |texts: &mut dyn Iterator<Item = &String>| texts.map(|text| Line::plain(text).width()).max();
+        let labels = widest(&mut shown.iter().map(|(label, _)| label)).unwrap_or_default();
+        let hints = widest(&mut shown.iter().map(|(_, hint)| hint)).unwrap_or_default();
+        let column = (labels + 2).min(width.saturating_sub(hints + 2).max(width * 2 / 3));
+        let row = |(index, (label, hint)): (usize, &(String, String))| {
+            let (marker, style) =
+                if first + index == self.selected { ("› ", Style::ACCENT) } else { ("  ", Style::PLAIN) };
+            let label = Line::new(marker, style).with(label, style);
+            let row = if hint.is_empty() {
+                label
+            } else {
+                label.clip(column).padded(column + 2).with(hint, Style::DIM)
+            };
+            row.clip(width)
+        };
+        let position =
+            scrolls.then(|| Line::dim(&format!("  {} of {}", self.selected + 1, self.items.len())));
+        shown.iter().enumerate().map(row).chain(position).collect()
+    }
+}

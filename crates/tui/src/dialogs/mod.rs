@@ -1,0 +1,9 @@
+//! What lathe puts to the user: questions and lists to pick from.
+
+mod list;
+mod picker;
+mod question;
+
+pub use list::List;
+pub use picker::Picker;
+pub use question::{answer, choices, echo, heading};

@@ -1,0 +1,89 @@
+//! Approvals and the model's own questions. An answer is always a whole line, ended by Enter.
+
+use lathe_protocol::{Answer, Question, QuestionKind, Scope};
+
+use crate::text::{Line, Style};
+
+/// What a line says to `question`. Only the words on offer approve: any other text refuses, with that note.
+pub fn answer(question: &Question, line: &str) -> Answer {
+    let line = line.trim();
+    match &question.kind {
+        QuestionKind::Approval { always } => match (line.to_lowercase().as_str(), always) {
+            ("y" | "yes", _) => Answer::Yes,
+            ("a" | "always", Some(_)) => Answer::Always(Scope::Session),
+            ("p" | "project", Some(_)) => Answer::Always(Scope::Project),
+            ("n" | "no", _) => Answer::No,
+            _ => Answer::Text(line.to_owned()),
+        },
+        QuestionKind::Open { options } => {
+            let option = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+            Answer::Text(option.map_or(line, String::as_str).to_owned())
+        }
+    }
+}
+
+/// The question and its reason, to be printed with the whole diff or command below them.
+pub fn heading(question: &Question, width: usize) -> Vec<Line> {
+    let title = question.title.lines().enumerate().flat_map(|(index, line)| {
+        let marker = Line::new(if index == 0 { "? " } else { "  " }, Style::MAGENTA.and(Style::BOLD));
+        Line::new(line, Style::BOLD).behind(&marker, width)
+    });
+    let reason = question.reason.iter().flat_map(|reason| reason.lines());
+    title.chain(reason.flat_map(|line| Line::plain(line).behind(&Line::plain("  "), width))).collect()
+}
+
+/// What can be answered. The row that Enter would choose for `typed` is marked.
+pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
+    let mut rows: Vec<(String, String)> = Vec::new();
+    let mut offer = |key: &str, text: &str| rows.push((key.to_owned(), text.to_owned()));
+    let otherwise = match &question.kind {
+        QuestionKind::Approval { always } => {
+            offer("y", "yes");
+            if let Some(covers) = always {
+                offer("a", &format!("always in this session: {covers}"));
+                offer("p", "the same, and remember it for this project");
+            }
+            offer("n", "no");
+            "or type what to do instead, then enter"
+        }
+        QuestionKind::Open { options } => {
+            options.iter().zip(1..).for_each(|(option, number)| offer(&number.to_string(), option));
+            if options.is_empty() { "type your answer, then enter" } else { "or type an answer, then enter" }
+        }
+    };
+    let chosen = answer(question, typed);
+    let row = |(key, text): &(String, String)| {
+        let (marker, style) =
+            if answer(question, key) == chosen { ('›', Style::ACCENT) } else { (' ', Style::PLAIN) };
+        Line::new(text, style).behind(&Line::new(&format!("{marker} {key}  "), Style::ACCENT), width)
+    };
+    rows.iter().flat_map(row).chain(Line::dim(otherwise).wrap(width)).collect()
+}
+
+/// The answer in words, for the transcript.
+pub fn echo(question: &Question, answer: &Answer) -> String {
+    match (answer, &question.kind) {
+        (Answer::Yes, _) => "yes".to_owned(),
+        (Answer::Always(Scope::Session), _) => "yes, always in this session".to_owned(),
+        (Answer::Always(Scope::Project), _) => "yes, always in this project".to_owned(),
+        (Answer::No, _) => "no".to_owned(),
+        (Answer::Text(note), QuestionKind::Approval { .. }) => format!("no: {note}"),
+        (Answer::Text(text), QuestionKind::Open { .. }) => text.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_word_on_offer_approves() {
+        let kind = QuestionKind::Approval { always: None };
+        let question =
+            Question { id: 1, call_id: None, title: String::new(), reason: None, detail: None, kind };
+        assert_eq!(answer(&question, " Yes "), Answer::Yes);
+        for line in ["a", "p", "wait", "yes but not there", "yy", "1"] {
+            assert_eq!(answer(&question, line), Answer::Text(line.into()));
+        }
+    }
+}

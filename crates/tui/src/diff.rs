@@ -1,0 +1,129 @@
+//! Diffs in red and green, with the changed words marked. They copy as diffs: there is no gutter.
+
+use lathe_protocol::FileDiff;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use crate::text::{Line, Style};
+
+/// Comparing words takes quadratic time, and marks in a larger change would not help anyway.
+const MOST_BYTES_TO_COMPARE: usize = 2_000;
+
+/// Each file's heading and hunks.
+pub fn render(diffs: &[FileDiff]) -> Vec<Line> {
+    let file = |diff: &FileDiff| {
+        let heading = Line::new(&diff.path, Style::BOLD).with("  ", Style::PLAIN).join(&counts(diff));
+        std::iter::once(heading).chain(hunks(&diff.hunks))
+    };
+    diffs.iter().flat_map(file).collect()
+}
+
+/// "+3 -1", and the note if there is one.
+pub fn counts(diff: &FileDiff) -> Line {
+    let note = diff.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    Line::new(&format!("+{}", diff.added), Style::GREEN)
+        .with(&format!(" -{}", diff.removed), Style::RED)
+        .with(&note, Style::DIM)
+}
+
+pub fn hunks(hunks: &str) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut source = hunks.lines().peekable();
+    loop {
+        let mut run =
+            |sign| std::iter::from_fn(|| source.next_if(|line| line.starts_with(sign))).collect::<Vec<_>>();
+        let (removed, added) = (run('-'), run('+'));
+        lines.extend(change(&removed, &added));
+        match source.next_if(|line| !line.starts_with(['-', '+'])) {
+            Some(line) if line.starts_with(['@', '\\']) => lines.push(Line::dim(line)),
+            Some(line) => lines.push(Line::plain(line)),
+            None if source.peek().is_none() => return lines,
+            None => {}
+        }
+    }
+}
+
+fn change(removed: &[&str], added: &[&str]) -> Vec<Line> {
+    marked(removed, added).unwrap_or_else(|| {
+        let removed = removed.iter().map(|line| Line::new(line, Style::RED));
+        removed.chain(added.iter().map(|line| Line::new(line, Style::GREEN))).collect()
+    })
+}
+
+/// `None` when the two sides have too little in common for marks to mean anything.
+fn marked(removed: &[&str], added: &[&str]) -> Option<Vec<Line>> {
+    let size = |lines: &[&str]| lines.iter().map(|line| line.len()).sum::<usize>();
+    if removed.is_empty() || added.is_empty() || size(removed) + size(added) > MOST_BYTES_TO_COMPARE {
+        return None;
+    }
+    let (old, new) = (words(removed), words(added));
+    let (mut old_changed, mut new_changed) = (vec![true; old.len()], vec![true; new.len()]);
+    let mut shared = 0;
+    for (tag, in_old, in_new) in
+        capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|op| op.as_tag_tuple())
+    {
+        if tag == DiffTag::Equal {
+            shared += size(&old[in_old.clone()]);
+            old_changed[in_old].fill(false);
+            new_changed[in_new].fill(false);
+        }
+    }
+    (shared * 3 >= size(removed).max(size(added))).then(|| {
+        [side("-", Style::RED, &old, &old_changed), side("+", Style::GREEN, &new, &new_changed)].concat()
+    })
+}
+
+/// Names, single other characters, and a newline after each line. The signs are left off.
+fn words<'a>(lines: &[&'a str]) -> Vec<&'a str> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut words = Vec::new();
+    for line in lines {
+        let mut rest = line.get(1..).unwrap_or_default();
+        while let Some(first) = rest.chars().next() {
+            let length = rest.find(|c| !is_name(c)).unwrap_or(rest.len()).max(first.len_utf8());
+            let (word, later) = rest.split_at(length);
+            words.push(word);
+            rest = later;
+        }
+        words.push("\n");
+    }
+    words
+}
+
+fn side(sign: &str, colour: Style, words: &[&str], changed: &[bool]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut line = Line::new(sign, colour);
+    for (&word, &changed) in words.iter().zip(changed) {
+        match word {
+            "\n" => lines.push(std::mem::replace(&mut line, Line::new(sign, colour))),
+            _ => line.push(word, if changed { colour.and(Style::REVERSE) } else { colour }),
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marks(hunk: &str) -> Vec<String> {
+        let marked = |line: &Line| {
+            line.spans().filter(|(_, style)| style.has(Style::REVERSE)).map(|(text, _)| text).collect()
+        };
+        hunks(hunk).iter().map(marked).collect()
+    }
+
+    #[test]
+    fn only_the_changed_words_are_marked() {
+        assert_eq!(
+            marks("@@ -1,2 +1,2 @@\n def f():\n-  return s + tax\n+  return s - tax\n"),
+            ["", "", "+", "-"]
+        );
+        assert_eq!(marks("-alpha beta\n+something else entirely\n"), ["", ""]);
+    }
+
+    #[test]
+    fn a_diff_reads_back_unchanged() {
+        let hunk = "@@ -1 +1 @@\n+first\n-é\tb c\n+é\tb d\n-last\n\\ No newline at end of file";
+        assert_eq!(hunks(hunk).iter().map(Line::to_string).collect::<Vec<_>>().join("\n"), hunk);
+    }
+}

@@ -1,0 +1,52 @@
+//! What `/help` and `?` show.
+
+use lathe_protocol::slash::SlashCommand;
+
+use crate::text::{Line, Style};
+
+const KEYS: &[(&str, &str)] = &[
+    ("enter", "Send; during a turn, steer it"),
+    ("ctrl+j", "New line; also shift+enter, alt+enter"),
+    ("esc", "Stop the turn; twice, go back"),
+    ("shift+tab", "Change the permission mode"),
+    ("up, ctrl+r", "Earlier prompts, search them"),
+    ("/ @ !", "Commands, files, run a command"),
+    ("tab", "Complete; open a pasted block"),
+    ("ctrl+o", "Show folded output"),
+    ("ctrl+g", "Write in $EDITOR"),
+    ("ctrl+v", "Paste an image"),
+    ("ctrl+b", "Send a command to the background"),
+    ("ctrl+_", "Undo typing"),
+    ("ctrl+z", "Suspend"),
+    ("ctrl+d", "Leave"),
+];
+
+pub fn keys(width: usize) -> Vec<Line> {
+    columns(&KEYS.iter().map(|&(key, action)| (key.to_owned(), action.to_owned())).collect::<Vec<_>>(), width)
+}
+
+pub fn commands(commands: &[SlashCommand], width: usize) -> Vec<Line> {
+    let row = |command: &SlashCommand| {
+        let aliases: String = command.aliases.iter().map(|alias| format!(" /{alias}")).collect();
+        let also = if aliases.is_empty() { aliases } else { format!(" (also{aliases})") };
+        (usage(command), format!("{}{also}", command.summary))
+    };
+    columns(&commands.iter().map(row).collect::<Vec<_>>(), width)
+}
+
+/// "/compact [focus]".
+pub fn usage(command: &SlashCommand) -> String {
+    format!("/{} {}", command.name, command.arguments).trim_end().to_owned()
+}
+
+fn columns(rows: &[(String, String)], width: usize) -> Vec<Line> {
+    let column = rows.iter().map(|(name, _)| name.len() + 2).max().unwrap_or_default().min(width / 3);
+    let row = |(name, text): &(String, String)| {
+        let (name, text) = (Line::new(name, Style::CYAN), Line::plain(text));
+        if name.width() < column {
+            return text.behind(&name.padded(column), width);
+        }
+        [vec![name], text.behind(&Line::default().padded(column), width)].concat()
+    };
+    rows.iter().flat_map(row).collect()
+}

@@ -1,0 +1,169 @@
+//! The menu below the editor: commands after a leading `/`, and paths after an `@`.
+
+use std::sync::Arc;
+
+use lathe_protocol::slash::SlashCommand;
+use lathe_workspace::Workspace;
+
+use super::Editor;
+use super::files::FileSearch;
+use crate::dialogs::List;
+use crate::help;
+use crate::terminal::Key;
+use crate::text::Line;
+
+/// No command or path is longer.
+const LONGEST_WORD: usize = 1_000;
+
+struct Candidate {
+    /// What takes the typed word's place.
+    text: String,
+    label: String,
+    hint: String,
+    /// Whether Enter also sends it.
+    is_complete: bool,
+}
+
+pub struct Completion {
+    /// The word before the cursor, with its `/` or `@`. Empty while nothing is being completed.
+    word: String,
+    candidates: List<Candidate>,
+    /// Whether the candidates are still those of an earlier word.
+    stale: bool,
+    /// Whether Tab came before the search had finished.
+    accept_when_found: bool,
+    files: FileSearch,
+}
+
+impl Completion {
+    pub fn new(workspace: Arc<Workspace>) -> Self {
+        let (candidates, files) = (List::new(Vec::new()), FileSearch::new(workspace));
+        Self { word: String::new(), candidates, stale: false, accept_when_found: false, files }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.candidates.items.is_empty()
+    }
+
+    pub fn close(&mut self) {
+        self.word.clear();
+        self.candidates = List::new(Vec::new());
+        (self.stale, self.accept_when_found) = (false, false);
+    }
+
+    pub fn update(&mut self, editor: &Editor, commands: &[SlashCommand]) {
+        let before = editor.before_cursor();
+        let recent = &before[before.ceil_char_boundary(before.len().saturating_sub(LONGEST_WORD))..];
+        let word = recent.rsplit(char::is_whitespace).next().unwrap_or_default();
+        if word == self.word {
+            return;
+        }
+        if let Some(query) = word.strip_prefix('@').filter(|_| !before.starts_with('!')) {
+            if !self.word.starts_with('@') {
+                self.close();
+                self.files.refresh();
+            }
+            self.files.search(query);
+            (self.stale, self.accept_when_found) = (true, false);
+        } else if let Some(name) = word.strip_prefix('/').filter(|_| word == editor.text()) {
+            (self.candidates, self.stale) = (List::new(matching_commands(commands, name)), false);
+        } else {
+            return self.close();
+        }
+        word.clone_into(&mut self.word);
+    }
+
+    /// `None` if the key is not for the menu. Otherwise, whether the text is now to be sent.
+    pub fn key(&mut self, key: Key, editor: &mut Editor) -> Option<bool> {
+        match key {
+            Key::Tab if self.stale => self.accept_when_found = true,
+            _ if !self.is_open() => return None,
+            Key::Esc => self.candidates.items.clear(),
+            Key::Tab => self.accept(editor),
+            // What is typed in full needs no completing, and a stale menu must not change it.
+            Key::Enter
+                if self.stale
+                    || self.candidates.current()?.text.trim_end() == self.word
+                        && self.word.starts_with('@') =>
+            {
+                return None;
+            }
+            Key::Enter => {
+                let sends = self.candidates.current()?.is_complete;
+                self.accept(editor);
+                return Some(sends);
+            }
+            _ => return self.candidates.navigate(key).then_some(false),
+        }
+        Some(false)
+    }
+
+    /// Waits for a search to finish, and shows what it found. Nothing is lost if it is cancelled.
+    pub async fn found(&mut self, editor: &mut Editor) {
+        let Some((query, paths)) = self.files.found().await else { return };
+        let Some(wanted) = self.word.strip_prefix('@').filter(|_| self.stale || self.is_open()) else {
+            return;
+        };
+        let selected = self.candidates.current().filter(|_| !self.stale);
+        let selected = selected.and_then(|selected| paths.iter().position(|path| *path == selected.label));
+        self.stale = query != wanted;
+        self.candidates =
+            List { items: paths.into_iter().map(mention).collect(), selected: selected.unwrap_or_default() };
+        if !self.stale && std::mem::take(&mut self.accept_when_found) {
+            self.accept(editor);
+            self.update(editor, &[]);
+        }
+    }
+
+    pub fn rows(&self, width: usize, height: usize) -> Vec<Line> {
+        self.candidates
+            .rows(width, height, |candidate| (shortened(&candidate.label, width), candidate.hint.clone()))
+    }
+
+    fn accept(&mut self, editor: &mut Editor) {
+        if let Some(candidate) =
+            self.candidates.current().filter(|_| editor.before_cursor().ends_with(&self.word))
+        {
+            editor.replace_before(self.word.len(), &candidate.text);
+        }
+    }
+}
+
+/// An exact name first, then names that start with `typed`, then those that hold it.
+fn matching_commands(commands: &[SlashCommand], typed: &str) -> Vec<Candidate> {
+    let typed = typed.to_lowercase();
+    let rank = |command: &SlashCommand| {
+        let names = std::iter::once(&command.name).chain(&command.aliases).map(|name| name.to_lowercase());
+        names
+            .enumerate()
+            .filter_map(|(index, name)| Some((name != typed, name.find(&typed)? > 0, index > 0)))
+            .min()
+    };
+    let mut ranked: Vec<_> = commands.iter().filter_map(|command| Some((rank(command)?, command))).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let candidate = |(_, command): (_, &SlashCommand)| Candidate {
+        text: format!("/{} ", command.name),
+        label: help::usage(command),
+        hint: command.summary.clone(),
+        is_complete: !command.arguments.starts_with('<'),
+    };
+    ranked.into_iter().map(candidate).collect()
+}
+
+/// A folder gets no space after it, so that completion goes on inside it.
+fn mention(path: String) -> Candidate {
+    let text = match (path.contains(char::is_whitespace), path.ends_with('/')) {
+        (true, _) => format!("@\"{path}\" "),
+        (false, true) => format!("@{path}"),
+        (false, false) => format!("@{path} "),
+    };
+    Candidate { text, label: path, hint: String::new(), is_complete: false }
+}
+
+/// Cuts the start, since paths differ at their ends.
+fn shortened(label: &str, width: usize) -> String {
+    match label.chars().count().checked_sub(width.saturating_sub(2)) {
+        Some(excess @ 1..) => std::iter::once('…').chain(label.chars().skip(excess + 1)).collect(),
+        _ => label.to_owned(),
+    }
+}

@@ -1,0 +1,113 @@
+//! Earlier prompts, in a file that every running lathe appends to.
+//!
+//! A record is a newline and then `{"version":1,"text":...}`, written in one call. So records never
+//! mix, and one that was torn cannot spoil the next.
+
+use std::collections::HashSet;
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use lathe_protocol::{Menu, MenuItem};
+use serde_json::{Value, json};
+
+/// Only this much of the file's end is read.
+const RECENT_BYTES: u64 = 2_000_000;
+/// A longer prompt would crowd out the others, so it is kept only until lathe ends.
+const LONGEST_STORED: usize = 100_000;
+
+pub struct History {
+    file: PathBuf,
+    /// This run's prompts, the oldest first. They come before those of a lathe that runs beside it.
+    own: Vec<String>,
+    /// Own and stored prompts, the newest first, each once. Read when first asked for.
+    all: Option<Vec<String>>,
+    /// Whether writing has failed, which is reported once.
+    failed: bool,
+}
+
+impl History {
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, own: Vec::new(), all: None, failed: false }
+    }
+
+    pub fn add(&mut self, text: &str) -> io::Result<()> {
+        self.own.push(text.to_owned());
+        self.all = None;
+        match self.store(text) {
+            Err(error) if !std::mem::replace(&mut self.failed, true) => {
+                Err(io::Error::new(error.kind(), format!("{}: {error}", self.file.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The newest prompt is 0 steps back.
+    pub fn back(&mut self, steps: usize) -> Option<&str> {
+        self.all().get(steps).map(String::as_str)
+    }
+
+    pub fn menu(&mut self) -> Menu {
+        let item = |text: &String| MenuItem {
+            label: text.replace('\n', " "),
+            hint: String::new(),
+            preview: if text.contains('\n') || text.len() > 70 { text.clone() } else { String::new() },
+            command: text.clone(),
+        };
+        Menu {
+            title: "Earlier prompts".to_owned(),
+            items: self.all().iter().map(item).collect(),
+            selected: 0,
+        }
+    }
+
+    fn all(&mut self) -> &[String] {
+        if self.all.is_none() {
+            let stored = self.stored().unwrap_or_default();
+            let mut seen = HashSet::new();
+            self.all = Some(
+                stored.iter().chain(&self.own).rev().filter(|text| seen.insert(*text)).cloned().collect(),
+            );
+        }
+        self.all.as_deref().unwrap_or_default()
+    }
+
+    fn store(&self, text: &str) -> io::Result<()> {
+        if text.len() > LONGEST_STORED {
+            return Ok(());
+        }
+        if let Some(folder) = self.file.parent() {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        let record = format!("\n{}", json!({"version": 1, "text": text}));
+        File::options().append(true).create(true).mode(0o600).open(&self.file)?.write_all(record.as_bytes())
+    }
+
+    fn stored(&self) -> io::Result<Vec<String>> {
+        let mut file = File::open(&self.file)?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(RECENT_BYTES)))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let text = |record: &[u8]| {
+            Some(serde_json::from_slice::<Value>(record).ok()?.get("text")?.as_str()?.to_owned())
+        };
+        Ok(bytes.split(|&byte| byte == b'\n').filter_map(text).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_record_spoils_nothing_and_two_writers_share_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("history.jsonl");
+        std::fs::write(&file, "\n{\"version\":1,\"text\":\"old\"}\n{\"version\":1,\"te").unwrap();
+        let (mut one, mut two) = (History::new(file.clone()), History::new(file));
+        one.add("mine\nin two lines").unwrap();
+        two.add("theirs").unwrap();
+        assert_eq!(one.all(), ["mine\nin two lines", "theirs", "old"]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Fenced code. It starts at column 0 and is never wrapped here, so that it copies exactly.
+
+use super::prose::strip_quotes;
+use crate::highlight::Highlighter;
+use crate::text::Line;
+
+pub struct CodeBlock {
+    fence: String,
+    language: String,
+    /// What the list or quote around the block puts before each of its lines.
+    indent: usize,
+    quotes: usize,
+    /// Made at the first line, so that previewing an opening fence loads no grammar.
+    highlighter: Option<Highlighter>,
+}
+
+impl CodeBlock {
+    /// The block that `text` opens, if it is a fence.
+    pub fn open(text: &str, indent: usize, quotes: usize) -> Option<Self> {
+        let mark = text.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+        let info = text.trim_start_matches(mark);
+        let fence = text.strip_suffix(info).filter(|fence| fence.len() >= 3 && !info.contains(mark))?;
+        let language = info.trim().split([' ', ',', ':', '{']).next().unwrap_or_default().to_lowercase();
+        Some(Self { fence: fence.to_owned(), language, indent, quotes, highlighter: None })
+    }
+
+    pub fn header(&self) -> Line {
+        Line::dim(format!("── {}", self.language).trim_end())
+    }
+
+    pub fn footer() -> Line {
+        Line::dim("──")
+    }
+
+    pub fn is_closed_by(&self, source: &str) -> bool {
+        let code = self.code(source);
+        !code.starts_with("    ") && code.trim().starts_with(&self.fence) && self.is_all_fence(code)
+    }
+
+    pub fn line(&mut self, source: &str) -> Line {
+        let code = self.code(source);
+        self.highlighter.get_or_insert_with(|| Highlighter::new(&self.language)).line(code)
+    }
+
+    pub fn preview(&self, source: &str) -> Line {
+        let code = self.code(source);
+        Line::plain(if self.is_all_fence(code) { "" } else { code })
+    }
+
+    fn is_all_fence(&self, code: &str) -> bool {
+        code.trim().chars().all(|c| self.fence.starts_with(c))
+    }
+
+    fn code<'a>(&self, source: &'a str) -> &'a str {
+        let (_, text) = strip_quotes(source, self.quotes);
+        let spaces = text.bytes().take(self.indent).take_while(|&byte| byte == b' ').count();
+        &text[spaces..]
+    }
+}

@@ -1,0 +1,159 @@
+//! Everything outside code fences: paragraphs, headings, rules, lists, quotes and where tables begin.
+
+use super::code::CodeBlock;
+use super::inline;
+use super::table::Table;
+use crate::text::{Line, Style};
+
+/// Deeper quotes and lists are drawn at this depth, to leave room for their text.
+const DEEPEST: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Prose {
+    /// The list items around the current line, the outermost first.
+    items: Vec<Item>,
+    /// A line that is a table's header if a row of dashes follows.
+    maybe_header: Option<String>,
+    table: Option<Table>,
+    spacing: Spacing,
+}
+
+#[derive(Clone, Copy)]
+struct Item {
+    /// The column of its marker in the source.
+    marker: usize,
+    /// The column of its text on screen.
+    text: usize,
+}
+
+/// Blank lines wait for what follows, so that none leads, trails or repeats.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Spacing {
+    #[default]
+    Start,
+    AfterText,
+    AfterBlank,
+}
+
+impl Prose {
+    /// Renders one source line into `out`. Returns the code block that it opens, if any.
+    pub fn line(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> Option<CodeBlock> {
+        let (_, text) = strip_quotes(source, DEEPEST);
+        if let Some(table) =
+            self.maybe_header.as_ref().and_then(|header| Table::open(strip_quotes(header, DEEPEST).1, text))
+        {
+            self.maybe_header = None;
+            self.begin(out);
+            self.table = Some(table);
+            return None;
+        }
+        if let Some(table) = self.table.as_mut().filter(|_| text.contains('|')) {
+            table.row(text, width, out);
+            return None;
+        }
+        self.finish(width, out);
+        if (text.trim_start().starts_with('|') || text.contains(" | ")) && !text.contains("```") {
+            self.maybe_header = Some(source.to_owned());
+            return None;
+        }
+        self.text(source, width, out)
+    }
+
+    /// Renders what was held back.
+    pub fn finish(&mut self, width: usize, out: &mut Vec<Line>) {
+        if let Some(source) = self.maybe_header.take() {
+            self.text(&source, width, out);
+        }
+        if let Some(mut table) = self.table.take() {
+            table.flush(width, out);
+        }
+    }
+
+    fn text(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> Option<CodeBlock> {
+        let (quotes, unquoted) = strip_quotes(source, DEEPEST);
+        let text = unquoted.trim_start_matches([' ', '\t']);
+        if text.is_empty() && quotes == 0 {
+            self.spacing = if self.spacing == Spacing::Start { Spacing::Start } else { Spacing::AfterBlank };
+            return None;
+        }
+        self.begin(out);
+        let indent = unquoted.strip_suffix(text).unwrap_or_default().replace('\t', "    ").len();
+        self.items.retain(|item| item.marker + 1 < indent);
+        let margin = self.items.last().map_or(0, |item| item.text);
+        let bars = Line::dim(&"│ ".repeat(quotes));
+        let mut first = bars.clone().padded(bars.width() + margin);
+        if is_rule(text) {
+            out.push(
+                first.with(&"─".repeat(width.saturating_sub(bars.width() + margin).min(40)), Style::DIM),
+            );
+            return None;
+        }
+        let mut body = text;
+        while let Some((marker, rest)) =
+            list_marker(body, self.items.len()).filter(|_| self.items.len() < DEEPEST)
+        {
+            first.push(&marker, Style::PLAIN);
+            self.items
+                .push(Item { marker: indent + text.len() - body.len(), text: first.width() - bars.width() });
+            body = rest;
+        }
+        if let Some(code) = CodeBlock::open(body, indent + text.len() - body.len(), quotes) {
+            out.push(if body == text { code.header() } else { first.join(&code.header()) });
+            return Some(code);
+        }
+        if indent >= 4 && self.items.is_empty() {
+            out.push(Line::plain(
+                unquoted.strip_prefix("    ").or(unquoted.strip_prefix('\t')).unwrap_or(text),
+            ));
+            return None;
+        }
+        let (body, style) = heading(body).unwrap_or((body, Style::PLAIN));
+        out.extend(inline::render(body, style).hang(&first, &bars.padded(first.width()), width));
+        None
+    }
+
+    fn begin(&mut self, out: &mut Vec<Line>) {
+        if std::mem::replace(&mut self.spacing, Spacing::AfterText) == Spacing::AfterBlank {
+            out.push(Line::default());
+        }
+    }
+}
+
+/// Takes off at most `most` quote marks, and counts them.
+pub fn strip_quotes(mut source: &str, most: usize) -> (usize, &str) {
+    let mut quotes = 0;
+    while let Some(rest) = source.trim_start_matches(' ').strip_prefix('>').filter(|_| quotes < most) {
+        source = rest.strip_prefix(' ').unwrap_or(rest);
+        quotes += 1;
+    }
+    (quotes, source)
+}
+
+fn is_rule(text: &str) -> bool {
+    let is_made_of = |mark| text.chars().all(|c| c == mark || c == ' ') && text.matches(mark).count() >= 3;
+    ['-', '*', '_', '='].into_iter().any(is_made_of)
+}
+
+/// The marker to draw, and the item's text.
+fn list_marker(text: &str, depth: usize) -> Option<(String, &str)> {
+    let (marker, rest) = text.split_once([' ', '\t'])?;
+    let rest = rest.trim_start();
+    if matches!(marker, "-" | "*" | "+") {
+        let bullet = if depth.is_multiple_of(2) { "• " } else { "◦ " };
+        return Some((bullet.to_owned(), rest));
+    }
+    let number = marker.strip_suffix(['.', ')'])?;
+    let is_number = (1..=9).contains(&number.len()) && number.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| (format!("{marker} "), rest))
+}
+
+fn heading(text: &str) -> Option<(&str, Style)> {
+    let (marks, title) = text.split_once(' ')?;
+    let style = match marks {
+        "#" => Style::ACCENT.and(Style::UNDERLINE),
+        "##" => Style::ACCENT,
+        "###" | "####" | "#####" | "######" => Style::BOLD,
+        _ => return None,
+    };
+    Some((title.trim_end().trim_end_matches('#').strip_suffix(' ').unwrap_or(title), style))
+}

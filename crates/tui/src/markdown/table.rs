@@ -1,0 +1,134 @@
+//! Open tables that fit the width: cells wrap, and with no room for that each row becomes a list of fields.
+
+use super::inline;
+use crate::text::{Line, Style};
+
+/// The columns are sized from this many rows. Later rows are printed as they come.
+const SAMPLE_ROWS: usize = 40;
+const NARROWEST_COLUMN: usize = 10;
+const GUTTER: usize = 2;
+
+#[derive(Clone, Copy)]
+enum Align {
+    Left,
+    Centre,
+    Right,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    header: Vec<Line>,
+    aligns: Vec<Align>,
+    held: Vec<Vec<Line>>,
+    /// The widest cell of each column. Empty until the header has been printed.
+    widest: Vec<usize>,
+}
+
+impl Table {
+    /// The table that these two lines begin, if the second is a row of dashes under the first.
+    pub fn open(header: &str, dashes: &str) -> Option<Self> {
+        let align = |cell: &String| {
+            let dashes = cell.trim_matches(':');
+            (!dashes.is_empty() && dashes.chars().all(|c| c == '-')).then_some(
+                match (cell.starts_with(':'), cell.ends_with(':')) {
+                    (true, true) => Align::Centre,
+                    (false, true) => Align::Right,
+                    (_, false) => Align::Left,
+                },
+            )
+        };
+        let aligns: Vec<_> = cells(dashes, usize::MAX).iter().map(align).collect::<Option<_>>()?;
+        let header: Vec<_> =
+            cells(header, usize::MAX).iter().map(|cell| inline::render(cell, Style::BOLD)).collect();
+        (header.len() == aligns.len()).then_some(Self {
+            header,
+            aligns,
+            held: Vec::new(),
+            widest: Vec::new(),
+        })
+    }
+
+    pub fn row(&mut self, source: &str, width: usize, out: &mut Vec<Line>) {
+        let cells = cells(source, self.header.len());
+        self.held.push(cells.iter().map(|cell| inline::render(cell, Style::PLAIN)).collect());
+        if self.held.len() >= SAMPLE_ROWS || !self.widest.is_empty() {
+            self.flush(width, out);
+        }
+    }
+
+    /// Prints the rows that are held.
+    pub fn flush(&mut self, width: usize, out: &mut Vec<Line>) {
+        let is_first = self.widest.is_empty();
+        self.widest.resize(self.header.len(), 1);
+        // A later cell widens its column for the rows from there on: a step reads better than a broken word.
+        for row in self.held.iter().chain([&self.header]) {
+            self.widest.iter_mut().zip(row).for_each(|(widest, cell)| *widest = cell.width().max(*widest));
+        }
+        let widths = fit(&self.widest, width);
+        let is_squeezed = widths.as_ref() != Some(&self.widest);
+        match &widths {
+            Some(widths) if is_first => {
+                out.extend(self.columns(&self.header, widths));
+                let rules: Vec<_> = widths.iter().map(|&width| "─".repeat(width)).collect();
+                out.push(Line::dim(&rules.join(&" ".repeat(GUTTER))));
+            }
+            None if is_first && self.held.is_empty() => out.extend(self.fields(&[], width)),
+            _ => {}
+        }
+        for (index, row) in std::mem::take(&mut self.held).iter().enumerate() {
+            if is_squeezed && (index > 0 || !is_first) {
+                out.push(Line::default());
+            }
+            out.extend(
+                widths.as_ref().map_or_else(|| self.fields(row, width), |widths| self.columns(row, widths)),
+            );
+        }
+    }
+
+    fn columns(&self, row: &[Line], widths: &[usize]) -> Vec<Line> {
+        let mut lines: Vec<Line> = vec![Line::default()];
+        let mut start = 0;
+        for ((cell, &width), align) in row.iter().zip(widths).zip(&self.aligns) {
+            let pieces: Vec<_> = cell.wrap(width).iter().flat_map(|piece| piece.chop(width)).collect();
+            lines.resize_with(lines.len().max(pieces.len()), Line::default);
+            for (line, piece) in lines.iter_mut().zip(pieces).filter(|(_, piece)| !piece.is_empty()) {
+                let spare = width.saturating_sub(piece.width());
+                let offset = match align {
+                    Align::Left => 0,
+                    Align::Centre => spare / 2,
+                    Align::Right => spare,
+                };
+                *line = std::mem::take(line).padded(start + offset).join(&piece);
+            }
+            start += width + GUTTER;
+        }
+        lines
+    }
+
+    fn fields(&self, row: &[Line], width: usize) -> Vec<Line> {
+        let empty = Line::default();
+        let values = row.iter().chain(std::iter::repeat(&empty));
+        let field =
+            |(name, value): (&Line, &Line)| name.clone().with(": ", Style::DIM).join(value).wrap(width);
+        self.header.iter().zip(values).flat_map(field).collect()
+    }
+}
+
+/// Narrows the widest columns until all fit, or gives up if they would be too narrow to read.
+fn fit(widest: &[usize], width: usize) -> Option<Vec<usize>> {
+    let room = width.checked_sub(GUTTER * widest.len().saturating_sub(1))?;
+    let capped = |cap: usize| widest.iter().map(move |&width| width.min(cap));
+    let cap = (NARROWEST_COLUMN..=room.max(NARROWEST_COLUMN))
+        .rev()
+        .find(|&cap| capped(cap).sum::<usize>() <= room)?;
+    Some(capped(cap).collect())
+}
+
+/// At most `most` cells: a bar too many stays in the last one, so that no text is lost.
+fn cells(source: &str, most: usize) -> Vec<String> {
+    const ESCAPED_BAR: &str = "\n";
+    let source = source.trim().replace("\\|", ESCAPED_BAR);
+    let source = source.strip_prefix('|').unwrap_or(&source);
+    let source = source.strip_suffix('|').unwrap_or(source);
+    source.splitn(most, '|').map(|cell| cell.replace(ESCAPED_BAR, "|").trim().to_owned()).collect()
+}

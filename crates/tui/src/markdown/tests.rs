@@ -1,0 +1,128 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::*;
+use crate::text::Style;
+
+fn rendered(text: &str, width: usize) -> String {
+    Markdown::render(text, width).iter().map(|line| format!("{}\n", line.to_string().trim_end())).collect()
+}
+
+#[test]
+fn blocks_lose_their_marks_and_keep_their_shape() {
+    let text = "\n## C#\n\n\n1. one two three four\n   - inner `a b`\n     more\n2. [docs](http://x.y) <T>\n\n> a\n>\n> > b\n***\n";
+    let expected = "C#\n\n1. one two three\n   four\n   ◦ inner a b\n     more\n2. docs\n   (http://x.y) <T>\n\n│ a\n│\n│ │ b\n";
+    assert_eq!(rendered(text, 20), format!("{expected}{}\n", "─".repeat(20)));
+}
+
+#[test]
+fn emphasis_nests() {
+    let expected =
+        Line::new("a ", Style::BOLD).with("b", Style::BOLD.and(Style::ITALIC)).with(" 2 * 3", Style::PLAIN);
+    assert_eq!(Markdown::render("**a _b_** 2 * 3", 80), [expected]);
+}
+
+#[test]
+fn code_in_a_list_starts_at_column_zero_and_is_not_wrapped() {
+    let text = "- run:\n  ````sh\n  make   all of it\n  \t```\n\n    > **x**\n  ````\nend";
+    assert_eq!(rendered(text, 10), "• run:\n── sh\nmake   all of it\n\t```\n\n  > **x**\n──\nend\n");
+}
+
+#[test]
+fn code_is_coloured_across_lines() {
+    let lines = Markdown::render("```python\nx = '''a\nreturn'''\nreturn\n```", 80);
+    assert_eq!(lines[2..4], [Line::new("return'''", Style::GREEN), Line::new("return", Style::MAGENTA)]);
+}
+
+#[test]
+fn a_table_wraps_and_then_turns_into_fields() {
+    let text =
+        "| name | n | note |\n|---|--:|---|\n| a\\|b | 100 | goes on for a while |\n| 1. | 2 | x | y |\n";
+    let wide =
+        "name    n  note\n────  ───  ───────────────────\na|b   100  goes on for a while\n1.      2  x | y\n";
+    assert_eq!(rendered(text, 40), wide);
+    assert!(rendered(text, 24).contains("a|b   100  goes on for a\n           while\n"));
+    assert_eq!(
+        rendered(text, 18),
+        "name: a|b\nn: 100\nnote: goes on for\na while\n\nname: 1.\nn: 2\nnote: x | y\n"
+    );
+}
+
+#[test]
+fn a_bar_alone_makes_no_table() {
+    assert_eq!(rendered("ls | wc\nthen", 40), "ls | wc\nthen\n");
+}
+
+#[test]
+fn a_long_table_is_not_held_back() {
+    let mut markdown = Markdown::default();
+    let printed = markdown.push(&format!("|a|b|\n|-|-|\n{}", "|1|2|\n".repeat(500)), 80);
+    assert_eq!((printed.len(), markdown.preview(80).len()), (502, 0));
+}
+
+const PIECES: &[&str] = &[
+    "\n",
+    "\n",
+    "\n\n",
+    "\r\n",
+    "\r",
+    " ",
+    "  ",
+    "    ",
+    "\t",
+    "word",
+    "two words",
+    "日本語",
+    "👩‍👩‍👧",
+    "e\u{301}",
+    "# ",
+    "- ",
+    "1. ",
+    "> ",
+    "**",
+    "*",
+    "_",
+    "`",
+    "~~",
+    "```",
+    "```json\n",
+    "~~~\n",
+    "---",
+    "|",
+    " | ",
+    "| a | b |\n|---|:-:|\n",
+    "[",
+    "](u)",
+    "<b>",
+    "&amp;",
+    "&#27;",
+    "\\",
+    "\x1b[2J",
+    "\u{9b}",
+];
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn streamed_rendering_equals_one_shot_rendering(
+        pieces in prop::collection::vec(select(PIECES), 0..60),
+        sizes in prop::collection::vec(1..12_usize, 1..20),
+        width in 1..60_usize,
+    ) {
+        let text = pieces.concat();
+        let (mut markdown, mut streamed, mut rest) = (Markdown::default(), Vec::new(), text.as_str());
+        for &size in sizes.iter().cycle() {
+            let (piece, later) = rest.split_at(rest.ceil_char_boundary(size));
+            streamed.extend(markdown.push(piece, width));
+            markdown.preview(width);
+            rest = later;
+            if rest.is_empty() {
+                break;
+            }
+        }
+        streamed.extend(markdown.finish(width));
+        prop_assert!(streamed.iter().all(|line| !line.to_string().contains(|c: char| c.is_control() && c != '\t')));
+        prop_assert_eq!(streamed, Markdown::render(&text, width));
+    }
+}

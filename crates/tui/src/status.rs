@@ -1,0 +1,97 @@
+//! The status line, and the spinner that says what a turn is busy with.
+
+use std::time::{Duration, Instant};
+
+use lathe_protocol::{ContextLevel, Event, Mode, Status, words};
+
+use crate::text::{Line, Style};
+
+pub const SPINNER_STEP: Duration = Duration::from_millis(120);
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+const WAITING: &str = "Waiting for the model";
+
+/// Mode, model, context and cost, then `hint` if there is room. A narrow screen gets shorter words.
+pub fn line(status: &Status, hint: &str, width: usize) -> Line {
+    let (mode, mode_style) = match status.mode {
+        Mode::Default => ("ask first", Style::DIM),
+        Mode::AcceptEdits => ("accept edits", Style::GREEN),
+        Mode::Plan => ("plan", Style::CYAN),
+        Mode::Auto => ("auto", Style::MAGENTA),
+        Mode::DontAsk => ("don't ask", Style::BLUE),
+        Mode::Bypass => ("bypass", Style::RED.and(Style::BOLD)),
+    };
+    let (level, context_style) = match status.context_level {
+        ContextLevel::Fine => ("", Style::DIM),
+        ContextLevel::Filling => (" filling", Style::YELLOW),
+        ContextLevel::Critical => (" critical", Style::RED),
+    };
+    let percent = status.context_tokens.saturating_mul(100).div_ceil(status.context_window.max(1));
+    let model = status.model.rsplit('/').next().unwrap_or_default();
+    let effort = status.effort.map(|effort| format!(" {effort}")).unwrap_or_default();
+    let compose = |model: &Line, context: &str| {
+        Line::new(mode, mode_style)
+            .with(" · ", Style::DIM)
+            .join(model)
+            .with(" · ", Style::DIM)
+            .with(context, context_style)
+            .with(&format!(" · {}", words::cost(&status.spend)), Style::DIM)
+    };
+    let full = compose(&Line::dim(&format!("{model}{effort}")), &format!("context {percent}%{level}"));
+    if full.width() <= width {
+        let hinted = full.clone().with(&format!("    {hint}"), Style::DIM);
+        return if hint.is_empty() || hinted.width() > width { full } else { hinted };
+    }
+    let context = format!("{percent}%");
+    let room = width.saturating_sub(compose(&Line::default(), &context).width());
+    compose(&Line::dim(model).clip(room), &context)
+}
+
+/// "4s", "1m12s".
+pub fn elapsed(seconds: u64) -> String {
+    if seconds < 10 { format!("{seconds}s") } else { words::duration(seconds * 1000) }
+}
+
+/// A turn that is under way.
+pub struct Turn {
+    pub started: Instant,
+    /// Whether an interrupt has been sent.
+    pub stopping: bool,
+    activity: String,
+    retry_at: Option<Instant>,
+}
+
+impl Turn {
+    pub fn begin() -> Self {
+        Self { started: Instant::now(), stopping: false, activity: WAITING.to_owned(), retry_at: None }
+    }
+
+    pub fn observe(&mut self, event: &Event) {
+        let activity = match event {
+            Event::Activity { text } => text,
+            Event::Reasoning { .. } => "Thinking",
+            Event::Text { .. } => "Writing",
+            Event::ToolStarted { .. } | Event::ToolEnded { .. } | Event::Retrying { .. } => WAITING,
+            _ => return,
+        };
+        activity.clone_into(&mut self.activity);
+        self.retry_at = match event {
+            Event::Retrying { delay_ms, .. } => Instant::now().checked_add(Duration::from_millis(*delay_ms)),
+            _ => None,
+        };
+    }
+
+    pub fn spinner(&self, tools_run: bool, width: usize) -> Line {
+        let time = self.started.elapsed();
+        let activity = match self.retry_at.and_then(|at| at.checked_duration_since(Instant::now())) {
+            _ if self.stopping => "Stopping".to_owned(),
+            Some(wait) => format!("Trying again in {}", elapsed(wait.as_secs() + 1)),
+            None if tools_run && self.activity == WAITING => "Working".to_owned(),
+            None => words::headline(&self.activity, width),
+        };
+        let step = (time.as_millis() / SPINNER_STEP.as_millis()) as usize;
+        let time = format!(" {}", elapsed(time.as_secs()));
+        let line =
+            Line::new(SPINNER[step % SPINNER.len()], Style::CYAN).with(&format!(" {activity}"), Style::PLAIN);
+        line.clip(width.saturating_sub(time.len())).with(&time, Style::DIM)
+    }
+}

@@ -1,0 +1,237 @@
+//! Turns the terminal's bytes into keys.
+//!
+//! crossterm's decoder would not do: it reads Esc Esc as one key, drops xterm's Shift+Enter, and takes
+//! a paste that is split after its first byte for typing.
+
+use std::time::Duration;
+
+const ESC: u8 = 0x1b;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
+
+const SHIFT: u32 = 1;
+const ALT: u32 = 2;
+const CTRL: u32 = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Input {
+    Key(Key),
+    /// With every kind of line ending as `\n`.
+    Paste(String),
+    Focus(bool),
+}
+
+/// Chords that mean the same, such as Ctrl+A and Home, arrive as one key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Char(char),
+    Ctrl(char),
+    Alt(char),
+    Enter,
+    NewLine,
+    Tab,
+    BackTab,
+    Esc,
+    Backspace,
+    WordBackspace,
+    Delete,
+    Up,
+    Down,
+    Left,
+    Right,
+    Home,
+    End,
+    PageUp,
+    PageDown,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    /// The start of a sequence, a character or a paste.
+    unfinished: Vec<u8>,
+}
+
+/// What the bytes so far amount to.
+enum Parsed {
+    Incomplete,
+    /// `None` for a sequence that means nothing to lathe.
+    Done(Option<Input>),
+}
+
+impl Decoder {
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for &byte in bytes {
+            // Two escapes in a row are Alt with an arrow only if a sequence follows.
+            if self.unfinished == [ESC, ESC] && !matches!(byte, b'[' | b'O') {
+                inputs.extend(self.give_up());
+            }
+            self.unfinished.push(byte);
+            if let Parsed::Done(input) = parse(&self.unfinished) {
+                self.unfinished = Vec::new();
+                inputs.extend(input);
+            } else if self.unfinished.strip_prefix(&[ESC]) == Some(PASTE_START) {
+                self.unfinished.remove(0);
+                inputs.push(Input::Key(Key::Esc));
+            }
+        }
+        inputs
+    }
+
+    /// How long to wait for the rest of what has begun. Only time tells Esc from the start of a sequence.
+    pub fn patience(&self) -> Option<Duration> {
+        match self.unfinished.as_slice() {
+            [] => None,
+            [ESC] | [ESC, ESC] => Some(Duration::from_millis(30)),
+            bytes if bytes.starts_with(PASTE_START) => Some(Duration::from_secs(5)),
+            _ => Some(Duration::from_millis(500)),
+        }
+    }
+
+    /// Takes what has begun as all that there will be.
+    pub fn give_up(&mut self) -> Vec<Input> {
+        let bytes = std::mem::take(&mut self.unfinished);
+        match bytes.strip_prefix(PASTE_START) {
+            Some(text) => vec![paste(text)],
+            None if bytes.iter().all(|&byte| byte == ESC) => vec![Input::Key(Key::Esc); bytes.len()],
+            None => Vec::new(),
+        }
+    }
+}
+
+fn parse(bytes: &[u8]) -> Parsed {
+    if let Some(text) = bytes.strip_prefix(PASTE_START) {
+        return text
+            .strip_suffix(PASTE_END)
+            .map_or(Parsed::Incomplete, |text| Parsed::Done(Some(paste(text))));
+    }
+    match bytes {
+        [ESC, rest @ ..] if rest == PASTE_START => Parsed::Incomplete,
+        [ESC] | [ESC, ESC] => Parsed::Incomplete,
+        [ESC, ESC, _, body @ ..] => sequence(body, ALT),
+        [ESC, b'[' | b'O', body @ ..] => sequence(body, 0),
+        [ESC, rest @ ..] => character(rest, ALT),
+        _ => character(bytes, 0),
+    }
+}
+
+fn paste(bytes: &[u8]) -> Input {
+    Input::Paste(String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn character(bytes: &[u8], modifiers: u32) -> Parsed {
+    match str::from_utf8(bytes) {
+        Ok(text) => Parsed::Done(text.chars().next().and_then(|c| chord(c, modifiers)).map(Input::Key)),
+        Err(error) if error.error_len().is_none() => Parsed::Incomplete,
+        Err(_) => Parsed::Done(None),
+    }
+}
+
+/// `body` is what follows `ESC [` or `ESC O`.
+fn sequence(body: &[u8], held: u32) -> Parsed {
+    let Some((last @ b'@'..=b'~', parameters)) = body.split_last() else {
+        let goes_on = body.last().is_none_or(|byte| matches!(byte, b' '..=b'?'));
+        return if goes_on { Parsed::Incomplete } else { Parsed::Done(None) };
+    };
+    let parameters = String::from_utf8_lossy(parameters);
+    let number = |field, part| parameters.split(';').nth(field)?.split(':').nth(part)?.parse::<u32>().ok();
+    let modifiers = held | (number(1, 0).unwrap_or(1).saturating_sub(1) & (SHIFT | ALT | CTRL));
+    let by_word = modifiers & (ALT | CTRL) != 0;
+    let coded = |code: Option<u32>| chord(char::from_u32(code?)?, modifiers);
+    let key = match (last, number(0, 0)) {
+        (b'I' | b'O', None) => return Parsed::Done(Some(Input::Focus(*last == b'I'))),
+        // The numbers from 57414 on are the keypad in kitty's protocol.
+        (b'M', None) | (b'u', Some(57414)) => chord('\r', modifiers),
+        (b'A', _) | (b'u', Some(57419)) => Some(Key::Up),
+        (b'B', _) | (b'u', Some(57420)) => Some(Key::Down),
+        (b'C', _) | (b'u', Some(57418)) => Some(if by_word { Key::Alt('f') } else { Key::Right }),
+        (b'D', _) | (b'u', Some(57417)) => Some(if by_word { Key::Alt('b') } else { Key::Left }),
+        (b'H', _) | (b'~', Some(1 | 7)) | (b'u', Some(57423)) => Some(Key::Home),
+        (b'F', _) | (b'~', Some(4 | 8)) | (b'u', Some(57424)) => Some(Key::End),
+        (b'~', Some(3)) | (b'u', Some(57426)) => Some(if by_word { Key::Alt('d') } else { Key::Delete }),
+        (b'~', Some(5)) => Some(Key::PageUp),
+        (b'~', Some(6)) => Some(Key::PageDown),
+        (b'Z', _) => Some(Key::BackTab),
+        (b'~', Some(27)) => coded(number(2, 0)),
+        (b'u', Some(57344..=63743)) => None,
+        // On a layout that is not Latin, a chord goes by the key's place.
+        (b'u', Some(128..)) if by_word => coded(number(0, 2)),
+        (b'u', code) => coded(number(0, 1).or(code)),
+        _ => None,
+    };
+    Parsed::Done(key.map(Input::Key))
+}
+
+fn chord(c: char, modifiers: u32) -> Option<Key> {
+    Some(match c {
+        '\r' if modifiers == 0 => Key::Enter,
+        '\r' | '\n' => Key::NewLine,
+        '\t' if modifiers & SHIFT == 0 => Key::Tab,
+        '\t' => Key::BackTab,
+        '\x1b' => Key::Esc,
+        '\x7f' | '\x08' if modifiers & (ALT | CTRL) == 0 => Key::Backspace,
+        '\x7f' | '\x08' => Key::WordBackspace,
+        '\0'..='\x1f' => return chord(char::from(c as u8 + b'@'), CTRL),
+        _ if modifiers & CTRL != 0 => match c.to_ascii_lowercase() {
+            'a' => Key::Home,
+            'e' => Key::End,
+            'f' => Key::Right,
+            'h' => Key::Backspace,
+            'i' => Key::Tab,
+            'j' => Key::NewLine,
+            'm' => Key::Enter,
+            'n' => Key::Down,
+            'p' => Key::Up,
+            '[' => Key::Esc,
+            '-' | '/' => Key::Ctrl('_'),
+            letter => Key::Ctrl(letter),
+        },
+        _ if modifiers & ALT != 0 => Key::Alt(c.to_ascii_lowercase()),
+        _ if c.is_control() => return None,
+        _ => Key::Char(c),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(bytes: &[u8]) -> Vec<Input> {
+        let mut decoder = Decoder::default();
+        let mut inputs: Vec<_> = bytes.chunks(1).flat_map(|byte| decoder.feed(byte)).collect();
+        inputs.extend(decoder.give_up());
+        inputs
+    }
+
+    #[test]
+    fn each_encoding_of_a_key_is_that_key() {
+        let cases: &[(Key, &[&str])] = &[
+            (Key::NewLine, &["\n", "\x1b\r", "\x1b[13;2u", "\x1b[27;2;13~", "\x1b[106;5u"]),
+            (Key::Enter, &["\r", "\x1b[13u", "\x1b[13;129u", "\x1b[57414u", "\x1bOM"]),
+            (Key::Ctrl('c'), &["\x03", "\x1b[99;5u", "\x1b[27;5;99~", "\x1b[1089::99;5u"]),
+            (Key::Ctrl('_'), &["\x1f", "\x1b[45:95;6u", "\x1b[47;5u"]),
+            (Key::Alt('b'), &["\x1bb", "\x1b[1;5D", "\x1b[1;3D", "\x1b\x1b[D"]),
+            (Key::BackTab, &["\x1b[Z", "\x1b[9;2u"]),
+            (Key::Esc, &["\x1b", "\x1b[27u"]),
+            (Key::Char('語'), &["語"]),
+        ];
+        for (key, encodings) in cases {
+            for bytes in *encodings {
+                assert_eq!(decode(bytes.as_bytes()), [Input::Key(*key)], "{bytes:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn two_escapes_are_two_keys_and_a_paste_is_one() {
+        let escape = Input::Key(Key::Esc);
+        assert_eq!(decode(b"\x1b\x1b"), [escape.clone(), escape.clone()]);
+        let pasted = Input::Paste("a\nb\nc\n\x1b[A".into());
+        assert_eq!(decode(b"\x1b\x1b[200~a\rb\r\nc\n\x1b[A\x1b[201~"), [escape, pasted]);
+    }
+
+    #[test]
+    fn replies_and_broken_bytes_are_not_typed() {
+        assert_eq!(decode(b"\x1b[?62;22c\xff\x1b[5;1Rx"), [Input::Key(Key::Char('x'))]);
+    }
+}

@@ -1,0 +1,64 @@
+//! Reads the terminal on the runtime's own thread, and sleeps while nothing is typed.
+
+use std::io::{self, Stdin};
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::time::{Instant, timeout_at};
+
+use super::decoder::{Decoder, Input};
+
+pub struct Keyboard {
+    stdin: AsyncFd<Stdin>,
+    decoder: Decoder,
+    last_read: Instant,
+}
+
+impl Keyboard {
+    #[expect(unsafe_code)]
+    pub fn open() -> io::Result<Self> {
+        // SAFETY: standard input stays open, and is never replaced, for as long as the process lives.
+        let stdin = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
+        Ok(Self { stdin, decoder: Decoder::default(), last_read: Instant::now() })
+    }
+
+    /// What was typed next. It fails once the terminal has closed. Nothing is lost if it is cancelled.
+    pub async fn next(&mut self) -> io::Result<Vec<Input>> {
+        loop {
+            let readable = self.stdin.readable();
+            let ready = match self.decoder.patience() {
+                Some(patience) => timeout_at(self.last_read + patience, readable).await.ok(),
+                None => Some(readable.await),
+            };
+            let closed = match ready.transpose()? {
+                Some(mut ready) => {
+                    let closed = ready.ready().is_read_closed();
+                    ready.clear_ready();
+                    Some(closed)
+                }
+                None => None,
+            };
+            match (self.read()?, closed) {
+                (Some(inputs), _) if inputs.is_empty() => {}
+                (Some(inputs), _) => return Ok(inputs),
+                (None, None) => return Ok(self.decoder.give_up()),
+                (None, Some(true)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                (None, Some(false)) => {}
+            }
+        }
+    }
+
+    /// All that has been typed by now, or `None` if no byte waits.
+    pub fn read(&mut self) -> io::Result<Option<Vec<Input>>> {
+        let mut buffer = [0; 4096];
+        let mut inputs = None;
+        loop {
+            let count = rustix::io::retry_on_intr(|| rustix::io::read(self.stdin.get_ref(), &mut buffer))?;
+            if count == 0 {
+                return Ok(inputs);
+            }
+            self.last_read = Instant::now();
+            inputs.get_or_insert_with(Vec::new).extend(self.decoder.feed(&buffer[..count]));
+        }
+    }
+}

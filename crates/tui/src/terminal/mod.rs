@@ -1,0 +1,13 @@
+//! The device: its modes, its keys, its signals and the drawing of frames.
+
+mod decoder;
+mod keyboard;
+mod modes;
+mod screen;
+mod signals;
+
+pub use decoder::{Input, Key};
+pub use keyboard::Keyboard;
+pub use modes::{RawMode, Size, write};
+pub use screen::{Frame, Screen};
+pub use signals::{Signal, Signals};

@@ -1,0 +1,112 @@
+//! Takes the terminal over and gives it back, also after a panic.
+
+use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use rustix::stdio::{stdin, stdout};
+use rustix::termios::{self, OptionalActions, SpecialCodeIndex, Termios};
+
+/// Bracketed paste, focus reports, and both ways of telling Shift+Enter from Enter (kitty's and xterm's).
+const ENABLE: &str = "\x1b[?2004h\x1b[?1004h\x1b[>5u\x1b[>4;1m";
+const DISABLE: &str = "\x1b[>4m\x1b[<u\x1b[?1004l\x1b[?2004l";
+
+/// The settings to go back to, while the terminal is ours. A static, because the panic hook needs them.
+static ORIGINAL: Mutex<Option<Termios>> = Mutex::new(None);
+
+/// Restores the terminal when dropped.
+pub struct RawMode(());
+
+impl RawMode {
+    pub fn enter() -> io::Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                restore();
+                report(panic);
+            }));
+        });
+        let mode = Self(());
+        mode.resume()?;
+        Ok(mode)
+    }
+
+    /// False after [`Self::pause`], and after a panic on another thread.
+    pub fn is_active(&self) -> bool {
+        original().is_some()
+    }
+
+    /// Hands the terminal to the shell or an editor.
+    pub fn pause(&self) {
+        restore();
+    }
+
+    pub fn resume(&self) -> io::Result<()> {
+        let mut original = original();
+        let mut raw = termios::tcgetattr(stdin())?;
+        if original.is_none() {
+            *original = Some(raw.clone());
+            write(ENABLE)?;
+        }
+        raw.make_raw();
+        // Reads return at once. O_NONBLOCK would do that too, but it is shared with stdout and the shell.
+        raw.special_codes[SpecialCodeIndex::VMIN] = 0;
+        Ok(termios::tcsetattr(stdin(), OptionalActions::Now, &raw)?)
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        restore();
+    }
+}
+
+fn original() -> MutexGuard<'static, Option<Termios>> {
+    ORIGINAL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn restore() {
+    if let Some(settings) = original().take() {
+        // These fail only when the terminal has gone, and then there is nothing to restore.
+        let _ = write(DISABLE);
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &settings);
+    }
+}
+
+/// Writes a frame in one piece, past the line buffer of `io::Stdout`, so that no half of it is ever shown.
+pub fn write(text: &str) -> io::Result<()> {
+    struct Unbuffered;
+    impl Write for Unbuffered {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            Ok(rustix::io::write(stdout(), bytes)?)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    Unbuffered.write_all(text.as_bytes())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    pub columns: usize,
+    pub rows: usize,
+}
+
+impl Size {
+    /// 80 by 24 where the terminal does not say.
+    pub fn current() -> Self {
+        match termios::tcgetwinsize(stdout()) {
+            Ok(size) if size.ws_col > 0 && size.ws_row > 0 => {
+                Self { columns: size.ws_col.into(), rows: size.ws_row.into() }
+            }
+            _ => Self { columns: 80, rows: 24 },
+        }
+    }
+
+    /// The width to lay text out in. The last column stays free: terminals differ in what writing there does.
+    pub fn width(self) -> usize {
+        self.columns.saturating_sub(1).max(1)
+    }
+}

@@ -1,0 +1,167 @@
+//! Draws inline: finished lines are printed once, and a few live rows below them are patched.
+//!
+//! Every movement is relative to the cursor, so the terminal is never asked where that is.
+//! Live rows end in hard line breaks, so a wider window never changes their number.
+
+use std::fmt::Write;
+
+use super::Size;
+use crate::text::Line;
+
+/// The live rows. Each is narrower than the screen, and together they are no taller.
+#[derive(Debug, Default)]
+pub struct Frame {
+    pub rows: Vec<Line>,
+    /// Row and column.
+    pub cursor: (usize, usize),
+}
+
+pub struct Screen {
+    size: Size,
+    colour: bool,
+    /// Whether the terminal wraps its lines anew when it gets narrower.
+    reflows: bool,
+    /// The live rows as they stand on the screen.
+    shown: Vec<Line>,
+    stale: bool,
+    /// The cursor, counted from the first live row.
+    row: usize,
+    column: usize,
+    out: String,
+}
+
+impl Screen {
+    pub fn new(size: Size, colour: bool, reflows: bool) -> Self {
+        Self { size, colour, reflows, shown: Vec::new(), stale: true, row: 0, column: 0, out: String::new() }
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.size = size;
+        self.repaint();
+    }
+
+    /// Has the next frame drawn afresh.
+    pub fn repaint(&mut self) {
+        self.stale = true;
+    }
+
+    /// For when another program has written to the terminal: drawing starts again where the cursor is.
+    pub fn forget(&mut self) {
+        (self.shown, self.row, self.stale) = (Vec::new(), 0, true);
+    }
+
+    /// The bytes that print `finished` and put `frame` below it.
+    pub fn draw(&mut self, mut finished: Vec<Line>, frame: Frame) -> String {
+        let countable = finished.iter().all(|line| line.surely_fits(self.size.columns));
+        if std::mem::take(&mut self.stale) || !countable || finished.len() + frame.rows.len() > self.size.rows
+        {
+            self.erase();
+            let printed = self.lines(&std::mem::take(&mut finished));
+            self.out.push_str(&printed);
+        }
+        let first_live = finished.len();
+        finished.extend(frame.rows);
+        // The cursor needs a row to rest on.
+        finished.resize_with(finished.len().max(first_live + 1), Line::default);
+        self.patch(&finished);
+        self.move_to(first_live + frame.cursor.0, frame.cursor.1);
+        self.shown = finished.split_off(first_live);
+        self.row -= first_live;
+        match std::mem::take(&mut self.out) {
+            unchanged if unchanged.is_empty() => unchanged,
+            changes => format!("\x1b[?2026h{changes}\x1b[?2026l"),
+        }
+    }
+
+    /// The bytes that print `lines` at the cursor.
+    pub fn lines(&self, lines: &[Line]) -> String {
+        let mut out = String::new();
+        for line in lines {
+            line.paint(self.colour, &mut out);
+            out.push_str("\r\n");
+        }
+        out
+    }
+
+    /// Leaves one blank live row, with the cursor at its start.
+    fn erase(&mut self) {
+        if self.reflows {
+            // If the window has narrowed since these rows were drawn, the terminal has wrapped them.
+            let mut heights = self.shown.iter().map(|row| row.chop(self.size.columns).len());
+            let above: usize = heights.by_ref().take(self.row).sum();
+            self.row = above + heights.next().map_or(0, |own| (self.column / self.size.columns).min(own - 1));
+        }
+        self.column = usize::MAX;
+        self.move_to(0, 0);
+        // tmux copies the screen into its history when that is erased from the top left corner.
+        self.out.push_str("\x1b[K\x1b[C\x1b[J\r");
+        self.shown = vec![Line::default()];
+    }
+
+    fn patch(&mut self, rows: &[Line]) {
+        self.make_room(rows);
+        let shown = std::mem::take(&mut self.shown);
+        let blank = Line::default();
+        for (index, row) in rows.iter().enumerate() {
+            match shown.get(index) {
+                Some(old) if old == row => {}
+                old => self.rewrite(index, old.unwrap_or(&blank), row),
+            }
+        }
+        if shown.len() > rows.len() {
+            self.move_to(rows.len(), 0);
+            self.out.push_str("\x1b[J");
+        }
+    }
+
+    /// Has the terminal push down the unchanged last rows, such as the prompt, which saves sending them again.
+    fn make_room(&mut self, rows: &[Line]) {
+        let added = rows.len().saturating_sub(self.shown.len());
+        let kept = self.shown.iter().rev().zip(rows.iter().rev()).take_while(|(old, new)| old == new).count();
+        if added > 0 && kept > 0 {
+            let at = self.shown.len() - kept;
+            self.move_to(rows.len() - 1, 0);
+            self.move_to(at, 0);
+            self.command(added, 'L');
+            self.shown.splice(at..at, vec![Line::default(); added]);
+        }
+    }
+
+    fn rewrite(&mut self, index: usize, old: &Line, new: &Line) {
+        // Only after ASCII is it certain which column the terminal has reached.
+        let is_ascii = |line: &Line| line.spans().all(|(text, _)| text.is_ascii());
+        let added = new.after(old).filter(|_| old.is_empty() || is_ascii(new));
+        self.move_to(index, if added.is_some() { old.width() } else { 0 });
+        if added.is_none() {
+            self.out.push_str("\x1b[K");
+        }
+        let may_overflow = !new.surely_fits(self.size.columns);
+        self.out.push_str(if may_overflow { "\x1b[?7l" } else { "" });
+        added.as_ref().unwrap_or(new).paint(self.colour, &mut self.out);
+        self.out.push_str(if may_overflow { "\x1b[?7h" } else { "" });
+        self.column = if is_ascii(new) { new.width() } else { usize::MAX };
+    }
+
+    /// Goes down by line feeds, which scroll at the bottom of the screen.
+    fn move_to(&mut self, row: usize, column: usize) {
+        if column != self.column {
+            self.out.push('\r');
+            self.command(column, 'C');
+        }
+        self.command(self.row.saturating_sub(row), 'A');
+        self.out.extend(std::iter::repeat_n('\n', row.saturating_sub(self.row)));
+        (self.row, self.column) = (row, column);
+    }
+
+    fn command(&mut self, count: usize, letter: char) {
+        let _ = match count {
+            0 => Ok(()),
+            1 => write!(self.out, "\x1b[{letter}"),
+            _ => write!(self.out, "\x1b[{count}{letter}"),
+        };
+    }
+}

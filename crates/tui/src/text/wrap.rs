@@ -1,0 +1,122 @@
+//! Fitting a line into a width.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{Line, Style};
+
+const TAB: &str = "        ";
+
+impl Line {
+    /// Breaks between words. A word wider than `width` stays whole for the terminal to wrap,
+    /// so that a long path or address still copies in one piece.
+    pub fn wrap(&self, width: usize) -> Vec<Self> {
+        let mut rows = Vec::new();
+        let (mut row, mut used) = (Self::default(), 0);
+        for (gap, word) in self.words() {
+            let needed = gap.width() + word.width();
+            if used > 0 && used + needed > width {
+                used = word.width();
+                rows.push(std::mem::replace(&mut row, word));
+            } else {
+                used += needed;
+                row = row.join(&gap).join(&word);
+            }
+        }
+        rows.push(row);
+        rows
+    }
+
+    /// Wraps behind a prefix: `first` on the first row and `rest`, of the same width, on the others.
+    pub fn hang(&self, first: &Self, rest: &Self, width: usize) -> Vec<Self> {
+        let rows = self.wrap(width.saturating_sub(first.width()).max(1));
+        let prefixes = std::iter::once(first).chain(std::iter::repeat(rest));
+        prefixes.zip(rows).map(|(prefix, row)| prefix.clone().join(&row)).collect()
+    }
+
+    /// Wraps behind `marker`, with the later rows indented as far.
+    pub fn behind(&self, marker: &Self, width: usize) -> Vec<Self> {
+        self.hang(marker, &Self::default().padded(marker.width()), width)
+    }
+
+    /// Breaks at exactly `width`, as a terminal would.
+    pub fn chop(&self, width: usize) -> Vec<Self> {
+        let mut rows = Vec::new();
+        let (mut row, mut used) = (Self::default(), 0);
+        for (grapheme, style) in self.graphemes() {
+            let grapheme = if grapheme == "\t" { &TAB[used % TAB.len()..] } else { grapheme };
+            for piece in grapheme.split_inclusive(' ') {
+                if used > 0 && used + piece.width() > width {
+                    rows.push(std::mem::take(&mut row));
+                    used = 0;
+                }
+                row.push(piece, style);
+                used += piece.width();
+            }
+        }
+        rows.push(row);
+        rows
+    }
+
+    /// One row, ending in "…" if it had to be cut.
+    pub fn clip(&self, width: usize) -> Self {
+        let head = self
+            .graphemes()
+            .take(width + 1)
+            .fold(Self::default(), |line, (text, style)| line.with(text, style));
+        match <[Self; 1]>::try_from(head.chop(width)) {
+            Ok([row]) => row,
+            Err(_) => head.chop(width.saturating_sub(1)).swap_remove(0).with("…", Style::DIM),
+        }
+    }
+
+    pub fn padded(self, width: usize) -> Self {
+        let padding = " ".repeat(width.saturating_sub(self.width()));
+        self.with(&padding, Style::PLAIN)
+    }
+
+    /// Each word with the space before it. Chinese and Japanese may break at any character.
+    fn words(&self) -> Vec<(Self, Self)> {
+        let mut words = Vec::new();
+        let (mut gap, mut word, mut after_wide) = (Self::default(), Self::default(), false);
+        for (grapheme, style) in self.graphemes() {
+            let breakable = !style.has(Style::UNBROKEN);
+            let space = breakable && matches!(grapheme, " " | "\t");
+            let wide = breakable && grapheme.width() > 1;
+            let closes = grapheme.contains(|c| "，。、；：！？）」』,.;:!?)".contains(c));
+            if !word.is_empty() && (space || ((wide || after_wide) && !closes)) {
+                words.push((std::mem::take(&mut gap), std::mem::take(&mut word)));
+            }
+            after_wide = wide;
+            match grapheme {
+                "\t" if space => gap.push("    ", style),
+                _ if space => gap.push(grapheme, style),
+                _ => word.push(grapheme, style),
+            }
+        }
+        words.extend((!word.is_empty()).then_some((gap, word)));
+        words
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(rows: Vec<Line>) -> Vec<String> {
+        rows.iter().map(Line::to_string).collect()
+    }
+
+    #[test]
+    fn words_and_inline_commands_stay_whole() {
+        let line =
+            Line::plain("run ").with("make all now", Style::UNBROKEN).with(" and see it", Style::PLAIN);
+        assert_eq!(texts(line.wrap(10)), ["run", "make all now", "and see it"]);
+    }
+
+    #[test]
+    fn wide_characters_break_anywhere_but_before_a_stop() {
+        assert_eq!(texts(Line::plain("日本語。です").wrap(6)), ["日本", "語。で", "す"]);
+        assert_eq!(texts(Line::plain("a日本").chop(4)), ["a日", "本"]);
+        assert_eq!(Line::plain("a日本語").clip(5).to_string(), "a日…");
+    }
+}

@@ -1,0 +1,206 @@
+//! The conversation as lines: those that are finished, and the few that still change.
+
+mod page;
+mod todos;
+mod tools;
+mod workers;
+
+use lathe_protocol::{Detail, Event, Level, Outcome, Todo, TurnSummary, words};
+
+pub use page::{Block, Page};
+use tools::Tools;
+use workers::Workers;
+
+use crate::markdown::Markdown;
+use crate::text::{Line, Style};
+
+/// A longer prompt, such as one with a paste in it, is folded.
+const PROMPT_ROWS: usize = 12;
+const REASONING_ROWS: usize = 2;
+
+pub struct Transcript {
+    pub page: Page,
+    pub tools: Tools,
+    workers: Workers,
+    reply: Option<Markdown>,
+    reasoning: String,
+    todos: Vec<Todo>,
+    /// Whether this turn has touched the list. Only then is it shown.
+    todos_changed: bool,
+    /// The source of the latest reply that had any text, for `/copy`.
+    pub last_answer: String,
+}
+
+impl Transcript {
+    pub fn new(width: usize) -> Self {
+        Self {
+            page: Page::new(width),
+            tools: Tools::default(),
+            workers: Workers::default(),
+            reply: None,
+            reasoning: String::new(),
+            todos: Vec::new(),
+            todos_changed: false,
+            last_answer: String::new(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            Event::Text { text } => self.text(&text),
+            Event::Reasoning { text } => self.reasoning.push_str(&text),
+            Event::ReplyEnded => self.end_reply(),
+            Event::ReplyRestarted => {
+                self.end_reply();
+                self.notice(Level::Warning, "That answer broke off. The model starts again.");
+            }
+            Event::ToolStarted { .. } => {
+                self.end_reply();
+                self.tools.handle(event, &mut self.page);
+            }
+            Event::ToolProgress { .. } | Event::ToolEnded { .. } => self.tools.handle(event, &mut self.page),
+            Event::WorkerStatus(status) => self.workers.update(status, &mut self.page),
+            Event::Worker { worker, event } => self.workers.handle(worker, *event, &mut self.page),
+            Event::Todos { todos } => (self.todos, self.todos_changed) = (todos, true),
+            Event::Notice { level, text } => self.notice(level, &text),
+            Event::Report { detail } => self.report(&detail),
+            Event::TurnEnded(summary) => self.end_turn(&summary),
+            _ => {}
+        }
+    }
+
+    /// The calls of the agent and of each worker.
+    pub fn all_tools(&mut self) -> impl Iterator<Item = &mut Tools> {
+        std::iter::once(&mut self.tools).chain(self.workers.tools())
+    }
+
+    /// Shows what the user sent.
+    pub fn prompt(&mut self, text: &str) {
+        self.end_reply();
+        let width = self.page.width;
+        let rows = text.lines().enumerate().flat_map(|(index, line)| {
+            let marker = Line::new(if index == 0 { "> " } else { "  " }, Style::ACCENT);
+            let line = &line[..line.floor_char_boundary(4 * width * (PROMPT_ROWS + 1))];
+            Line::new(line, Style::BOLD).behind(&marker, width).into_iter().flat_map(|row| row.chop(width))
+        });
+        let mut rows: Vec<_> = rows.take(PROMPT_ROWS + 1).collect();
+        if rows.len() > PROMPT_ROWS {
+            rows.truncate(PROMPT_ROWS - 1);
+            rows.push(Line::dim(&format!(
+                "  … {} in all: ctrl+o",
+                words::count(text.lines().count(), "line")
+            )));
+            self.page.fold("Your prompt", Detail::Text(text.to_owned()));
+        }
+        self.page.begin(Block::Prompt);
+        self.page.print(rows);
+    }
+
+    pub fn notice(&mut self, level: Level, text: &str) {
+        let marker = match level {
+            Level::Info => Line::default(),
+            Level::Warning => Line::new("! ", Style::YELLOW.and(Style::BOLD)),
+            Level::Error => Line::new("✗ ", Style::RED.and(Style::BOLD)),
+        };
+        let (width, indent) = (self.page.width, Line::default().padded(marker.width()));
+        self.page.begin(Block::Notice);
+        for (index, line) in text.lines().enumerate() {
+            self.page.print(Line::plain(line).behind(if index == 0 { &marker } else { &indent }, width));
+        }
+    }
+
+    pub fn report(&mut self, detail: &Detail) {
+        self.page.begin(Block::Other);
+        self.page.detail(detail);
+    }
+
+    /// The text that is still arriving, then the calls that still run.
+    pub fn live(&self) -> Vec<Line> {
+        let width = self.page.width;
+        let mut rows = Vec::new();
+        if let Some(reply) = &self.reply {
+            rows.extend(self.page.preview(Block::Answer, reply.preview(width)));
+        }
+        let recent = self.reasoning.ceil_char_boundary(self.reasoning.len().saturating_sub(8 * width));
+        let thoughts = self.reasoning[recent..].lines().filter(|line| !line.trim().is_empty());
+        let mut thoughts: Vec<_> = thoughts.flat_map(|line| thought(line).wrap(width)).collect();
+        thoughts.drain(..thoughts.len().saturating_sub(REASONING_ROWS));
+        rows.extend(self.page.preview(Block::Other, thoughts));
+        rows.extend(
+            self.page.preview(Block::Tool, [self.tools.live(width), self.workers.live(width)].concat()),
+        );
+        rows.iter().flat_map(|row| row.chop(width)).collect()
+    }
+
+    pub fn live_todos(&self) -> Vec<Line> {
+        if self.todos_changed { todos::live(&self.todos) } else { Vec::new() }
+    }
+
+    /// Prints what is held back of the reply.
+    pub fn end_reply(&mut self) {
+        self.end_reasoning();
+        if let Some(reply) = self.reply.take() {
+            let lines = reply.finish(self.page.width);
+            self.page.append(Block::Answer, lines);
+            self.page.close();
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.end_reasoning();
+        if self.reply.is_none() {
+            if text.trim().is_empty() {
+                return;
+            }
+            self.last_answer.clear();
+        }
+        self.last_answer.push_str(text);
+        let lines = self.reply.get_or_insert_default().push(text, self.page.width);
+        self.page.append(Block::Answer, lines);
+    }
+
+    /// Leaves one row of the reasoning, and folds the rest.
+    fn end_reasoning(&mut self) {
+        let reasoning = std::mem::take(&mut self.reasoning);
+        let Some(first) = reasoning.trim().lines().next() else { return };
+        let (hint, width) = ("  ctrl+o", self.page.width);
+        let mut row = thought(first);
+        if row.width() > width || first.len() < reasoning.trim().len() {
+            row = row.clip(width.saturating_sub(hint.len())).with(hint, Style::DIM);
+            self.page.fold("Reasoning", Detail::Markdown(reasoning));
+        }
+        self.page.append(Block::Other, vec![row]);
+        self.page.close();
+    }
+
+    fn end_turn(&mut self, turn: &TurnSummary) {
+        self.end_reply();
+        self.tools.forget_calls();
+        self.workers = Workers::default();
+        if std::mem::take(&mut self.todos_changed) && !self.todos.is_empty() {
+            let width = self.page.width;
+            self.page.begin(Block::Other);
+            self.page.print(self.todos.iter().flat_map(|todo| todos::wrapped(todo, width)));
+        }
+        match &turn.outcome {
+            Outcome::Finished => {}
+            Outcome::Interrupted => self.notice(Level::Warning, "Stopped. What should lathe do instead?"),
+            Outcome::Failed(cause) => self.notice(Level::Error, cause),
+            Outcome::Stopped(cause) => self.notice(Level::Warning, cause),
+        }
+        if turn.spend.requests > 0 {
+            let usage = turn.spend.usage;
+            let (input, output) = (words::tokens(usage.input_tokens), words::tokens(usage.output_tokens));
+            let (cost, time) = (words::cost(&turn.spend), words::duration(turn.duration_ms));
+            let figures =
+                Line::dim(&format!("{input} in · {output} out · {cost} · {time}")).wrap(self.page.width);
+            self.page.begin(Block::Notice);
+            self.page.print(figures);
+        }
+        self.page.close();
+    }
+}
+
+fn thought(text: &str) -> Line {
+    Line::new(&text.replace("**", ""), Style::DIM.and(Style::ITALIC))
+}

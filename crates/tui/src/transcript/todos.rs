@@ -1,0 +1,30 @@
+//! The model's task list.
+
+use lathe_protocol::{Todo, TodoStatus};
+
+use crate::text::{Line, Style};
+
+const LIVE_ROWS: usize = 6;
+
+/// A row a task. Of a long list, the part around the first task that is not done.
+pub fn live(todos: &[Todo]) -> Vec<Line> {
+    let is_done = |todo: &&Todo| todo.status == TodoStatus::Done;
+    let first =
+        todos.iter().take_while(is_done).count().saturating_sub(1).min(todos.len().saturating_sub(LIVE_ROWS));
+    let mut rows: Vec<_> =
+        todos.iter().skip(first).take(LIVE_ROWS).flat_map(|todo| wrapped(todo, usize::MAX)).collect();
+    if todos.len() > LIVE_ROWS {
+        rows.push(Line::dim(&format!("{} of {} done", todos.iter().filter(is_done).count(), todos.len())));
+    }
+    rows
+}
+
+pub fn wrapped(todo: &Todo, width: usize) -> Vec<Line> {
+    let (marker, style) = match todo.status {
+        TodoStatus::Pending => (Line::dim("[ ] "), Style::PLAIN),
+        TodoStatus::InProgress => (Line::new("[>] ", Style::ACCENT), Style::BOLD),
+        TodoStatus::Done => (Line::new("[x] ", Style::GREEN), Style::DIM),
+        TodoStatus::Failed => (Line::new("[!] ", Style::RED), Style::PLAIN),
+    };
+    Line::new(&todo.task, style).behind(&marker, width)
+}

@@ -1,0 +1,116 @@
+//! Sub-agents: one live row each, in a stable order, and their edits in the transcript.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use lathe_protocol::{Event, WorkerState, WorkerStatus, words};
+
+use super::tools::Tools;
+use super::{Block, Page};
+use crate::status::elapsed;
+use crate::text::{Line, Style};
+
+const LIVE_ROWS: usize = 10;
+
+#[derive(Default)]
+pub struct Workers(BTreeMap<u32, Worker>);
+
+struct Worker {
+    status: WorkerStatus,
+    /// When `status` came, from which its time ticks on.
+    heard: Instant,
+    tools: Tools,
+}
+
+impl Workers {
+    pub fn update(&mut self, status: WorkerStatus, page: &mut Page) {
+        let tools =
+            self.0.remove(&status.worker).map_or_else(|| Tools::of_worker(status.worker), |old| old.tools);
+        let worker = Worker { status, heard: Instant::now(), tools };
+        if worker.status.state.has_ended() {
+            page.begin(Block::Tool);
+            page.print(worker.last_words(page.width));
+        } else {
+            self.0.insert(worker.status.worker, worker);
+        }
+    }
+
+    pub fn handle(&mut self, worker: u32, event: Event, page: &mut Page) {
+        if let Some(worker) = self.0.get_mut(&worker) {
+            worker.tools.handle(event, page);
+        }
+    }
+
+    pub fn tools(&mut self) -> impl Iterator<Item = &mut Tools> {
+        self.0.values_mut().map(|worker| &mut worker.tools)
+    }
+
+    pub fn live(&self, width: usize) -> Vec<Line> {
+        let widest = self.0.values().map(|worker| Line::plain(&worker.status.task).width()).max();
+        let task_width = widest.unwrap_or_default().min(width / 4);
+        let mut rows: Vec<_> =
+            self.0.values().take(LIVE_ROWS).map(|worker| worker.row(task_width, width)).collect();
+        rows.extend(
+            (self.0.len() > LIVE_ROWS)
+                .then(|| Line::dim(&format!("  and {} more", self.0.len() - LIVE_ROWS))),
+        );
+        rows
+    }
+}
+
+impl Worker {
+    fn row(&self, task_width: usize, width: usize) -> Line {
+        let status = &self.status;
+        let task = Line::plain(&status.task).clip(task_width).padded(task_width + 2);
+        let head = Line::dim(&format!("{:>3} ", status.worker)).join(&task).join(&self.state().padded(7));
+        let figures = Line::plain("  ").join(&self.figures());
+        let action = Line::plain(&format!("  {}", words::headline(&status.action, width)));
+        match width.checked_sub(head.width() + figures.width()) {
+            Some(room @ 12..) => head.join(&action.clip(room)).join(&figures),
+            _ => head.join(&action),
+        }
+    }
+
+    fn last_words(&self, width: usize) -> Vec<Line> {
+        let status = &self.status;
+        let mark = if status.state == WorkerState::Done {
+            Line::new("✓ ", Style::GREEN)
+        } else {
+            Line::new("✗ ", Style::RED)
+        };
+        let heading = Line::plain(&format!("worker {} ", status.worker)).join(&self.state());
+        let heading = heading.with(&format!("  {}  ", status.task), Style::PLAIN).join(&self.figures());
+        let mut lines = heading.behind(&mark, width);
+        if !status.action.is_empty() {
+            lines.extend(Line::dim(&words::headline(&status.action, 300)).behind(&Line::plain("  "), width));
+        }
+        lines
+    }
+
+    fn state(&self) -> Line {
+        let style = match self.status.state {
+            WorkerState::Queued => Style::DIM,
+            WorkerState::Running => Style::CYAN,
+            WorkerState::Asking => Style::MAGENTA.and(Style::BOLD),
+            WorkerState::Done => Style::PLAIN,
+            WorkerState::Failed | WorkerState::Interrupted => Style::BOLD,
+        };
+        Line::new(self.status.state.name(), style)
+    }
+
+    /// "2 files +9 -3 · 48s · $0.04".
+    fn figures(&self) -> Line {
+        let status = &self.status;
+        let ticked =
+            if status.state == WorkerState::Running { self.heard.elapsed().as_millis() as u64 } else { 0 };
+        let changes = match status.files.len() {
+            0 => String::new(),
+            files => format!("{} +{} -{} · ", words::count(files, "file"), status.added, status.removed),
+        };
+        Line::dim(&format!(
+            "{changes}{} · {}",
+            elapsed((status.duration_ms + ticked) / 1000),
+            words::cost(&status.spend)
+        ))
+    }
+}

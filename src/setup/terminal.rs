@@ -1,0 +1,50 @@
+//! What the environment says about the terminal and the desktop around it.
+
+use std::io::{IsTerminal, stdin, stdout};
+
+use lathe_tui::{Clipboard, Display, Options};
+
+use super::Setup;
+use crate::environment::Environment;
+
+/// `osascript` prints the image as `«data PNGf…»`, in hexadecimal.
+const MAC_PASTE_IMAGE: &str =
+    "osascript -e 'the clipboard as «class PNGf»' | LC_ALL=C sed 's/.*PNGf//; s/[^0-9A-F]*$//' | xxd -r -p";
+
+impl Setup {
+    pub fn terminal_options(&self, first_prompt: Option<String>) -> Options {
+        let environment = &self.environment;
+        Options {
+            workspace: self.workspace.clone(),
+            history_file: self.folders.data.join("history.jsonl"),
+            editor: environment.get("VISUAL").or(environment.get("EDITOR")).unwrap_or("vi").to_owned(),
+            clipboard: clipboard(environment),
+            display: display(environment),
+            first_prompt,
+        }
+    }
+}
+
+fn display(environment: &Environment) -> Display {
+    let name = environment.get("TERM").unwrap_or("dumb");
+    if name == "dumb" || !stdin().is_terminal() || !stdout().is_terminal() {
+        return Display::Plain;
+    }
+    // Nearly every terminal wraps its lines anew on a resize. These cut them off instead.
+    let is_xterm_itself = name.starts_with("xterm") && environment.get("XTERM_VERSION").is_some();
+    let cuts_lines = is_xterm_itself || name == "linux" || name.starts_with("vt") || name.starts_with("st-");
+    Display::Live { colour: environment.get("NO_COLOR").is_none(), reflows: !cuts_lines }
+}
+
+fn clipboard(environment: &Environment) -> Clipboard {
+    let (copy, paste_image) = if environment.get("WAYLAND_DISPLAY").is_some() {
+        ("wl-copy", "wl-paste --no-newline --type image/png")
+    } else if cfg!(target_os = "macos") && environment.get("SSH_CONNECTION").is_none() {
+        ("pbcopy", MAC_PASTE_IMAGE)
+    } else if environment.get("DISPLAY").is_some() {
+        ("xclip -selection clipboard", "xclip -selection clipboard -target image/png -out")
+    } else {
+        return Clipboard::default();
+    };
+    Clipboard { copy: Some(copy), paste_image: Some(paste_image) }
+}
