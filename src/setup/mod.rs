@@ -1,10 +1,12 @@
 //! Wiring: from flags, the environment and config files to a session that is ready to serve.
 
 mod choice;
+mod claude_settings;
 mod permissions;
 mod providers;
 mod sandbox;
 mod terminal;
+mod trust;
 
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::permissions::PermissionsConfig;
 pub use self::sandbox::SandboxConfig;
+use self::permissions::Policies;
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;
@@ -37,6 +40,7 @@ pub struct Setup {
     pub workspace: Arc<Workspace>,
     /// Whether the project's own settings may loosen anything.
     pub is_trusted: bool,
+    policies: Policies,
 }
 
 impl Setup {
@@ -51,10 +55,14 @@ impl Setup {
                 resolved.with_context(|| format!("--add-dir: {} is not a folder", folder.display()))?,
             );
         }
-        Ok(Self { is_trusted: cli.trust, cli, environment, folders, config, workspace })
+        let policies = Policies::load(&folders, &config)?;
+        let setup = Self { is_trusted: false, policies, cli, environment, folders, config, workspace };
+        Ok(Self { is_trusted: setup.has_been_trusted(), ..setup })
     }
 
     pub async fn session(&self, front: Front) -> anyhow::Result<(Session, UnboundedReceiver<ShellEvent>)> {
+        self.warn_if_untrusted(&front);
+        self.add_configured_folders();
         let client = Client::new(self.patience());
         let roster = self.roster()?;
         let conversation = self.conversation(&front)?;
@@ -80,7 +88,7 @@ impl Setup {
         self.workspace.dirs().into_iter().skip(1).for_each(|folder| shell.add_writable(folder));
 
         let settings = Settings {
-            gate: Arc::new(self.gate(&shell)?),
+            gate: Arc::new(self.gate(&shell, &front)?),
             fallback_models: self.fallback_models(&roster, &model, &front)?,
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },

@@ -1,50 +1,144 @@
-//! The gate's mode and rules, from flags, the environment and config files.
+//! The gate's mode and rules, gathered from flags, config files, Claude Code's settings and earlier answers.
 
-use anyhow::anyhow;
-use lathe_agent::permissions::{Entry, Gate, GateSettings, Source, Stance, Store};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use lathe_agent::Front;
+use lathe_agent::permissions::{Entry, Gate, GateSettings, Remembered, Rule, Source, Stance, Store};
+use lathe_protocol::{Level, Mode};
 use lathe_shell::Shell;
 use serde::Deserialize;
 
-use super::Setup;
+use super::{Setup, claude_settings};
+use crate::config::{Config, Layers};
+use crate::folders::Folders;
 
+/// From the mode that allows least to the one that allows most.
+const BY_FREEDOM: [Mode; 6] =
+    [Mode::Plan, Mode::DontAsk, Mode::Default, Mode::AcceptEdits, Mode::Auto, Mode::Bypass];
+
+/// `[permissions]` in `config.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PermissionsConfig {
-    pub allow: Vec<String>,
-    pub ask: Vec<String>,
-    pub deny: Vec<String>,
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
+    additional_directories: Vec<String>,
+}
+
+/// What one file says about permissions.
+#[derive(Default)]
+pub struct Policy {
+    pub rules: Vec<Entry>,
+    pub mode: Option<Mode>,
+    /// More folders that count as part of the project.
+    pub folders: Vec<String>,
+}
+
+impl Policy {
+    fn of_config(config: &Config, path: PathBuf) -> anyhow::Result<Self> {
+        let PermissionsConfig { allow, ask, deny, additional_directories } = &config.permissions;
+        let lists = [(Stance::Allow, allow), (Stance::Ask, ask), (Stance::Deny, deny)];
+        let rules =
+            entries(&lists, &Source::File(path.clone())).with_context(|| path.display().to_string())?;
+        Ok(Self { rules, mode: config.permission_mode, folders: additional_directories.clone() })
+    }
+
+    /// Adds a stronger file's settings.
+    fn then(mut self, stronger: Self) -> Self {
+        self.rules.extend(stronger.rules);
+        self.folders.extend(stronger.folders);
+        Self { mode: stronger.mode.or(self.mode), ..self }
+    }
+}
+
+fn entries(lists: &[(Stance, &Vec<String>)], source: &Source) -> anyhow::Result<Vec<Entry>> {
+    let written = lists.iter().flat_map(|(stance, rules)| rules.iter().map(|rule| (*stance, rule)));
+    written.map(|(stance, rule)| Ok(Entry { stance, rule: rule.parse()?, source: source.clone() })).collect()
+}
+
+/// All that is on disk about what the agent may do here.
+pub struct Policies {
+    user: Policy,
+    pub project: Policy,
+    pub store: Store,
+    pub remembered: Remembered,
+    warnings: Vec<String>,
+}
+
+impl Policies {
+    pub fn load(folders: &Folders, config: &Layers) -> anyhow::Result<Self> {
+        let mut warnings = Vec::new();
+        let store = Store::new(folders.project_data.clone());
+        let remembered = store.load().unwrap_or_else(|error| {
+            warnings.push(format!("Your earlier approvals are left out. {error}."));
+            Remembered::default()
+        });
+        let mut claude = |path: Option<PathBuf>| {
+            path.map(|path| claude_settings::read(&path, &mut warnings)).unwrap_or_default()
+        };
+        let users_own = folders.home.as_ref().map(|home| home.join(".claude/settings.json"));
+        let shared = Some(folders.project.join(".claude/settings.json"))
+            .filter(|path| Some(path) != users_own.as_ref());
+        let user =
+            claude(users_own).then(Policy::of_config(&config.user, folders.config.join("config.toml"))?);
+        let project = claude(shared)
+            .then(claude(Some(folders.project.join(".claude/settings.local.json"))))
+            .then(Policy::of_config(&config.project, folders.project.join(".lathe/config.toml"))?);
+        Ok(Self { user, project, store, remembered, warnings })
+    }
+
+    /// The project's mode, if it allows more than the user's own.
+    pub fn looser_project_mode(&self) -> Option<Mode> {
+        let freedom = |mode: Mode| BY_FREEDOM.iter().position(|listed| *listed == mode);
+        self.project.mode.filter(|mode| freedom(*mode) > freedom(self.user.mode.unwrap_or_default()))
+    }
 }
 
 impl Setup {
-    pub fn gate(&self, shell: &std::sync::Arc<Shell>) -> anyhow::Result<Gate> {
-        let (user, file) =
-            (&self.config.user.permissions, Source::File(self.folders.config.join("config.toml")));
-        let lists = [
-            (&self.cli.allow, Stance::Allow, Source::Flag),
-            (&self.cli.deny, Stance::Deny, Source::Flag),
-            (&user.allow, Stance::Allow, file.clone()),
-            (&user.ask, Stance::Ask, file.clone()),
-            (&user.deny, Stance::Deny, file),
-        ];
-        let mut rules = Vec::new();
-        for (texts, stance, source) in lists {
-            for text in texts {
-                let rule = text.parse().map_err(|error| anyhow!("{source}: {error}"))?;
-                rules.push(Entry { stance, rule, source: source.clone() });
-            }
-        }
-        let mode = self.cli.permission_mode.or(self.environment.parsed("LATHE_PERMISSION_MODE")?);
+    pub fn gate(&self, shell: &Arc<Shell>, front: &Front) -> anyhow::Result<Gate> {
+        self.policies.warnings.iter().for_each(|warning| front.notice(Level::Warning, warning));
+
+        let probed = shell.clone();
         Ok(Gate::new(GateSettings {
             workspace: self.workspace.clone(),
-            mode: mode.or(self.config.user.permission_mode).unwrap_or_default(),
-            rules,
-            has_sandbox: Box::new({
-                let shell = shell.clone();
-                move || shell.level() != lathe_shell::Level::None
-            }),
+            mode: self.mode()?,
+            rules: self.rules()?,
+            has_sandbox: Box::new(move || probed.level() != lathe_shell::Level::None),
             scratch: shell.output_folder().to_owned(),
             own_folders: vec![self.folders.config.clone(), self.folders.data.clone()],
-            store: Store::new(self.folders.project_data.clone()),
+            store: self.policies.store.clone(),
         }))
+    }
+
+    /// Adds the folders that settings name. One file serves many machines, so a missing folder is passed over.
+    pub(super) fn add_configured_folders(&self) {
+        let Policies { user, project, .. } = &self.policies;
+        let named = user.folders.iter().chain(project.folders.iter().filter(|_| self.is_trusted));
+        let resolved = named.filter_map(|folder| self.workspace.resolve(folder).ok());
+        resolved.filter(|folder| folder.is_dir()).for_each(|folder| self.workspace.add_dir(folder));
+    }
+
+    fn mode(&self) -> anyhow::Result<Mode> {
+        let Policies { user, project, remembered, .. } = &self.policies;
+        let asked = self.cli.permission_mode.or(self.environment.parsed("LATHE_PERMISSION_MODE")?);
+        let of_project =
+            project.mode.filter(|_| self.is_trusted || self.policies.looser_project_mode().is_none());
+        Ok(asked.or(remembered.mode).or(of_project).or(user.mode).unwrap_or_default())
+    }
+
+    fn rules(&self) -> anyhow::Result<Vec<Entry>> {
+        let Policies { user, project, remembered, .. } = &self.policies;
+        let mut rules =
+            entries(&[(Stance::Allow, &self.cli.allow), (Stance::Deny, &self.cli.deny)], &Source::Flag)?;
+        rules.extend(
+            project.rules.iter().filter(|entry| self.is_trusted || entry.stance != Stance::Allow).cloned(),
+        );
+        rules.extend(user.rules.iter().cloned());
+        let answers = remembered.allow.iter().filter_map(|rule| rule.parse::<Rule>().ok());
+        rules.extend(answers.map(|rule| Entry { stance: Stance::Allow, rule, source: Source::Remembered }));
+        Ok(rules)
     }
 }

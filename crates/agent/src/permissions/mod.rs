@@ -76,6 +76,13 @@ impl Gate {
         Hearing::new(self, &self.rules.read(), tool).decide(effects)
     }
 
+    /// For a call that a hook has approved: as if an allow rule named the tool, and no more than that.
+    pub fn judge_vouched(&self, tool: &str, effects: &[Effect]) -> Verdict {
+        let mut rules = self.rules();
+        rules.extend(tool.parse().map(|rule| Entry { stance: Stance::Allow, rule, source: Source::Session }));
+        Hearing::new(self, &rules, tool).decide(effects)
+    }
+
     /// Whether a file that a search comes across may be shown. Where to search has been judged already.
     pub fn may_read(&self, path: &Path) -> bool {
         Hearing::new(self, &self.rules.read(), "").may_come_across(path)

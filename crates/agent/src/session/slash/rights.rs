@@ -1,9 +1,10 @@
 //! `/mode`, `/permissions` and `/add-dir`: what the agent may do.
 
-use lathe_protocol::Mode;
+use lathe_protocol::{Mode, Scope};
 
 use super::{Controls, Obeyed, item};
 use crate::Table;
+use crate::permissions::Rule;
 
 impl Controls {
     pub(super) fn pick_mode(&self, name: &str) -> Obeyed {
@@ -16,16 +17,33 @@ impl Controls {
     }
 
     pub(super) fn permissions(&self, arguments: &str) -> Obeyed {
-        let (gate, front) = (&self.services.gate, &self.services.front);
-        if let Some(rule) = arguments.strip_prefix("remove").map(str::trim) {
-            return match gate.forget(rule) {
-                Ok(true) => front.confirm(format!("Removed {rule}.")),
-                Ok(false) => Err(format!(
-                    "No \"always\" is written `{rule}`. Other rules are removed where they are set."
-                )),
-                Err(error) => Err(format!("Cannot remove {rule}: {error}.")),
-            };
+        match arguments.split_once(' ') {
+            None if arguments.is_empty() => self.list_rules(),
+            Some(("allow", rule)) => self.allow(rule),
+            Some(("remove", rule)) => self.remove_rule(rule.trim()),
+            _ => Err("Use /permissions, /permissions allow RULE or /permissions remove RULE.".to_owned()),
         }
+    }
+
+    fn allow(&self, rule: &str) -> Obeyed {
+        let rule: Rule = rule.parse().map_err(|error| format!("{error}."))?;
+        let saved = self.services.gate.remember(rule.clone().into(), Scope::Project);
+        saved.map_err(|error| format!("{rule} holds for this session only: {error}."))?;
+        self.services.front.confirm(format!("{rule} is now allowed in this project."))
+    }
+
+    fn remove_rule(&self, rule: &str) -> Obeyed {
+        match self.services.gate.forget(rule) {
+            Ok(true) => self.services.front.confirm(format!("Removed {rule}.")),
+            Ok(false) => {
+                Err(format!("No \"always\" is written `{rule}`. Other rules are removed where they are set."))
+            }
+            Err(error) => Err(format!("Cannot remove {rule}: {error}.")),
+        }
+    }
+
+    fn list_rules(&self) -> Obeyed {
+        let (gate, front) = (&self.services.gate, &self.services.front);
         let rules = gate.rules();
         if rules.is_empty() {
             return front.confirm(format!(

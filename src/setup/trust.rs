@@ -1,0 +1,78 @@
+//! Whether a project's own settings may loosen anything. A cloned repository must not be able to approve its
+//! own commands or send the user's keys elsewhere.
+
+use lathe_agent::Front;
+use lathe_agent::permissions::Stance;
+use lathe_protocol::words::{count, headline};
+use lathe_protocol::{Answer, Detail, Level, Question, QuestionKind};
+
+use super::Setup;
+
+const LONGEST_SHOWN: usize = 80;
+
+impl Setup {
+    /// By `--trust`, or by an earlier yes to these very settings.
+    pub(super) fn has_been_trusted(&self) -> bool {
+        self.cli.trust || self.policies.remembered.trusts(&self.wishes_of_project())
+    }
+
+    /// Comes before the session is built, since the answer decides which providers it has.
+    pub async fn ask_for_trust(&mut self, front: &Front) {
+        let wishes = self.wishes_of_project();
+        if self.is_trusted || wishes.is_empty() {
+            return;
+        }
+        let lines: Vec<String> = wishes.iter().map(|wish| format!("- {}", wish.replace('\n', " "))).collect();
+        let question = Question {
+            id: 0,
+            call_id: None,
+            title: "Trust this project's settings?".to_owned(),
+            reason: Some("You are asked again if they change. They want to:".to_owned()),
+            detail: Some(Detail::Text(lines.join("\n"))),
+            kind: QuestionKind::Approval { always: None },
+        };
+        self.is_trusted = front.ask(question).await == Some(Answer::Yes);
+        if self.is_trusted
+            && let Err(error) = self.policies.store.update(|stored| stored.trust(&wishes))
+        {
+            front.notice(Level::Warning, format!("The project is trusted for this session only: {error}."));
+        }
+    }
+
+    pub(super) fn warn_if_untrusted(&self, front: &Front) {
+        let withheld = self.withheld_from_project();
+        if let Some(first) = withheld.first().filter(|_| !self.is_trusted) {
+            let (settings, first) = (count(withheld.len(), "setting"), headline(first, LONGEST_SHOWN));
+            let text = format!(
+                "This project is not trusted, so lathe leaves out {settings} ({first}). --trust uses them for one run."
+            );
+            front.notice(Level::Warning, text);
+        }
+    }
+
+    /// A project's model needs trust only if it is another provider's, which the choice of model reports.
+    fn wishes_of_project(&self) -> Vec<String> {
+        let model = self.config.project.model.iter().map(|model| format!("use the model {model}"));
+        self.withheld_from_project().into_iter().chain(model).collect()
+    }
+
+    /// One line for each thing that takes effect only in a trusted project. A change to any line asks again,
+    /// so each must hold all that matters about it.
+    fn withheld_from_project(&self) -> Vec<String> {
+        let (config, policy) = (&self.config.project, &self.policies.project);
+        let providers = config.providers.iter().map(|(name, provider)| {
+            let url = provider.base_url.iter().map(|url| format!(" to {url}"));
+            let key = provider.api_key_env.iter().map(|variable| format!(", with the key in {variable}"));
+            let headers = provider.headers.iter().map(|(name, value)| format!(", with {name}: {value}"));
+            format!("send requests for {name}{}", url.chain(key).chain(headers).collect::<String>())
+        });
+        let allowed = policy.rules.iter().filter(|entry| entry.stance == Stance::Allow);
+        providers
+            .chain(config.fallback_models.iter().flatten().map(|model| format!("fall back to {model}")))
+            .chain(config.models.keys().map(|model| format!("set the limits and prices of {model}")))
+            .chain(self.policies.looser_project_mode().map(|mode| format!("start in {mode} mode")))
+            .chain(policy.folders.iter().map(|folder| format!("count {folder} as part of the project")))
+            .chain(allowed.map(|entry| format!("allow {}", entry.rule)))
+            .collect()
+    }
+}
