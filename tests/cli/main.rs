@@ -8,8 +8,10 @@ mod configuration;
 mod context;
 mod cost;
 mod headless;
+mod permissions;
 mod providers;
 mod sandbox;
+mod secrets;
 mod sessions;
 mod shell;
 
