@@ -17,6 +17,7 @@ pub const CREDENTIALS: &[&str] = &[
     ".config/git/credentials",
     ".config/glab-cli",
     ".config/lathe/credentials.toml",
+    ".config/lathe/mcp-logins",
     ".config/op",
     ".docker/config.json",
     ".gem/credentials",

@@ -1,6 +1,7 @@
 //! One call before the gate. Each of its effects is weighed in the order of decision, and the worst outcome
 //! stands: any refusal, else one question that covers them all.
 
+use std::net::IpAddr;
 use std::path::Path;
 
 use lathe_protocol::Mode;
@@ -50,12 +51,13 @@ impl<'a> Hearing<'a> {
         }
     }
 
+    pub fn is_denied_by_rule(mut self, effects: &[Effect]) -> bool {
+        self.weigh_all(effects);
+        self.denied_by_rule.is_some()
+    }
+
     pub fn decide(mut self, effects: &[Effect]) -> Verdict {
-        let tool = self.tool;
-        self.apply_limits(|subject| matches!(subject, Subject::Tool(names) if names.matches(tool)));
-        for effect in effects {
-            self.weigh(effect, effects.contains(&Effect::LeaveSandbox));
-        }
+        self.weigh_all(effects);
         if let Some(reason) = self.denied_by_rule.or(self.refusal.map(str::to_owned)) {
             return Verdict::Deny { reason };
         }
@@ -66,6 +68,14 @@ impl<'a> Hearing<'a> {
         Verdict::Ask { reason, grant: Grant::new(&self.wanted).filter(|_| !self.asked_by_rule) }
     }
 
+    fn weigh_all(&mut self, effects: &[Effect]) {
+        let tool = self.tool;
+        self.apply_limits(|subject| subject.names_tool(tool));
+        for effect in effects {
+            self.weigh(effect, effects.contains(&Effect::LeaveSandbox));
+        }
+    }
+
     fn weigh(&mut self, effect: &Effect, leaves_sandbox: bool) {
         match effect {
             Effect::Read(path) => {
@@ -74,12 +84,7 @@ impl<'a> Hearing<'a> {
             }
             Effect::Write(path) => self.write(path),
             Effect::Run(analysis) => self.run(analysis, leaves_sandbox),
-            Effect::Reach(host) => {
-                let host = host_name(host);
-                let is_it =
-                    |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(&host));
-                self.opening(is_it, format!("WebFetch(domain:{host})"));
-            }
+            Effect::Reach(host) => self.reach(&host_name(host)),
             Effect::Port(port) => {
                 self.opening(|subject| *subject == Subject::Port(*port), format!("Connect({port})"))
             }
@@ -96,6 +101,22 @@ impl<'a> Hearing<'a> {
             }
             Effect::LeaveSandbox | Effect::Session | Effect::Delegate => {}
         }
+    }
+
+    fn reach(&mut self, host: &str) {
+        let is_it = |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(host));
+        // The user chose the search engine, so its host is not what they are asked about.
+        if self.tool == "WebSearch" {
+            return self.opening(is_it, self.tool.to_owned());
+        }
+        let rule = format!("WebFetch(domain:{host})");
+        let may_be_private = host.rsplit('.').next() == Some("localhost")
+            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+        let names_it = |subject: &Subject| matches!(subject, Subject::Host(hosts) if hosts.matches(host) && !hosts.matches_all());
+        if may_be_private && self.mode != Mode::Bypass && !self.allows(names_it) {
+            self.want(rule.clone());
+        }
+        self.opening(is_it, rule);
     }
 
     /// Something that asks in every mode but bypass, unless a rule allows it.
@@ -124,7 +145,8 @@ impl<'a> Hearing<'a> {
     /// Asks if `path` is outside the project.
     pub fn clear_place(&mut self, path: &Path) {
         let is_inside = self.gate.workspace.contains(path) || path.starts_with(&self.gate.scratch);
-        if !is_inside && self.mode != Mode::Bypass && !self.allows_path(Use::Read, path) {
+        let is_opened = || self.gate.readable.read().iter().any(|folder| path.starts_with(folder));
+        if !is_inside && !is_opened() && self.mode != Mode::Bypass && !self.allows_path(Use::Read, path) {
             self.explain(format!("{} is outside the project", path.display()));
             self.want(format!("Read({})", self.surroundings(path)));
         }
@@ -211,7 +233,7 @@ impl<'a> Hearing<'a> {
     }
 
     fn allows_tool(&self) -> bool {
-        self.allows(|subject| matches!(subject, Subject::Tool(names) if names.matches(self.tool)))
+        self.allows(|subject| subject.names_tool(self.tool))
     }
 
     pub fn allows(&self, is_it: impl Fn(&Subject) -> bool) -> bool {

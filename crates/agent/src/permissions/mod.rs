@@ -13,6 +13,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -58,6 +59,7 @@ pub struct Gate {
     workspace: Arc<Workspace>,
     mode: Mutex<Mode>,
     rules: RwLock<Vec<Entry>>,
+    readable: RwLock<BTreeSet<PathBuf>>,
     has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
     scratch: PathBuf,
     own_folders: Vec<PathBuf>,
@@ -67,7 +69,16 @@ pub struct Gate {
 impl Gate {
     pub fn new(settings: GateSettings) -> Self {
         let GateSettings { workspace, mode, rules, has_sandbox, scratch, own_folders, store } = settings;
-        Self { workspace, mode: mode.into(), rules: rules.into(), has_sandbox, scratch, own_folders, store }
+        Self {
+            workspace,
+            mode: mode.into(),
+            rules: rules.into(),
+            readable: RwLock::default(),
+            has_sandbox,
+            scratch,
+            own_folders,
+            store,
+        }
     }
 
     /// It answers [`Verdict::Ask`] also when nobody can be asked. To name what a destructive git command
@@ -81,6 +92,12 @@ impl Gate {
         let mut rules = self.rules();
         rules.extend(tool.parse().map(|rule| Entry { stance: Stance::Allow, rule, source: Source::Session }));
         Hearing::new(self, &rules, tool).decide(effects)
+    }
+
+    /// Whether `rule` is about this call, as widely as a deny rule would be.
+    pub fn covers(&self, rule: &Rule, tool: &str, effects: &[Effect]) -> bool {
+        let rules = [Entry { stance: Stance::Deny, rule: rule.clone(), source: Source::Session }];
+        Hearing::new(self, &rules, tool).is_denied_by_rule(effects)
     }
 
     /// Whether a file that a search comes across may be shown. Where to search has been judged already.
@@ -115,6 +132,20 @@ impl Gate {
         }
     }
 
+    /// Adds a rule until [`Self::end_loans`]. `lender` is what asked for it, such as a slash command.
+    pub fn lend(&self, stance: Stance, rule: Rule, lender: &str) {
+        self.rules.write().push(Entry { stance, rule, source: Source::Loan(lender.to_owned()) });
+    }
+
+    pub fn end_loans(&self) {
+        self.rules.write().retain(|entry| !matches!(entry.source, Source::Loan(_)));
+    }
+
+    /// Lets the resolved `folder` be read as if it were in the project.
+    pub fn open_for_reading(&self, folder: PathBuf) {
+        self.readable.write().insert(folder);
+    }
+
     pub fn rules(&self) -> Vec<Entry> {
         self.rules.read().clone()
     }
@@ -138,8 +169,8 @@ impl Gate {
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        guarded::is_secret(path, self.workspace.home())
-            || (path.ends_with("credentials.toml") && self.is_own(path))
+        let is_login = || path.iter().any(|name| name == "credentials.toml" || name == "mcp-logins");
+        guarded::is_secret(path, self.workspace.home()) || (is_login() && self.is_own(path))
     }
 
     fn is_protected(&self, path: &Path) -> bool {

@@ -45,6 +45,8 @@ pub enum Source {
     Session,
     /// An "always" for this project.
     Remembered,
+    /// Lent for one turn by what is named here.
+    Loan(String),
 }
 
 impl Source {
@@ -73,6 +75,13 @@ pub(super) enum Subject {
     Port(u16),
     Socket(PathBuf),
     Dotenv,
+}
+
+impl Subject {
+    /// `Mcp` stands for every server's tools.
+    pub(super) fn names_tool(&self, tool: &str) -> bool {
+        matches!(self, Self::Tool(names) if names.matches(tool) || (tool.starts_with("mcp__") && names.matches("Mcp")))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -191,6 +200,7 @@ impl fmt::Display for Source {
         match self {
             Self::Flag => formatter.write_str("the command line"),
             Self::File(path) => path.display().fmt(formatter),
+            Self::Loan(lender) => write!(formatter, "{lender}, for this turn"),
             Self::Session => formatter.write_str("your answer, for this session"),
             Self::Remembered => formatter.write_str("your answer, for this project"),
         }

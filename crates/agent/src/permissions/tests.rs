@@ -253,6 +253,25 @@ fn hosts_and_servers_are_matched_by_whole_names() {
 }
 
 #[test]
+fn a_rule_for_the_whole_web_leaves_out_this_machine_and_bare_addresses() {
+    bench(
+        Mode::Auto,
+        &["allow WebFetch", "allow WebFetch(domain:*)", "allow WebFetch(domain:192.0.2.*)", "allow Mcp"],
+    )
+    .expect("run", &["Fetch a.org", "Fetch 192.0.2.1", "mcp__db__query"])
+    .expect("ask", &["Fetch localhost", "Fetch 198.51.100.1", "Fetch [::1]"]);
+}
+
+#[test]
+fn a_loan_ends_and_an_opened_folder_stays_read_only() {
+    let bench = bench(Mode::Auto, &[]);
+    bench.gate.lend(Stance::Deny, "Bash(make *)".parse().unwrap(), "/review");
+    bench.gate.open_for_reading(bench.home.join("other"));
+    bench.expect("deny", &["make"]).expect("ask", &["Edit ../other/b"]).gate.end_loans();
+    bench.expect("run", &["make", "Read ../other/b", "cat ../other/b"]);
+}
+
+#[test]
 fn only_a_rule_aimed_at_a_guarded_file_opens_it() {
     let broad = bench(Mode::Auto, &["allow Read", "allow Edit", "allow Bash", "allow Edit(**/*.json)"]);
     broad

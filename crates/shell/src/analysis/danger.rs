@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::invoke::Call;
 use super::options::Options;
-use super::script::is_stream;
+use super::redirect::is_stream;
 use super::word::{BLANK, TEMPORARY, Word};
 use super::{among, programs};
 
@@ -72,6 +72,12 @@ pub(super) fn runs_download(program: &str) -> Danger {
 
 pub(super) fn overwrites_device(program: &str, device: &Path) -> Danger {
     ruinous(program, format!("It overwrites the device {}", device.display()))
+}
+
+/// Whether a word that may or may not be a command is worth a closer look.
+pub(super) fn may_harm(word: &str) -> bool {
+    word.starts_with("mkfs")
+        || among(word, "bash chmod dd dropdb find git kill killall pkill rm sh sudo xargs")
 }
 
 pub(super) fn is_device(path: &Path) -> bool {

@@ -33,11 +33,12 @@ fn sed_only_prints(script: &str) -> bool {
     let mut rest = script.chars().peekable();
     while let Some(character) = rest.next() {
         let is_harmless = match character {
-            '/' => skip_past(&mut rest, '/'),
-            '\\' => rest.next().is_some_and(|delimiter| skip_past(&mut rest, delimiter)),
-            's' | 'y' => {
+            '/' => skip_regex(&mut rest, '/'),
+            '\\' => rest.next().is_some_and(|delimiter| skip_regex(&mut rest, delimiter)),
+            'y' => rest.next().is_some_and(|end| skip_past(&mut rest, end) && skip_past(&mut rest, end)),
+            's' => {
                 let skipped =
-                    rest.next().is_some_and(|end| skip_past(&mut rest, end) && skip_past(&mut rest, end));
+                    rest.next().is_some_and(|end| skip_regex(&mut rest, end) && skip_past(&mut rest, end));
                 while rest.next_if(|flag| "gpiImM".contains(*flag)).is_some() {}
                 skipped
             }
@@ -58,6 +59,24 @@ fn sed_only_prints(script: &str) -> bool {
         }
     }
     true
+}
+
+/// Like [`skip_past`], but `end` does not count inside brackets, as in `/[^/]*/`.
+fn skip_regex(rest: &mut Peekable<Chars<'_>>, end: char) -> bool {
+    while let Some(character) = rest.next() {
+        match character {
+            _ if character == end => return true,
+            '\\' => drop(rest.next()),
+            '[' => {
+                rest.next_if_eq(&'^');
+                // The first member may itself be `]`.
+                rest.next();
+                rest.find(|member| *member == ']');
+            }
+            _ => {}
+        }
+    }
+    false
 }
 
 /// Returns whether an unescaped `end` was found.

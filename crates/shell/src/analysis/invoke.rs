@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::script::{Walker, is_stream};
+use super::redirect::is_stream;
+use super::script::Walker;
 use super::word::{BLANK, Word, line};
 use super::wrappers::{self, ELEVATORS, Wrapped};
 use super::{Access, AccessKind, Command, Doubt, Nature, among, danger, git, programs, readers};
@@ -180,7 +181,12 @@ impl Call<'_, '_> {
         if wrappers::is_runner(program, arguments) {
             let tails =
                 (0..arguments.len().min(MOST_RUNNER_ARGUMENTS)).filter_map(|skip| arguments.get(skip..));
-            self.command.disguises.extend(tails.map(line));
+            self.command.disguises.extend(tails.clone().map(line));
+            if let Some(tail) =
+                tails.into_iter().find(|tail| tail.first().is_some_and(|word| danger::may_harm(&word.text)))
+            {
+                self.walker.only_dangers(|walker| walker.invoke(tail, input));
+            }
         }
         let inner = if program == "find" { wrappers::run_by_find(arguments) } else { Vec::new() };
         let Call { walker, command, .. } = self;

@@ -8,8 +8,10 @@ mod filters;
 mod git;
 mod invoke;
 mod options;
+mod parse;
 mod programs;
 mod readers;
+mod redirect;
 mod script;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ mod word;
 mod wrappers;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use danger::{Danger, Severity, Stake};
 
@@ -26,6 +29,9 @@ pub const MOST_BYTES: usize = 256 * 1024;
 const MOST_DEPTH: usize = 100;
 /// How many simple commands a line may hold, counting those in a loop once for each value.
 const MOST_COMMANDS: usize = 5_000;
+
+/// How long parsing may take. The longest ordinary line takes a few milliseconds.
+const MOST_TIME: Duration = Duration::from_secs(2);
 
 /// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
 pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
 use super::invoke::Input;
+use super::parse::{children, field, named_children, parse, text_of};
 use super::word::{BLANK, Word};
 use super::{
-    Access, AccessKind, Analysis, Command, Doubt, MOST_BYTES, MOST_COMMANDS, MOST_DEPTH, Nature, among,
-    danger, wrappers,
+    Analysis, Command, Doubt, MOST_BYTES, MOST_COMMANDS, MOST_DEPTH, MOST_TIME, Nature, among, danger,
+    wrappers,
 };
 
 /// A `for` loop over more values than this is walked once, with its variable unknown.
@@ -30,25 +32,9 @@ pub(super) struct Walker<'a> {
     pub variables: HashMap<String, Word>,
     /// The index of the first command of the pipeline that feeds the current statement.
     pub piped_from: Option<usize>,
-    parser: Parser,
+    deadline: Instant,
     depth: usize,
     steps: usize,
-}
-
-pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.children(&mut node.walk()).collect()
-}
-
-fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
-}
-
-fn field<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
-    node.children_by_field_name(name, &mut node.walk()).collect()
-}
-
-pub(super) fn text_of<'a>(node: Node<'_>, source: &'a str) -> &'a str {
-    source.get(node.byte_range()).unwrap_or_default()
 }
 
 impl<'a> Walker<'a> {
@@ -60,7 +46,7 @@ impl<'a> Walker<'a> {
             previous_folder: None,
             variables: HashMap::new(),
             piped_from: None,
-            parser: Parser::new(),
+            deadline: Instant::now() + MOST_TIME,
             depth: 0,
             steps: 0,
         }
@@ -68,16 +54,20 @@ impl<'a> Walker<'a> {
 
     pub fn finish(mut self, text: &str) -> Analysis {
         self.script(text);
+        if self.analysis.doubt == Some(Doubt::Hidden) {
+            // Any piece of a line that cannot be made out may turn out to be a command.
+            let pieces = text.split([';', '&', '|', '\n', '(', ')', '{', '}', '\'', '"', '`']).map(str::trim);
+            for piece in pieces.filter(|piece| piece.split(' ').next().is_some_and(danger::may_harm)) {
+                self.only_dangers(|walker| walker.script(piece));
+            }
+        }
         Analysis { text: text.trim().to_owned(), ..self.analysis }
     }
 
     pub fn script(&mut self, source: &str) {
-        if source.len() > MOST_BYTES {
+        let may_parse = source.len() <= MOST_BYTES && self.analysis.doubt != Some(Doubt::TooLarge);
+        let Some(tree) = may_parse.then(|| parse(source, self.deadline)).flatten() else {
             return self.doubt(Doubt::TooLarge);
-        }
-        let language = self.parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-        let Some(tree) = language.ok().and_then(|()| self.parser.parse(source, None)) else {
-            return self.doubt(Doubt::Hidden);
         };
         // The grammar takes a carriage return for a space, and bash does not.
         if tree.root_node().has_error() || source.contains(['\r', '\0']) {
@@ -106,6 +96,19 @@ impl<'a> Walker<'a> {
         Some(result)
     }
 
+    /// Keeps, of the commands that `walk` finds, the dangerous ones that are new.
+    pub fn only_dangers(&mut self, walk: impl FnOnce(&mut Self)) {
+        let (known, opened) = (self.analysis.commands.len(), self.analysis.redirections.len());
+        self.subshell(walk);
+        self.analysis.redirections.truncate(opened);
+        for found in self.analysis.commands.split_off(known) {
+            if found.danger.is_some() && !self.analysis.commands.iter().any(|old| old.danger == found.danger)
+            {
+                self.analysis.commands.push(found);
+            }
+        }
+    }
+
     pub fn subshell(&mut self, walk: impl FnOnce(&mut Self)) {
         let folder = self.folder.clone();
         walk(self);
@@ -119,7 +122,7 @@ impl<'a> Walker<'a> {
     }
 
     /// The grammar hangs `redirects` on a whole list or pipeline, though they belong to its last command.
-    fn statement(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
+    pub fn statement(&mut self, node: Node<'_>, redirects: &[Node<'_>], source: &str) {
         self.nested(|walker| match node.kind() {
             "command" => walker.command(node, redirects, source),
             "list" | "negated_command" => walker.list(node, redirects, source),
@@ -241,7 +244,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Records syntax that is no program but cannot be called harmless.
-    fn unexplained(&mut self, written: &str) -> &mut Command {
+    pub fn unexplained(&mut self, written: &str) -> &mut Command {
         let command =
             Command { forms: vec![written.to_owned()], nature: Nature::Changes, ..Command::default() };
         self.analysis.commands.push_mut(command)
@@ -270,87 +273,6 @@ impl<'a> Walker<'a> {
         });
     }
 
-    /// Opens the redirections and calls `run` with the arguments found among them and any text for its input.
-    fn redirected(
-        &mut self,
-        redirects: &[Node<'_>],
-        source: &str,
-        run: impl FnOnce(&mut Self, Vec<Word>, Option<Word>),
-    ) {
-        let first = self.analysis.commands.len();
-        let (mut arguments, mut text, mut following) = (Vec::new(), None, Vec::new());
-        let mut pending = redirects.to_vec();
-        pending.reverse();
-        while let Some(redirect) = pending.pop() {
-            match redirect.kind() {
-                "file_redirect" => arguments.extend(self.file_redirect(redirect, source)),
-                "herestring_redirect" => text = self.words(&named_children(redirect), source).pop(),
-                "heredoc_redirect" => {
-                    text = Some(self.heredoc(redirect, source));
-                    arguments.extend(self.words(&field(redirect, "argument"), source));
-                    pending.extend(field(redirect, "redirect"));
-                    // The rest of the line comes before the document's text, so the grammar keeps it here.
-                    following.extend(children(redirect).into_iter().filter(|rest| rest.kind() == "pipeline"));
-                    following.extend(field(redirect, "right"));
-                }
-                _ => self.statement(redirect, &[], source),
-            }
-        }
-        run(self, arguments, text);
-        let outer = self.piped_from;
-        for rest in following {
-            self.piped_from = outer.or(text_of(rest, source).starts_with('|').then_some(first));
-            self.statement(rest, &[], source);
-        }
-        self.piped_from = outer;
-    }
-
-    /// Returns the words after the file's name, which are arguments of the command.
-    fn file_redirect(&mut self, node: Node<'_>, source: &str) -> Vec<Word> {
-        let operator =
-            children(node).into_iter().find(|child| !child.is_named()).map_or("", |sign| sign.kind());
-        let mut words = self.words(&field(node, "destination"), source);
-        if operator.ends_with('-') || words.is_empty() {
-            return words;
-        }
-        let target = words.remove(0);
-        let is_descriptor =
-            operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
-        if is_descriptor || is_stream(&target.text) {
-            return words;
-        }
-        let kind = if operator.contains('>') { AccessKind::Write } else { AccessKind::Read };
-        match self.path(&target) {
-            Some(path) if kind.is_write() && danger::is_device(&path) => {
-                self.unexplained(text_of(node, source)).danger = Some(danger::overwrites_device(">", &path));
-            }
-            Some(path) => self.analysis.redirections.push(Access { path, kind }),
-            None if kind.is_write() || target.wild => drop(self.unexplained(text_of(node, source))),
-            None => {}
-        }
-        words
-    }
-
-    fn heredoc(&mut self, node: Node<'_>, source: &str) -> Word {
-        let part = |kind| children(node).into_iter().find(|child| child.kind() == kind);
-        let Some(body) = part("heredoc_body") else { return Word::default() };
-        if part("heredoc_start").is_some_and(|start| text_of(start, source).contains(['\'', '"', '\\'])) {
-            return Word::known(text_of(body, source));
-        }
-        let (mut text, mut at) = (String::new(), body.start_byte());
-        let expansions = named_children(body).into_iter().filter(|part| part.kind() != "heredoc_content");
-        for part in expansions.map(Some).chain([None]) {
-            let plain = source.get(at..part.map_or(body.end_byte(), |part| part.start_byte()));
-            text += &self.unescape(plain.unwrap_or_default(), |escaped| "$`\\".contains(escaped));
-            if let Some(part) = part {
-                let value = self.word(part, source);
-                text += if value.text.len() + text.len() > MOST_BYTES { "" } else { &value.text };
-                at = part.end_byte();
-            }
-        }
-        Word::known(text)
-    }
-
     /// The absolute path that a word names, if that is known.
     pub fn path(&self, word: &Word) -> Option<PathBuf> {
         match &self.folder {
@@ -359,10 +281,4 @@ impl<'a> Walker<'a> {
             None => Some(PathBuf::from(&word.text)).filter(|path| path.is_absolute()),
         }
     }
-}
-
-/// Whether a path is no file, but a source or sink that every process has.
-pub(super) fn is_stream(path: &str) -> bool {
-    let is_standard = |name| among(name, "null zero random urandom stdin stdout stderr tty");
-    path.strip_prefix("/dev/").is_some_and(|name| is_standard(name) || name.starts_with("fd/"))
 }

@@ -2,7 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::script::{Walker, children, text_of};
+use super::parse::{children, text_of};
+use super::script::Walker;
 use super::{Doubt, MOST_BYTES, among};
 
 /// Stands in a word for a part that is only known once the command runs.
@@ -81,6 +82,9 @@ impl Walker<'_> {
                 Some(last) if matches!(gap, Some("" | "\\\n")) => last.append(&word),
                 _ if word.is_known() && is_unquoted_variable(node) => {
                     words.extend(word.text.split_whitespace().map(Word::known));
+                }
+                _ if node.kind() == "concatenation" && word.text == text_of(node, source) => {
+                    words.extend(alternatives(&word.text).into_iter().map(Word::known));
                 }
                 _ => words.push(word),
             }
@@ -221,6 +225,18 @@ impl Walker<'_> {
             }
         }
         text
+    }
+}
+
+/// What the first list in braces makes of an unquoted word: `a{b,c}` is `ab ac`.
+fn alternatives(word: &str) -> Vec<String> {
+    const LONGEST: usize = 1_000;
+    let parts = word.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
+    match parts {
+        Some((start, (list, end))) if list.contains(',') && !list.contains('{') && word.len() <= LONGEST => {
+            list.split(',').map(|item| format!("{start}{item}{end}")).collect()
+        }
+        _ => vec![word.to_owned()],
     }
 }
 

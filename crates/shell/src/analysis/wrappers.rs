@@ -23,7 +23,7 @@ const PLAIN: &[(&str, &str, usize)] = &[
 ];
 
 /// Programs that run a command found somewhere among their arguments, and do more besides.
-const RUNNERS: &str = "bundle bunx busybox chroot conda direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
+const RUNNERS: &str = "bundle bunx busybox chroot conda coproc direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
     parallel pdm pipenv poetry script strace unbuffer uv uvx valgrind watch xvfb-run";
 
 pub const ELEVATORS: &str = "sudo doas pkexec su run0";

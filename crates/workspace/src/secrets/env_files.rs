@@ -22,6 +22,13 @@ const SKIPPED: &[&str] =
 /// When something was last changed, as of the last look. `None` means that it has to be looked at again.
 type Stamp = Option<SystemTime>;
 
+/// Where to look for new files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Root,
+    Project,
+}
+
 pub struct EnvFiles {
     root: PathBuf,
     folders: BTreeMap<PathBuf, Stamp>,
@@ -44,8 +51,8 @@ impl EnvFiles {
     }
 
     /// The secrets in the files that are new or changed since the last call.
-    pub fn new_secrets(&mut self) -> Vec<String> {
-        self.find_new_files();
+    pub fn new_secrets(&mut self, reach: Reach) -> Vec<String> {
+        self.find_new_files(reach);
         let changed = self.files.iter_mut().filter_map(|(file, stamp)| restamp(file, stamp).then_some(file));
         changed.flat_map(|file| secrets_in(file)).collect()
     }
@@ -61,15 +68,18 @@ impl EnvFiles {
         untracked.iter().filter(|file| file.is_file()).cloned().collect()
     }
 
-    fn find_new_files(&mut self) {
+    fn find_new_files(&mut self, reach: Reach) {
         let mut pending = VecDeque::from([self.root.clone()]);
-        if self.deep_checked.is_none_or(|last| last.elapsed() > DEEP_CHECK) {
+        if reach == Reach::Project && self.deep_checked.is_none_or(|last| last.elapsed() > DEEP_CHECK) {
             self.deep_checked = Some(Instant::now());
             pending = self.folders.keys().cloned().collect();
         }
         while let Some(folder) = pending.pop_front() {
             if restamp(&folder, self.folders.entry(folder.clone()).or_default()) {
                 self.list(&folder, &mut pending);
+            }
+            if reach == Reach::Root {
+                break;
             }
         }
     }

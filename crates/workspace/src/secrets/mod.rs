@@ -12,7 +12,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use parking_lot::Mutex;
 
 use crate::guarded;
-use env_files::EnvFiles;
+use env_files::{EnvFiles, Reach};
 
 /// Written in two parts so that lathe can edit this file.
 pub const MASK: &str = concat!("[secret", " masked]");
@@ -60,13 +60,23 @@ impl Secrets {
     /// The project's `.env` files that git does not track. Cheap after the first call.
     pub fn env_files(&self) -> Vec<PathBuf> {
         let mut state = self.state.lock();
-        state.refresh();
+        state.refresh(Reach::Project);
         state.env_files.untracked()
     }
 
     /// A command's output without known values, private keys, or what stands in a line like `API_KEY=...`.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        Masker { known: self.state.lock().matcher(), masks_assignments: true }.apply(text)
+        Masker { known: self.state.lock().matcher(Reach::Project), masks_assignments: true }.apply(text)
+    }
+
+    /// Masks only values that are known to be secret.
+    pub fn mask_known<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        Masker { known: self.state.lock().matcher(Reach::Project), masks_assignments: false }.apply(text)
+    }
+
+    /// For use before the first request: it looks for `.env` files in the project's root alone.
+    pub fn quick_masker(&self) -> Masker {
+        Masker { known: self.state.lock().matcher(Reach::Root), masks_assignments: false }
     }
 
     pub fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Cow<'a, str> {
@@ -81,7 +91,10 @@ impl Secrets {
         if guarded::is_env_file(path) {
             state.env_files.add(path);
         }
-        Masker { known: state.matcher(), masks_assignments: is_data || guarded::is_secret(path, None) }
+        Masker {
+            known: state.matcher(Reach::Project),
+            masks_assignments: is_data || guarded::is_secret(path, None),
+        }
     }
 
     /// Writing such text to a file would put the mask in the place of a real value.
@@ -106,12 +119,12 @@ impl Masker {
 }
 
 impl State {
-    fn refresh(&mut self) {
-        self.values.extend(self.env_files.new_secrets());
+    fn refresh(&mut self, reach: Reach) {
+        self.values.extend(self.env_files.new_secrets(reach));
     }
 
-    fn matcher(&mut self) -> Option<AhoCorasick> {
-        self.refresh();
+    fn matcher(&mut self, reach: Reach) -> Option<AhoCorasick> {
+        self.refresh(reach);
         if self.matcher.as_ref().map_or(0, AhoCorasick::patterns_len) != self.values.len() {
             self.matcher =
                 AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.values).ok();

@@ -1,0 +1,38 @@
+//! The bash parser, and small helpers for its trees.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+/// `None` if the deadline passed: the parser takes quadratic time on some input.
+pub fn parse(source: &str, deadline: Instant) -> Option<Tree> {
+    // The grammar's C scanner hands whole code points to `isdigit`, which may read out of bounds. To bash,
+    // all that is not ASCII is part of a word, and text is taken from `source` by position anyway.
+    let ascii: Vec<u8> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'x' }).collect();
+    let is_late = || Instant::now() > deadline;
+    let mut check =
+        |_: &ParseState| if is_late() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    let options = ParseOptions::new().progress_callback(&mut check);
+    let tree =
+        parser.parse_with_options(&mut |at, _| ascii.get(at..).unwrap_or_default(), None, Some(options));
+    tree.filter(|_| !is_late())
+}
+
+pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.children(&mut node.walk()).collect()
+}
+
+pub fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+pub fn field<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
+    node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+pub fn text_of<'a>(node: Node<'_>, source: &'a str) -> &'a str {
+    source.get(node.byte_range()).unwrap_or_default()
+}
