@@ -96,10 +96,17 @@ fn input_past_a_limit_is_doubted_and_long_chains_are_not() {
     let doubling: String = (0..40).map(|n| format!("x{}=${{x{n}}}${{x{n}}}; ", n + 1)).collect();
     let loops = format!("{}ls{}", "for x in 1 2 3 4 5 6 7 8; do ".repeat(12), "; done".repeat(12));
     let deep = format!("{}ls{}", "echo $(".repeat(5_000), ")".repeat(5_000));
-    for text in [format!("x0=aaaa; {doubling}"), loops, deep, "env ".repeat(500), "a".repeat(MOST_BYTES + 1)]
-    {
+    for text in [
+        format!("x0=aaaa; {doubling}"),
+        loops,
+        deep,
+        "env ".repeat(500),
+        "ls |\n".repeat(9_000),
+        "a".repeat(MOST_BYTES + 1),
+    ] {
         assert_eq!(analysed(&text).doubt, Some(Doubt::TooLarge), "{}", &text[..40]);
     }
+    assert_eq!(analysed(&format!("cat <<E\n{}E", "| a | b |\n".repeat(1_000))).doubt, None);
     assert!(analysed(&format!("{}ls", "ls && ".repeat(1_000))).is_read_only());
 }
 
