@@ -21,8 +21,8 @@ use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::permissions::PermissionsConfig;
-pub use self::sandbox::SandboxConfig;
 use self::permissions::Policies;
+pub use self::sandbox::SandboxConfig;
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;

@@ -51,7 +51,7 @@ impl<'a> Hearing<'a> {
         }
     }
 
-    pub fn is_denied_by_rule(mut self, effects: &[Effect]) -> bool {
+    pub fn meets_deny_rule(mut self, effects: &[Effect]) -> bool {
         self.weigh_all(effects);
         self.denied_by_rule.is_some()
     }

@@ -97,7 +97,7 @@ impl Gate {
     /// Whether `rule` is about this call, as widely as a deny rule would be.
     pub fn covers(&self, rule: &Rule, tool: &str, effects: &[Effect]) -> bool {
         let rules = [Entry { stance: Stance::Deny, rule: rule.clone(), source: Source::Session }];
-        Hearing::new(self, &rules, tool).is_denied_by_rule(effects)
+        Hearing::new(self, &rules, tool).meets_deny_rule(effects)
     }
 
     /// Whether a file that a search comes across may be shown. Where to search has been judged already.

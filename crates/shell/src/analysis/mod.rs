@@ -35,7 +35,7 @@ const MOST_TIME: Duration = Duration::from_secs(2);
 
 /// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
 pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {
-    script::Walker::new(folder, home).finish(text)
+    script::Walker::new(folder, home).finish(text.trim())
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -61,7 +61,7 @@ impl<'a> Walker<'a> {
                 self.only_dangers(|walker| walker.script(piece));
             }
         }
-        Analysis { text: text.trim().to_owned(), ..self.analysis }
+        Analysis { text: text.to_owned(), ..self.analysis }
     }
 
     pub fn script(&mut self, source: &str) {
