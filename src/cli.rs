@@ -57,7 +57,7 @@ pub struct Cli {
     pub add_dir: Vec<PathBuf>,
 
     /// Let this run use the project's own providers, allow rules, hooks and servers
-    #[arg(long, help_heading = "Permissions")]
+    #[arg(long, global = true, help_heading = "Permissions")]
     pub trust: bool,
 
     /// Carry on with this folder's latest session
@@ -79,6 +79,10 @@ pub struct Cli {
     /// Make no further request once this run has cost this many US dollars
     #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Limits")]
     pub max_cost: Option<f64>,
+
+    /// Use the MCP servers in this JSON file, or in this JSON, too. May be repeated
+    #[arg(long, value_name = "FILE", global = true)]
+    pub mcp_config: Vec<String>,
 
     /// Read lathe's own variables, such as keys, from this file too
     #[arg(long, value_name = "FILE", global = true)]
@@ -124,6 +128,9 @@ pub enum Task {
         #[command(flatten)]
         listing: ListingFlags,
     },
+    /// Manage MCP servers
+    #[command(subcommand)]
+    Mcp(crate::subcommands::McpTask),
     /// Check the set-up and name the sandbox in force
     Doctor,
     /// Print a completion script

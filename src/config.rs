@@ -10,7 +10,7 @@ use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
 
 use crate::folders::Folders;
-use crate::setup::{PermissionsConfig, SandboxConfig};
+use crate::setup::{McpEntries, PermissionsConfig, SandboxConfig};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -26,6 +26,7 @@ pub struct Config {
     pub compact_at: Option<u64>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelOverrides>,
+    pub mcp_servers: McpEntries,
     pub retry: RetryConfig,
     pub workers: Option<lathe_agent::CrewLimits>,
     pub permissions: PermissionsConfig,

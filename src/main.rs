@@ -34,7 +34,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
     let exit = runtime.block_on(async {
         let mut setup = Setup::load(cli)?;
         match setup.cli.subcommand.take() {
-            Some(subcommand) => subcommands::run(subcommand, &setup),
+            Some(subcommand) => subcommands::run(subcommand, &setup).await,
             None if setup.cli.print => print::run(setup).await,
             None => interactive::run(setup).await,
         }

@@ -41,7 +41,8 @@ pub fn refuse_to_start(error: &anyhow::Error, format: OutputFormat) -> Exit {
 }
 
 fn command_for(text: String, piped: Option<String>) -> anyhow::Result<Command> {
-    let is_command = slash::split(&text).is_some_and(|(name, _)| Builtin::named(name).is_some());
+    let is_command = slash::split(&text)
+        .is_some_and(|(name, _)| Builtin::named(name).is_some() || name.starts_with("mcp__"));
     if is_command {
         return Ok(Command::Slash(text));
     }

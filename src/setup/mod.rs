@@ -2,6 +2,7 @@
 
 mod choice;
 mod claude_settings;
+mod mcp;
 mod permissions;
 mod providers;
 mod sandbox;
@@ -16,10 +17,13 @@ use lathe_agent::ledger::Ledger;
 use lathe_agent::{Briefing, Front, Limits, Session, Settings, context};
 use lathe_models::Client;
 use lathe_shell::{Shell, ShellEvent};
+use lathe_tools::mcp::ServerSettings;
 use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use self::mcp::SharedServers;
+pub use self::mcp::{McpEntries, McpEntry};
 pub use self::permissions::PermissionsConfig;
 use self::permissions::Policies;
 pub use self::sandbox::SandboxConfig;
@@ -37,6 +41,9 @@ pub struct Setup {
     pub environment: Environment,
     pub folders: Folders,
     pub config: Layers,
+    pub shared_servers: SharedServers,
+    /// MCP servers that a front end brings, such as an editor's.
+    pub more_servers: Vec<ServerSettings>,
     pub workspace: Arc<Workspace>,
     /// Whether the project's own settings may loosen anything.
     pub is_trusted: bool,
@@ -56,7 +63,17 @@ impl Setup {
             );
         }
         let policies = Policies::load(&folders, &config)?;
-        let setup = Self { is_trusted: false, policies, cli, environment, folders, config, workspace };
+        let setup = Self {
+            shared_servers: SharedServers::load(&folders),
+            more_servers: Vec::new(),
+            is_trusted: false,
+            policies,
+            cli,
+            environment,
+            folders,
+            config,
+            workspace,
+        };
         Ok(Self { is_trusted: setup.has_been_trusted(), ..setup })
     }
 
@@ -88,6 +105,7 @@ impl Setup {
         self.workspace.dirs().into_iter().skip(1).for_each(|folder| shell.add_writable(folder));
 
         let settings = Settings {
+            mcp: self.mcp_servers(front.clone(), &shell)?,
             gate: Arc::new(self.gate(&shell, &front)?),
             fallback_models: self.fallback_models(&roster, &model, &front)?,
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),

@@ -72,6 +72,7 @@ impl Setup {
             .chain(config.models.keys().map(|model| format!("set the limits and prices of {model}")))
             .chain(self.policies.looser_project_mode().map(|mode| format!("start in {mode} mode")))
             .chain(policy.folders.iter().map(|folder| format!("count {folder} as part of the project")))
+            .chain(self.servers_of_project())
             .chain(allowed.map(|entry| format!("allow {}", entry.rule)))
             .collect()
     }

@@ -46,6 +46,7 @@ pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Vec<Content> {
         attached.push(Content::Text(format!("The mention of {path} {verb}:")));
         attached.extend(result.content);
     }
+    attached.extend(crate::mcp::attach(agent, &prompt.text).await);
     attached
 }
 

@@ -13,6 +13,7 @@ mod crew;
 mod front;
 mod journal;
 pub mod ledger;
+mod mcp;
 pub mod permissions;
 mod planning;
 mod plugins;
@@ -28,7 +29,7 @@ pub use crew::CrewLimits;
 pub use front::Front;
 pub use plugins::Limits;
 pub use roster::Roster;
-pub use session::{Session, Settings};
+pub use session::{Session, Settings, mcp_overview};
 pub use table::Table;
 
 /// Runs slow file work off the thread that draws and streams.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lathe_models::Client;
 use lathe_shell::Shell;
 use lathe_tools::Toolbox;
+use lathe_tools::mcp::Servers;
 use lathe_workspace::Workspace;
 
 use crate::calls::CallHook;
@@ -24,6 +25,7 @@ pub struct Services {
     pub call_hooks: Vec<Arc<dyn CallHook>>,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
+    pub mcp: Arc<Servers>,
     pub briefing: Briefing,
     pub ledger: Arc<Ledger>,
     /// The most tokens that a conversation may reach before it is compacted, whatever the window.

@@ -59,6 +59,11 @@ impl Connections {
 }
 
 fn build_client(secure: bool, local: bool) -> reqwest::Result<reqwest::Client> {
+    http_client(secure, local).build()
+}
+
+/// A client that follows no redirect. Building a `secure` one blocks, and a `local` one avoids the proxy.
+pub fn http_client(secure: bool, local: bool) -> reqwest::ClientBuilder {
     // It fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is a far larger C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -73,7 +78,7 @@ fn build_client(secure: bool, local: bool) -> reqwest::Result<reqwest::Client> {
     if local {
         builder = builder.no_proxy();
     }
-    builder.build()
+    builder
 }
 
 fn headers(provider: &Provider) -> Result<HeaderMap, Failure> {

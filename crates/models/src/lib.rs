@@ -24,6 +24,7 @@ mod wire;
 pub use client::{Client, Patience};
 pub use error::{ErrorKind, ModelError};
 pub use failure::Failure;
+pub use http::http_client;
 pub use info::{ModelInfo, ModelOverrides, Price, Thinking};
 pub use presets::{PRESETS, Preset};
 pub use provider::{Api, Key, Provider};

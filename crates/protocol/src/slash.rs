@@ -69,6 +69,7 @@ builtins! {
     Todos "todos" [] "" "Show the task list";
     Agents "agents" ["workers"] "" "List the roles of sub-agents, and the latest workers";
     Jobs "jobs" ["bashes"] "[stop <id>]" "List background jobs, or stop one";
+    Mcp "mcp" [] "[restart|login|logout] [server]" "Show the MCP servers, or act on one";
     History "history" [] "" "List this folder's sessions with their message counts";
     Rename "rename" [] "<title>" "Give this session a title";
     Fork "fork" ["branch"] "" "Carry on in a copy of this session";

@@ -7,6 +7,7 @@
 mod bash;
 mod effect;
 pub mod files;
+pub mod mcp;
 mod schema;
 mod tool;
 mod toolbox;

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use lathe_protocol::{Content, Detail, FileDiff, ToolKind};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::Effect;
@@ -34,6 +35,12 @@ pub trait Action: Send + Sync {
 
     fn effects(&self) -> Vec<Effect> {
         vec![Effect::Unknown]
+    }
+
+    /// The name and arguments of the outside tool that this call only relays. Rules, hooks and the
+    /// screen get those instead.
+    fn stands_for(&self) -> Option<(String, Value)> {
+        None
     }
 
     /// What the user is shown when asked. An error fails the call without troubling them.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use lathe_protocol::{ToolKind, ToolSpec};
+use lathe_protocol::{ToolCall, ToolKind, ToolSpec};
 
+use crate::mcp::{self, Mcp};
 use crate::{Action, Tool, ToolError, schema};
 
 #[derive(Clone, Default)]
@@ -34,6 +35,13 @@ impl Toolbox {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|tool| tool.name())
+    }
+
+    /// Accepts `mcp__server__tool` as a name, though only `Mcp` is listed.
+    pub fn route(&self, call: &mut ToolCall) {
+        if self.find(Mcp::NAME).is_some() {
+            mcp::route(call);
+        }
     }
 
     /// The tool with this name or alias, in any letter case.

@@ -68,7 +68,7 @@ impl Call {
 #[derive(Clone)]
 pub struct Runner {
     services: Arc<Services>,
-    pub(super) context: Context,
+    pub context: Context,
     /// The user typed the call, so there is nobody to protect from it.
     is_users_own: bool,
 }
@@ -119,8 +119,9 @@ impl Runner {
         })
     }
 
-    pub fn prepare(&self, call: ToolCall) -> Call {
+    pub fn prepare(&self, mut call: ToolCall) -> Call {
         let toolbox = &self.services.toolbox;
+        toolbox.route(&mut call);
         let tool = toolbox.find(&call.name);
         let action = match (tool, &call.defect) {
             (_, Some(Defect::CutOff)) => Err(ToolError(CUT_OFF.to_owned())),
@@ -133,16 +134,21 @@ impl Runner {
             ))),
             (Some(tool), None) => tool.prepare_json(&call.arguments),
         };
+        let (name, arguments) =
+            action.as_ref().ok().and_then(|action| action.stands_for()).unwrap_or_else(|| {
+                let name = tool.map_or(call.name, |tool| tool.name().to_owned());
+                (name, serde_json::from_str(&call.arguments).unwrap_or_default())
+            });
         let action = action.and_then(|action| match &self.services.remit {
             Some(remit) => remit.check(&action.effects(), &self.services).map(|()| action),
             None => Ok(action),
         });
         Call {
             id: call.id,
-            name: tool.map_or(call.name, |tool| tool.name().to_owned()),
+            name,
             kind: tool.map_or(ToolKind::Other, |tool| tool.kind()),
             subject: action.as_ref().map(|action| action.subject()).unwrap_or_default(),
-            arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
+            arguments,
             effects: action.as_ref().map(|action| action.effects()).unwrap_or_default(),
             action,
         }

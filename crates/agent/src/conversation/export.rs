@@ -29,7 +29,7 @@ fn write_records(log: &Path, out: &mut impl Write) -> io::Result<()> {
             Some(Record::Snapshot(snapshot)) => match snapshot.reason {
                 Reason::Rewind => write!(out, "*The conversation was rewound here.*\n\n")?,
                 Reason::Compaction => write!(out, "*The conversation was compacted here.*\n\n")?,
-                Reason::Start | Reason::Model | Reason::Repair => {}
+                Reason::Start | Reason::Model | Reason::Tools | Reason::Repair => {}
             },
             _ => {}
         }

@@ -70,6 +70,8 @@ pub struct Snapshot {
 pub enum Reason {
     Start,
     Model,
+    /// A session was resumed with MCP servers that it did not have.
+    Tools,
     Compaction,
     Rewind,
     Repair,

@@ -16,6 +16,7 @@ use crate::briefing::KeepBriefed;
 use crate::context::{Compaction, estimate};
 use crate::conversation::{Conversation, Record};
 use crate::journal::Journal;
+use crate::mcp::TellOfServers;
 use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
 use crate::services::Services;
 use crate::{Front, Limits, tools};
@@ -176,6 +177,7 @@ impl Worker {
             Box::new(Repetition::default()),
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
+            Box::new(TellOfServers),
             Box::new(Repair::default()),
             Box::new(Fallback(self.crew.fallback_models.clone())),
         ]

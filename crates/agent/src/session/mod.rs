@@ -13,22 +13,26 @@ mod undo;
 use std::sync::Arc;
 
 use lathe_models::{Client, Model};
-use lathe_protocol::slash::Builtin;
+use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
 use lathe_shell::{Shell, ShellEvent};
+use lathe_tools::mcp::Servers;
 use lathe_tools::{Bash, Toolbox};
 use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio_util::sync::CancellationToken;
 
 use self::controls::Controls;
 use self::inbox::{Inbox, Work};
+pub use self::slash::mcp_overview;
 use self::undo::{Checkpointing, Rewound};
 use crate::agent::{Agent, TurnState};
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::{Crew, CrewLimits};
 use crate::journal::Journal;
 use crate::ledger::Ledger;
+use crate::mcp;
 use crate::permissions::Gate;
 use crate::planning::Planning;
 use crate::services::Services;
@@ -50,6 +54,7 @@ pub struct Settings {
     pub briefing: Briefing,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
+    pub mcp: Arc<Servers>,
     pub gate: Arc<Gate>,
     pub checkpoints: Checkpoints,
     pub sessions: Sessions,
@@ -71,6 +76,8 @@ pub struct Session {
     /// What `/redo` can bring back, the latest last.
     rewound: Vec<Rewound>,
     is_announced_as_saved: bool,
+    /// As last announced.
+    mcp_commands: Vec<SlashCommand>,
 }
 
 impl Session {
@@ -90,7 +97,8 @@ impl Session {
         .with(Ask { front: front.clone(), planning: planning.clone() })
         .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
         let services = Arc::new(Services {
-            toolbox,
+            toolbox: mcp::with_tool(toolbox, &settings.mcp),
+            mcp: settings.mcp,
             call_hooks: vec![Arc::new(Checkpointing {
                 checkpoints: settings.checkpoints.clone(),
                 shell: shell.clone(),
@@ -121,6 +129,7 @@ impl Session {
             checkpoints: settings.checkpoints,
             rewound: Vec::new(),
             is_announced_as_saved: false,
+            mcp_commands: Vec::new(),
         }
     }
 
@@ -140,16 +149,18 @@ impl Session {
             checkpoints: self.checkpoints.clone(),
         };
         self.show_conversation();
+        services.mcp.start();
         tokio::select! {
             () = self.work() => {}
             never = controls.listen(commands, shell_events) => match never {},
         }
         self.agent.conversation.come_to_rest();
+        services.mcp.shut_down().await;
         services.shell.shut_down().await;
     }
 
     async fn work(&mut self) {
-        while let Some((work, cancel)) = self.inbox.next().await {
+        while let Some((work, cancel)) = self.next_work().await {
             self.agent.turn = TurnState { cancel, ..TurnState::default() };
             match work {
                 Work::Prompt(prompt) => self.answer(prompt).await,
@@ -164,6 +175,19 @@ impl Session {
             }
             self.agent.conversation.come_to_rest();
             self.agent.report_status();
+        }
+    }
+
+    /// Meanwhile, keeps the front end's list of commands in step with the MCP servers' prompts.
+    async fn next_work(&mut self) -> Option<(Work, CancellationToken)> {
+        loop {
+            let changed = mcp::commands_changed(&self.agent.services.mcp, &self.mcp_commands);
+            tokio::select! {
+                biased;
+                work = self.inbox.next() => return work,
+                () = changed, if self.front().is_attended() => {}
+            }
+            self.announce();
         }
     }
 
@@ -196,11 +220,12 @@ impl Session {
 
     fn announce(&mut self) {
         self.is_announced_as_saved = self.agent.conversation.is_saved();
+        self.mcp_commands = mcp::commands(&self.agent.services.mcp);
         self.front().send(Event::Session(SessionInfo {
             session_id: self.agent.conversation.id().to_owned(),
             folder: self.agent.services.workspace.root().to_owned(),
             saved: self.agent.conversation.is_saved(),
-            commands: Builtin::list(),
+            commands: [Builtin::list(), self.mcp_commands.clone()].concat(),
         }));
     }
 }

@@ -12,6 +12,7 @@ use crate::briefing::KeepBriefed;
 use crate::calls::Runner;
 use crate::context::Compaction;
 use crate::conversation::Turn;
+use crate::mcp::TellOfServers;
 use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
 
 /// Long enough for the first request to be on its way.
@@ -19,7 +20,11 @@ const WARM_UP_DELAY: Duration = Duration::from_millis(3);
 
 impl Session {
     pub(super) async fn answer(&mut self, prompt: Prompt) {
-        let started = self.begin();
+        self.answer_since(self.begin(), prompt).await;
+    }
+
+    /// For a turn that has begun already.
+    pub(super) async fn answer_since(&mut self, started: Instant, prompt: Prompt) {
         let turn = self.agent.conversation.new_turn(&prompt.text);
         self.agent.add_prompt(prompt, Some(turn.clone())).await;
         self.announce_once_saved();
@@ -62,6 +67,7 @@ impl Session {
             Box::new(Repetition::default()),
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
+            Box::new(TellOfServers),
             Box::new(self.crew.clone()),
             Box::new(self.planning.clone()),
             Box::new(Repair::default()),

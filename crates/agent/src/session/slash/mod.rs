@@ -4,6 +4,7 @@
 
 mod agents;
 mod context;
+mod mcp;
 mod model;
 mod rights;
 mod sessions;
@@ -12,6 +13,7 @@ mod work;
 use lathe_protocol::slash::{self, Builtin};
 use lathe_protocol::{Detail, Event, Level, Menu, MenuItem, Mode};
 
+pub use self::mcp::overview as mcp_overview;
 use super::Session;
 use super::controls::Controls;
 use super::inbox::Work;
@@ -39,6 +41,7 @@ impl Controls {
             Builtin::Permissions => self.permissions(arguments),
             Builtin::AddDir => self.add_dir(arguments),
             Builtin::Agents => self.agents(),
+            Builtin::Mcp => self.mcp(arguments),
             Builtin::Jobs => self.jobs(arguments),
             Builtin::Todos => self.show_todos(),
             Builtin::Cost => self.cost(),
@@ -59,6 +62,9 @@ impl Controls {
 impl Session {
     pub(super) async fn obey(&mut self, line: &str) -> Obeyed {
         let (name, arguments) = slash::split(line).unwrap_or((line, ""));
+        if let Some((server, prompt)) = lathe_tools::mcp::names::split(name) {
+            return self.run_mcp_prompt(line, server, prompt, arguments).await;
+        }
         match Builtin::named(name).ok_or_else(|| format!("There is no command /{name}. /help lists them."))? {
             Builtin::Model => self.pick_model(arguments),
             Builtin::Effort => self.pick_effort(arguments),
@@ -90,6 +96,7 @@ impl Session {
             | Builtin::AddDir
             | Builtin::Agents
             | Builtin::Jobs
+            | Builtin::Mcp
             | Builtin::Todos
             | Builtin::Cost => Ok(()), // The controls have obeyed these already.
         }

@@ -1,0 +1,144 @@
+//! `/mcp`: the servers, what each offers, and restarting or logging in to one. And their prompts.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lathe_protocol::{Content, Event, Level, Outcome, Prompt, words};
+use lathe_tools::mcp::{Server, Status, names};
+
+use super::{Controls, Obeyed, Session};
+use crate::Table;
+use crate::calls::Runner;
+
+const USAGE: &str = "/mcp NAME shows a server. /mcp restart, login or logout NAME acts on it.";
+const MOST_LISTED: usize = 100;
+
+impl Controls {
+    pub(super) fn mcp(&self, arguments: &str) -> Obeyed {
+        let (servers, front) = (&self.services.mcp, &self.services.front);
+        match arguments.split_whitespace().collect::<Vec<_>>().as_slice() {
+            [] if servers.all().is_empty() => {
+                front.confirm("No MCP server is configured. `lathe mcp add` adds one.")
+            }
+            [] => front.show(format!("{}\n{USAGE}", overview(servers.all()))),
+            [name] => front.show(details(servers.named(name)?)),
+            ["restart" | "reconnect", name] => {
+                let server = servers.named(name)?;
+                if let Status::Off(state) = server.status() {
+                    return Err(format!("{name} is {state}, so it cannot be started."));
+                }
+                server.restart();
+                self.report_when_settled(server.clone(), false);
+                Ok(())
+            }
+            ["login", name] => {
+                self.report_when_settled(servers.named(name)?.clone(), true);
+                Ok(())
+            }
+            ["logout", name] => match servers.named(name)?.log_out() {
+                Ok(true) => front.confirm(format!("Logged out of {name}.")),
+                Ok(false) => front.confirm(format!("There was no login to {name}.")),
+                Err(failure) => Err(format!("Cannot log out of {name}: {}", failure.describe(name))),
+            },
+            _ => Err(USAGE.to_owned()),
+        }
+    }
+
+    /// A server reports its own failure to start.
+    fn report_when_settled(&self, server: Arc<Server>, logs_in_first: bool) {
+        let (front, stop) = (self.services.front.clone(), self.services.mcp.stopped());
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            let name = server.name();
+            if logs_in_first && let Err(failure) = server.log_in().await {
+                front.notice(Level::Error, format!("Cannot log in to {name}: {}", failure.describe(name)));
+            } else if let Status::Ready(catalogue) = server.settled().await {
+                let tools = words::count(catalogue.tools.len(), "tool");
+                front.notice(Level::Info, format!("MCP server {name} is ready, with {tools}."));
+            }
+        }));
+    }
+}
+
+impl Session {
+    /// `line` is `/mcp__server__prompt arguments`.
+    pub(super) async fn run_mcp_prompt(
+        &mut self,
+        line: &str,
+        server: &str,
+        name: &str,
+        arguments: &str,
+    ) -> Obeyed {
+        let server = self.agent.services.mcp.named(server)?.clone();
+        let started = self.begin();
+        self.front().send(Event::Activity { text: format!("Getting the prompt from {}", server.name()) });
+        let output = server.prompt(name, arguments, &Runner::new(&self.agent).context).await;
+        let text = Content::joined_text(&output.content);
+        if self.agent.turn.cancel.is_cancelled() {
+            self.end(started, Err(Outcome::Interrupted));
+        } else if output.failed {
+            self.end(started, Err(Outcome::Failed(text)));
+        } else {
+            let images = output.content.iter().filter_map(|part| match part {
+                Content::Image(image) => BASE64_STANDARD.decode(&image.base64).ok(),
+                Content::Text(_) | Content::Pdf(_) => None,
+            });
+            let prompt =
+                Prompt { text: format!("{line}\n\n{text}"), images: images.collect(), ..Prompt::default() };
+            self.answer_since(started, prompt).await;
+        }
+        Ok(())
+    }
+}
+
+/// A row for each server.
+pub fn overview(servers: &[Arc<Server>]) -> Table {
+    let row = |server: &Arc<Server>| {
+        let status = server.status();
+        let about = match &status {
+            Status::Ready(catalogue) => {
+                let counts = [
+                    (catalogue.tools.len(), "tool"),
+                    (catalogue.prompts.len(), "prompt"),
+                    (catalogue.resources.len(), "resource"),
+                    (catalogue.problems.len(), "problem"),
+                ];
+                let counts = counts.into_iter().filter(|(number, _)| *number > 0);
+                counts.map(|(number, noun)| words::count(number, noun)).collect::<Vec<_>>().join(", ")
+            }
+            Status::Lost(failure) | Status::Failed(failure) => {
+                words::headline(&failure.describe(server.name()), 100)
+            }
+            Status::Starting | Status::Off(_) => String::new(),
+        };
+        [
+            server.name().to_owned(),
+            status.word().to_owned(),
+            words::headline(&server.settings.target, 40),
+            about,
+        ]
+    };
+    Table::new(servers.iter().map(row)).headed(&["server", "state", "command or url", ""])
+}
+
+fn details(server: &Server) -> String {
+    let (name, status, settings) = (server.name(), server.status(), &server.settings);
+    let head = format!("{name}: {}\n{}\nFrom {}\n", status.word(), settings.target, settings.source);
+    let catalogue = match status {
+        Status::Ready(catalogue) => catalogue,
+        Status::Lost(failure) | Status::Failed(failure) => return head + &failure.describe(name),
+        Status::Starting | Status::Off(_) => return head,
+    };
+    let row =
+        |what: String, about: Option<&String>| [what, words::headline(about.map_or("", String::as_str), 60)];
+    let tools =
+        catalogue.tools.iter().map(|tool| row(names::whole(name, &tool.name), Some(&tool.description)));
+    let prompts = catalogue.prompts.iter().map(|prompt| {
+        row(format!("/{} {}", prompt.command(name), prompt.usage()), prompt.description.as_ref())
+    });
+    let resources = catalogue.resources.iter().take(MOST_LISTED);
+    let resources =
+        resources.map(|resource| row(format!("@{name}:{}", resource.uri), resource.name.as_ref()));
+    let problems: String =
+        catalogue.problems.iter().map(|problem| format!("Problem: {problem}.\n")).collect();
+    format!("{head}{problems}\n{}", Table::new(tools.chain(prompts).chain(resources)))
+}

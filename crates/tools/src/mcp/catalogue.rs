@@ -1,0 +1,221 @@
+//! What a server offers. Each entry is read by itself, so that one odd tool costs only that tool.
+
+use std::collections::HashSet;
+
+use lathe_protocol::words;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::names;
+
+const LONGEST_NAME: usize = 200;
+
+#[derive(Debug, Clone, Default)]
+pub struct Catalogue {
+    pub instructions: String,
+    pub tools: Vec<ToolInfo>,
+    pub prompts: Vec<PromptInfo>,
+    /// Templates too.
+    pub resources: Vec<ResourceInfo>,
+    /// What was left out, and why.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ToolInfo {
+    /// Unique on its server, and fit for a rule.
+    pub name: String,
+    /// What the server calls it. `None` for the tool that lathe adds to read resources.
+    pub(super) real_name: Option<String>,
+    pub description: String,
+    pub(super) schema: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct PromptInfo {
+    pub name: String,
+    pub description: Option<String>,
+    arguments: Option<Vec<PromptArgument>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct PromptArgument {
+    name: String,
+    required: Option<bool>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct ResourceInfo {
+    #[serde(alias = "uriTemplate")]
+    pub uri: String,
+    pub name: Option<String>,
+    pub description: Option<String>,
+}
+
+impl Catalogue {
+    pub fn tool(&self, name: &str) -> Option<&ToolInfo> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    pub(super) fn set_tools(&mut self, entries: Vec<Value>, has_resources: bool) {
+        let mut tools = Vec::new();
+        for entry in entries {
+            ToolInfo::read(entry).map_or_else(|problem| self.problems.push(problem), |tool| tools.push(tool));
+        }
+        // Where two names become one, the tool that really has it keeps it, in whatever order they came.
+        let mut taken: HashSet<String> = tools.iter().filter_map(|tool| tool.real_name.clone()).collect();
+        tools.extend(has_resources.then(ToolInfo::resource_reader));
+        for tool in tools.iter_mut().filter(|tool| tool.real_name.as_ref() != Some(&tool.name)) {
+            let numbered = (2..).map(|number| format!("{}_{number}", tool.name));
+            let free = [tool.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
+            tool.name = free.unwrap_or_default();
+            taken.insert(tool.name.clone());
+        }
+        self.tools = tools;
+    }
+
+    /// The entries that can be read. The others are counted among the problems.
+    pub(super) fn readable<T: serde::de::DeserializeOwned>(
+        &mut self,
+        noun: &str,
+        entries: Vec<Value>,
+    ) -> Vec<T> {
+        let total = entries.len();
+        let read: Vec<T> =
+            entries.into_iter().filter_map(|entry| serde_json::from_value(entry).ok()).collect();
+        if read.len() < total {
+            self.problems.push(format!("{} could not be read", words::count(total - read.len(), noun)));
+        }
+        read
+    }
+}
+
+impl ToolInfo {
+    fn read(mut entry: Value) -> Result<Self, String> {
+        let name = entry["name"].as_str().filter(|name| (1..=LONGEST_NAME).contains(&name.len()));
+        let name = name.ok_or("a tool without a usable name was left out")?.to_owned();
+        let mut schema = match entry.get_mut("inputSchema").map(Value::take) {
+            None | Some(Value::Null | Value::Bool(true)) => Map::new(),
+            Some(Value::Object(schema)) if takes_an_object(&schema) => schema,
+            _ => {
+                return Err(format!(
+                    "the tool {name} was left out, as its input schema is not that of an object"
+                ));
+            }
+        };
+        schema.remove("$schema");
+        let description = entry["description"].as_str().or(entry["title"].as_str()).unwrap_or_default();
+        let description = description.trim().to_owned();
+        Ok(Self { name: names::of_tool(&name), real_name: Some(name), description, schema })
+    }
+
+    fn resource_reader() -> Self {
+        let schema = [
+            ("type", json!("object")),
+            ("properties", json!({ "uri": { "type": "string" } })),
+            ("required", json!(["uri"])),
+        ];
+        Self {
+            name: names::READ_RESOURCE.to_owned(),
+            real_name: None,
+            description: "Read one of this server's resources.".to_owned(),
+            schema: schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        }
+    }
+
+    /// Such as `add(a, b, round?)`.
+    pub(super) fn signature(&self) -> String {
+        let required = self.schema.get("required").and_then(Value::as_array);
+        let is_required = |name: &str| required.is_some_and(|names| names.iter().any(|known| known == name));
+        let parameters = match self.schema.get("properties").and_then(Value::as_object) {
+            Some(properties) => {
+                let (needed, optional): (Vec<_>, Vec<_>) =
+                    properties.keys().partition(|name| is_required(name));
+                let optional = optional.into_iter().map(|name| format!("{name}?"));
+                needed.into_iter().cloned().chain(optional).collect::<Vec<_>>().join(", ")
+            }
+            None if self.schema.keys().any(|key| key.ends_with("Of") || key == "$ref") => "…".to_owned(),
+            None => String::new(),
+        };
+        format!("{}({parameters})", self.name)
+    }
+
+    pub(super) fn schema_text(&self) -> String {
+        serde_json::to_string(&self.schema).unwrap_or_default()
+    }
+}
+
+fn takes_an_object(schema: &Map<String, Value>) -> bool {
+    match schema.get("type") {
+        Some(Value::Array(types)) => types.iter().any(|name| name == "object"),
+        other => other.is_none_or(|name| name == "object"),
+    }
+}
+
+impl PromptInfo {
+    /// Its slash command, without the slash.
+    pub fn command(&self, server: &str) -> String {
+        names::whole(server, &names::of_tool(&self.name))
+    }
+
+    /// Such as `<city> [state]`.
+    pub fn usage(&self) -> String {
+        let word = |argument: &PromptArgument| match argument.required {
+            Some(true) => format!("<{}>", argument.name),
+            _ => format!("[{}]", argument.name),
+        };
+        self.arguments.iter().flatten().map(word).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Gives each argument a word or a "quoted phrase" of `line`, and the last one all that is left.
+    /// `None` if a required one goes without.
+    pub(super) fn fill(&self, line: &str) -> Option<Map<String, Value>> {
+        let (arguments, mut rest) = (self.arguments.as_deref().unwrap_or_default(), line.trim());
+        let mut filled = Map::new();
+        for (index, argument) in arguments.iter().enumerate() {
+            let is_last = index + 1 == arguments.len();
+            let quoted = rest.strip_prefix('"').and_then(|inside| inside.split_once('"'));
+            let (value, after) = match quoted.filter(|(_, after)| !is_last || after.is_empty()) {
+                Some(split) => split,
+                None if is_last => (rest, ""),
+                None => rest.split_once(char::is_whitespace).unwrap_or((rest, "")),
+            };
+            if !value.is_empty() {
+                filled.insert(argument.name.clone(), value.into());
+            } else if argument.required == Some(true) {
+                return None;
+            }
+            rest = after.trim_start();
+        }
+        Some(filled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_become_one_stay_apart() {
+        let mut catalogue = Catalogue::default();
+        let entries = ["a.b", "a_b", "a b", "read_resource"].map(|name| json!({ "name": name }));
+        catalogue.set_tools(entries.to_vec(), true);
+        let names: Vec<_> = catalogue.tools.iter().map(|tool| tool.name.as_str()).collect();
+        assert_eq!(names, ["a_b_2", "a_b", "a_b_3", "read_resource", "read_resource_2"]);
+    }
+
+    #[test]
+    fn a_prompt_takes_words_phrases_and_the_rest() {
+        let arguments = json!([{ "name": "city", "required": true }, { "name": "note" }]);
+        let prompt: PromptInfo =
+            serde_json::from_value(json!({ "name": "p", "arguments": arguments })).unwrap();
+        let fill = |line| prompt.fill(line).map(Value::Object);
+        assert_eq!(
+            fill("\"New York\"  it's \"cold\""),
+            Some(json!({ "city": "New York", "note": "it's \"cold\"" }))
+        );
+        assert_eq!(fill("Oslo \"a b\""), Some(json!({ "city": "Oslo", "note": "a b" })));
+        assert_eq!(fill("Oslo"), Some(json!({ "city": "Oslo" })));
+        assert_eq!((fill(" "), prompt.usage().as_str()), (None, "<city> [note]"));
+    }
+}

@@ -1,0 +1,136 @@
+//! A server's form, put to the user one field at a time.
+
+use lathe_protocol::{Answer, Question, QuestionKind};
+use rmcp::model::{ElicitResult, ElicitationAction, ElicitationSchema};
+use serde_json::{Map, Number, Value};
+
+use super::User;
+
+const LEAVE_OUT: &str = "(leave out)";
+
+pub(super) async fn fill(
+    user: &dyn User,
+    server: &str,
+    message: String,
+    schema: &ElicitationSchema,
+) -> ElicitResult {
+    let title = format!("Answer the MCP server {server}?");
+    if user.ask(question(title, Some(message), QuestionKind::Approval { always: None })).await
+        != Some(Answer::Yes)
+    {
+        return ElicitResult::new(ElicitationAction::Decline);
+    }
+    let names = schema.property_order.clone().unwrap_or_else(|| schema.properties.keys().cloned().collect());
+    let mut answers = Map::new();
+    for name in names {
+        let field = Field {
+            schema: serde_json::to_value(schema.properties.get(&name)).unwrap_or_default(),
+            is_required: schema.required.iter().flatten().any(|required| *required == name),
+        };
+        match field.ask(user, server, &name).await {
+            Some(Value::Null) => {}
+            Some(value) => drop(answers.insert(name, value)),
+            None => return ElicitResult::new(ElicitationAction::Cancel),
+        }
+    }
+    ElicitResult::new(ElicitationAction::Accept).with_content(answers.into())
+}
+
+pub(super) fn question(title: String, reason: Option<String>, kind: QuestionKind) -> Question {
+    Question { id: 0, call_id: None, title, reason, detail: None, kind }
+}
+
+struct Field {
+    schema: Value,
+    is_required: bool,
+}
+
+impl Field {
+    /// Null for a field that is left out, and `None` if the user gives up.
+    async fn ask(&self, user: &dyn User, server: &str, name: &str) -> Option<Value> {
+        let title = format!("{server}: {}", self.schema["title"].as_str().unwrap_or(name));
+        let mut reason = self.schema["description"].as_str().map(str::to_owned);
+        loop {
+            let kind = QuestionKind::Open { options: self.options() };
+            let Some(Answer::Text(text)) = user.ask(question(title.clone(), reason, kind)).await else {
+                return None;
+            };
+            match self.parse(text.trim()) {
+                Ok(value) => return Some(value),
+                Err(expected) => reason = Some(format!("It takes {expected}.")),
+            }
+        }
+    }
+
+    /// The default first.
+    fn options(&self) -> Vec<String> {
+        let default = self.schema.get("default").map(spell);
+        let mut choices = match self.schema["type"].as_str() {
+            Some("boolean") => vec!["yes".to_owned(), "no".to_owned()],
+            _ => self.choices(),
+        };
+        choices.retain(|choice| Some(choice) != default.as_ref());
+        default.into_iter().chain(choices).chain((!self.is_required).then(|| LEAVE_OUT.to_owned())).collect()
+    }
+
+    fn choices(&self) -> Vec<String> {
+        let single = self.schema.get("items").unwrap_or(&self.schema);
+        let listed =
+            ["enum", "oneOf", "anyOf"].into_iter().filter_map(|key| single[key].as_array()).flatten();
+        listed.map(|choice| spell(choice.get("const").unwrap_or(choice))).collect()
+    }
+
+    /// An error says what is expected.
+    fn parse(&self, text: &str) -> Result<Value, String> {
+        let choices = self.choices();
+        let choose = |text: &str| match choices.is_empty() || choices.iter().any(|choice| choice == text) {
+            true => Ok(Value::from(text)),
+            false => Err(choices.join(" or ")),
+        };
+        match self.schema["type"].as_str() {
+            _ if text == LEAVE_OUT && !self.is_required => Ok(Value::Null),
+            Some("boolean") => match text.to_lowercase().as_str() {
+                "yes" | "y" | "true" => Ok(true.into()),
+                "no" | "n" | "false" => Ok(false.into()),
+                _ => Err("yes or no".to_owned()),
+            },
+            Some("integer") => text.parse::<i64>().map(Value::from).map_err(|_| "a whole number".to_owned()),
+            Some("number") => text.parse::<Number>().map(Value::from).map_err(|_| "a number".to_owned()),
+            Some("array") => text.split(',').map(|item| choose(item.trim())).collect(),
+            _ => choose(text),
+        }
+    }
+}
+
+/// A value as the user would type it.
+fn spell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(is_yes) => if *is_yes { "yes" } else { "no" }.to_owned(),
+        Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_first_option_is_the_default_and_a_wrong_answer_is_explained() {
+        for (schema, wrong) in [
+            (json!({ "type": "boolean", "default": false }), "maybe"),
+            (json!({ "type": "integer", "default": 30 }), "1.5"),
+            (json!({ "type": "number", "default": 9.5 }), "many"),
+            (json!({ "type": "string", "oneOf": [{ "const": "a" }, { "const": "b" }], "default": "b" }), "c"),
+            (json!({ "type": "array", "items": { "enum": ["a", "b"] }, "default": ["a", "b"] }), "a, c"),
+        ] {
+            let field = Field { schema: schema.clone(), is_required: false };
+            assert_eq!(field.parse(&field.options()[0]).as_ref(), Ok(&schema["default"]));
+            assert_eq!(field.parse(field.options().last().unwrap()), Ok(Value::Null));
+            assert!(field.parse(wrong).is_err(), "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A stdio server's process, and its last words on stderr.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lathe_shell::{Child, ChildHandle, Program};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::{Failure, Host, Stdio};
+
+const STDERR_KEPT: usize = 1_000;
+/// How long a server has to end by itself once its input is closed.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub(super) struct Process {
+    handle: ChildHandle,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Process {
+    /// Also returns its output and its input.
+    pub async fn start(
+        stdio: &Stdio,
+        host: &Host,
+    ) -> Result<
+        (Self, (impl AsyncRead + Send + Unpin + use<>, impl AsyncWrite + Send + Unpin + use<>)),
+        Failure,
+    > {
+        let folder = host.workspace.root().join(stdio.folder.clone().unwrap_or_default());
+        if !folder.is_dir() {
+            return Err(Failure::Other(format!("its cwd, {}, is not a folder", folder.display())));
+        }
+        let program = Program {
+            program: stdio.command.clone(),
+            args: stdio.args.clone(),
+            env: stdio.env.clone().into_iter().collect(),
+            folder,
+            confinement: None,
+        };
+        let Child { stdin, stdout, stderr, handle } = host.shell.spawn(program).await?;
+        let tail = Arc::default();
+        let reader = tokio::spawn(keep_tail(stderr, Arc::clone(&tail)));
+        Ok((Self { handle, stderr: tail, reader }, (stdout, stdin)))
+    }
+
+    pub async fn exited(&mut self) {
+        self.handle.exited().await.ok();
+    }
+
+    /// Why it went away, as far as can be told.
+    pub async fn explain(&mut self) -> String {
+        let how = match timeout(GRACE, self.handle.exited()).await {
+            Ok(Ok(code)) => format!("it exited with code {code}"),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it closed its output".to_owned(),
+        };
+        timeout(GRACE, &mut self.reader).await.ok();
+        how + &self.last_words()
+    }
+
+    /// To follow a reason. Empty if it said nothing.
+    pub fn last_words(&self) -> String {
+        match String::from_utf8_lossy(&self.stderr.lock()).trim() {
+            "" => String::new(),
+            words => format!(". Its last output:\n{words}"),
+        }
+    }
+
+    /// Returns when it and all that it started are gone.
+    pub async fn end(mut self) {
+        timeout(GRACE, self.handle.exited()).await.ok();
+        self.handle.stop().await;
+        self.reader.abort();
+    }
+}
+
+async fn keep_tail(mut stderr: impl AsyncRead + Unpin, tail: Arc<Mutex<Vec<u8>>>) {
+    let mut chunk = vec![0; 8192];
+    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+        let mut tail = tail.lock();
+        tail.extend_from_slice(&chunk[..length]);
+        // Whole lines only, since half of a secret would not be masked.
+        if let Some(excess) = tail.len().checked_sub(STDERR_KEPT) {
+            let line_end = tail.iter().skip(excess).position(|byte| *byte == b'\n');
+            let cut = line_end.map_or(excess, |end| excess + end);
+            tail.drain(..cut);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! All the configured servers.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Host, Server, ServerSettings, Status, Transport};
+
+pub struct Servers {
+    all: Vec<Arc<Server>>,
+    pub(super) host: Arc<Host>,
+    any_changed: watch::Sender<()>,
+    tasks: Mutex<Vec<JoinHandle<()>>>,
+    stop: CancellationToken,
+}
+
+impl Servers {
+    /// Starts nothing. Of two servers with one name, the later is kept.
+    pub fn new(settings: Vec<ServerSettings>, host: Host) -> Arc<Self> {
+        let (host, any_changed) = (Arc::new(host), watch::Sender::new(()));
+        let mut all: Vec<Arc<Server>> = Vec::new();
+        for settings in settings {
+            learn_secrets(&settings.transport, &host);
+            all.retain(|server| server.name() != settings.name);
+            all.push(Arc::new(Server::new(settings, host.clone(), any_changed.clone())));
+        }
+        all.sort_by(|a, b| a.name().cmp(b.name()));
+        Arc::new(Self { all, host, any_changed, tasks: Mutex::default(), stop: CancellationToken::new() })
+    }
+
+    pub fn all(&self) -> &[Arc<Server>] {
+        &self.all
+    }
+
+    /// Those that the model is told of.
+    pub fn in_use(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.all.iter().filter(|server| !matches!(server.settings.transport, Transport::Off(_)))
+    }
+
+    /// An error names the servers that there are.
+    pub fn named(&self, name: &str) -> Result<&Arc<Server>, String> {
+        let cleaned = super::names::of_server(name);
+        self.all.iter().find(|server| server.name() == cleaned).ok_or_else(|| {
+            let names: Vec<&str> = self.all.iter().map(|server| server.name()).collect();
+            let others = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            format!("There is no MCP server named {name}. Configured: {others}.")
+        })
+    }
+
+    /// Returns at once.
+    pub fn start(&self) {
+        let tasks = self.in_use().map(|server| tokio::spawn(server.clone().supervise(self.stop.clone())));
+        self.tasks.lock().extend(tasks);
+    }
+
+    /// Is marked whenever a server's status or catalogue changes.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.any_changed.subscribe()
+    }
+
+    /// Fires on [`Self::shut_down`].
+    pub fn stopped(&self) -> CancellationToken {
+        self.stop.child_token()
+    }
+
+    pub async fn shut_down(&self) {
+        self.stop.cancel();
+        let tasks = std::mem::take(&mut *self.tasks.lock());
+        futures_util::future::join_all(tasks).await;
+    }
+
+    pub(super) fn starting(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.in_use().filter(|server| matches!(server.status(), Status::Starting))
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+/// A server may echo its own credentials, in an error or a result.
+fn learn_secrets(transport: &Transport, host: &Host) {
+    let secrets = host.workspace.secrets();
+    match transport {
+        Transport::Stdio(stdio) => stdio.env.iter().for_each(|(name, value)| secrets.learn(name, value)),
+        Transport::Http(http) => {
+            for (name, value) in &http.headers {
+                match value.split_whitespace().last() {
+                    Some(token) if name.eq_ignore_ascii_case("authorization") => secrets.learn_key(token),
+                    _ => secrets.learn(&name.replace('-', "_"), value),
+                }
+            }
+            http.oauth.client_secret.iter().for_each(|secret| secrets.learn_key(secret));
+        }
+        Transport::Invalid(_) | Transport::Off(_) => {}
+    }
+}

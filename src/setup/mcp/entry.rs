@@ -1,0 +1,170 @@
+//! One server as people write it, in TOML or in the JSON that other programs share.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lathe_tools::mcp::{Http, OAuth, ServerSettings, Stdio, Transport};
+use serde::Deserialize;
+use serde_json::Value;
+
+const OLD_TRANSPORT: &str = "it uses the retired HTTP+SSE transport. Give its streamable HTTP address, \
+    which often ends in /mcp, with the type \"http\"";
+
+type Variables<'a, 'v> = &'a dyn Fn(&str) -> Option<&'v str>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct McpEntry {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    pub command: Option<String>,
+    pub args: Vec<Scalar>,
+    env: BTreeMap<String, Scalar>,
+    cwd: Option<String>,
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
+    pub url: Option<String>,
+    headers: BTreeMap<String, Scalar>,
+    oauth: Option<OAuth>,
+    enabled: Option<bool>,
+    disabled: bool,
+    startup_timeout_ms: Option<u64>,
+    timeout_ms: Option<u64>,
+    #[serde(flatten)]
+    pub unknown: BTreeMap<String, Value>,
+    /// Why the JSON could not be read. That fails this server alone.
+    #[serde(skip)]
+    problem: Option<String>,
+}
+
+/// Text, also where it was written as a number or a truth value, as in `"PORT": 8080`.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Scalar(pub String);
+
+impl TryFrom<Value> for Scalar {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
+            _ => Err("expected text"),
+        }
+    }
+}
+
+impl McpEntry {
+    pub fn of_json(mut json: Value) -> Self {
+        json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        serde_path_to_error::deserialize(json).unwrap_or_else(|error| Self {
+            // The parser's own message quotes the value, which may be a key.
+            problem: Some(match error.path().to_string().as_str() {
+                "." => "its settings are not an object with a command or a url".to_owned(),
+                path => format!("its setting `{path}` has the wrong type"),
+            }),
+            ..Self::default()
+        })
+    }
+
+    /// An address, or a command and its arguments.
+    pub fn of_words(mut words: Vec<String>) -> Self {
+        let args: Vec<Scalar> = words.split_off(words.len().min(1)).into_iter().map(Scalar).collect();
+        let is_address = |first: &mut String| {
+            args.is_empty() && ["http://", "https://"].iter().any(|start| first.starts_with(start))
+        };
+        Self { url: words.pop_if(is_address), command: words.pop(), args, ..Self::default() }
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false) && !self.disabled
+    }
+
+    /// The command line or the address, as written.
+    pub fn target(&self) -> String {
+        let words = self.command.iter().chain(self.args.iter().map(|argument| &argument.0));
+        let quote = |word: &String| shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from);
+        words.map(quote).chain(self.url.clone()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Everything that decides what runs, and what is sent where.
+    pub fn in_full(&self) -> String {
+        let env = self.env.iter().map(|(name, value)| format!(", with {name}={:?}", value.0));
+        let headers = self.headers.iter().map(|(name, value)| format!(", with {name}: {:?}", value.0));
+        let folder = self.cwd.iter().map(|folder| format!(", in {folder:?}"));
+        let oauth = self.oauth.iter().map(|oauth| format!(", logging in as {}", serde_json::json!(oauth)));
+        self.target() + &env.chain(headers).chain(folder).chain(oauth).collect::<String>()
+    }
+
+    pub fn resolve(&self, name: &str, source: &str, variables: Variables) -> ServerSettings {
+        let transport = match self.is_enabled() {
+            true => self.transport(variables).unwrap_or_else(Transport::Invalid),
+            false => Transport::Off("disabled"),
+        };
+        let defaults = ServerSettings::new(name, transport, source);
+        ServerSettings {
+            target: self.target(),
+            startup_timeout: self.startup_timeout_ms.map_or(defaults.startup_timeout, Duration::from_millis),
+            call_timeout: self.timeout_ms.map_or(defaults.call_timeout, Duration::from_millis),
+            ..defaults
+        }
+    }
+
+    fn transport(&self, variables: Variables) -> Result<Transport, String> {
+        let fill = |text: &String| expand(text, variables);
+        let fill_all = |table: &BTreeMap<String, Scalar>| -> Result<_, String> {
+            table.iter().map(|(name, value)| Ok((name.clone(), fill(&value.0)?))).collect()
+        };
+        match (&self.command, &self.url) {
+            (None, Some(_)) if self.kind.as_deref() == Some("sse") => Err(OLD_TRANSPORT.to_owned()),
+            (None, Some(url)) => {
+                let mut oauth = self.oauth.clone().unwrap_or_default();
+                oauth.client_id = oauth.client_id.as_ref().map(fill).transpose()?;
+                oauth.client_secret = oauth.client_secret.as_ref().map(fill).transpose()?;
+                Ok(Transport::Http(Http { url: fill(url)?, headers: fill_all(&self.headers)?, oauth }))
+            }
+            (Some(command), None) => Ok(Transport::Stdio(Stdio {
+                command: fill(command)?,
+                args: self.args.iter().map(|argument| fill(&argument.0)).collect::<Result<_, _>>()?,
+                env: fill_all(&self.env)?,
+                folder: self.cwd.as_ref().map(fill).transpose()?.map(Into::into),
+            })),
+            (Some(_), Some(_)) => Err("it has both a command and a url".to_owned()),
+            (None, None) => {
+                Err(self.problem.clone().unwrap_or("it has neither a command nor a url".to_owned()))
+            }
+        }
+    }
+}
+
+/// Words as a shell would split them. `None` if a quote is left open.
+pub fn split_command(line: &str) -> Option<Vec<String>> {
+    shlex::split(line)
+}
+
+/// Fills in `${NAME}` and `${NAME:-default}`.
+fn expand(text: &str, variables: Variables) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${")
+        && let Some((inside, after)) = after.split_once('}')
+    {
+        let (name, default) =
+            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let value = variables(name.strip_prefix("env:").unwrap_or(name)).or(default);
+        expanded += before;
+        expanded += value.ok_or_else(|| format!("its settings use the variable {name}, which is not set"))?;
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_filled_in_once_and_a_missing_one_is_named() {
+        let variables = |name: &str| (name == "A").then_some("${B}");
+        assert_eq!(expand("$A ${A}/${B:-b}${B:-} ${", &variables).unwrap(), "$A ${B}/b ${");
+        assert!(expand("${A}${B}", &variables).unwrap_err().contains("variable B"));
+    }
+}

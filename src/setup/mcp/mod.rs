@@ -1,0 +1,180 @@
+//! Where MCP servers come from. Of two with one name, the later in this list is used: the user's
+//! `config.toml`, the project's `.mcp.json` and `config.toml`, `LATHE_MCP_SERVERS`, `--mcp-config`, and
+//! those that a front end brings.
+
+mod entry;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lathe_protocol::Level;
+use lathe_shell::Shell;
+use lathe_tools::mcp::{Host, ServerSettings, Servers, Transport, User};
+use serde_json::Value;
+
+pub use self::entry::{McpEntry, split_command};
+use super::Setup;
+use crate::config::{self, Config};
+use crate::folders::Folders;
+
+pub type McpEntries = BTreeMap<String, McpEntry>;
+
+/// The project's `.mcp.json`. If it is broken, lathe starts without it: the file may be someone else's.
+pub struct SharedServers(anyhow::Result<McpEntries>);
+
+impl SharedServers {
+    pub fn load(folders: &Folders) -> Self {
+        let path = folders.project.join(".mcp.json");
+        Self(if path.is_file() { read_json_file(&path) } else { Ok(McpEntries::new()) })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &McpEntry)> {
+        self.0.iter().flatten()
+    }
+}
+
+impl Setup {
+    /// Starts none of them.
+    pub fn mcp_servers(&self, user: impl User + 'static, shell: &Arc<Shell>) -> anyhow::Result<Arc<Servers>> {
+        if let Err(error) = &self.shared_servers.0 {
+            user.notice(Level::Warning, format!("{error:#}. Its MCP servers are left out."));
+        }
+        let host = Host {
+            user: Box::new(user),
+            shell: shell.clone(),
+            workspace: self.workspace.clone(),
+            logins: self.folders.config.join("mcp-logins"),
+            http_client: lathe_models::http_client,
+            open_browser: self.browser(),
+        };
+        Ok(Servers::new(self.server_settings()?, host))
+    }
+
+    /// What the project's servers would do, in full, for the question of trust.
+    pub(super) fn servers_of_project(&self) -> impl Iterator<Item = String> {
+        let entries = self.shared_servers.entries().chain(&self.config.project.mcp_servers);
+        let entries = entries.filter(|(_, entry)| entry.is_enabled());
+        entries.map(|(name, entry)| format!("use the MCP server {name}: {}", entry.in_full()))
+    }
+
+    fn server_settings(&self) -> anyhow::Result<Vec<ServerSettings>> {
+        let user_file = self.folders.config.join("config.toml").display().to_string();
+        let mut project = self.resolve(self.shared_servers.entries(), ".mcp.json");
+        project.extend(self.resolve_config(&self.config.project, ".lathe/config.toml")?);
+        let mut all = self.resolve_config(&self.config.user, &user_file)?;
+        if self.is_trusted {
+            all.append(&mut project);
+        } else {
+            // First, so that they hide none of the user's own.
+            project.iter_mut().for_each(|server| server.transport = Transport::Off("untrusted"));
+            all.splice(..0, project);
+        }
+        let listed = entries_of_list(self.environment.get("LATHE_MCP_SERVERS").unwrap_or_default());
+        all.extend(self.resolve(&listed.context("LATHE_MCP_SERVERS")?, "LATHE_MCP_SERVERS"));
+        for given in &self.cli.mcp_config {
+            let is_inline = given.trim_start().starts_with('{');
+            let entries = if is_inline { entries_of_json(given) } else { read_json_file(Path::new(given)) };
+            all.extend(self.resolve(&entries.context("--mcp-config")?, "--mcp-config"));
+        }
+        all.extend(self.more_servers.iter().cloned());
+        Ok(all)
+    }
+
+    fn resolve<'a>(
+        &self,
+        entries: impl IntoIterator<Item = (&'a String, &'a McpEntry)>,
+        source: &str,
+    ) -> Vec<ServerSettings> {
+        let variable = |name: &str| self.environment.get(name);
+        entries.into_iter().map(|(name, entry)| entry.resolve(name, source, &variable)).collect()
+    }
+
+    /// JSON files are shared with other programs and may hold their keys. In lathe's own, it is a typo.
+    fn resolve_config(&self, config: &Config, source: &str) -> anyhow::Result<Vec<ServerSettings>> {
+        for (name, entry) in &config.mcp_servers {
+            if let Some(key) = entry.unknown.keys().next() {
+                bail!("{source}: [mcp_servers.{name}] has the unknown key `{key}`");
+            }
+        }
+        Ok(self.resolve(&config.mcp_servers, source))
+    }
+
+    /// The address is always shown as well, so a browser that fails to start needs no message.
+    fn browser(&self) -> Box<dyn Fn(&str) + Send + Sync> {
+        let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+        let words = split_command(self.environment.get("BROWSER").unwrap_or(opener)).unwrap_or_default();
+        let keys: Vec<String> = self.key_variables().into_iter().map(str::to_owned).collect();
+        Box::new(move |address| {
+            let Some((program, arguments)) = words.split_first() else { return };
+            let mut browser = tokio::process::Command::new(program);
+            keys.iter().fold(&mut browser, |browser, key| browser.env_remove(key));
+            browser.args(arguments).arg(address).process_group(0);
+            browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        })
+    }
+}
+
+fn read_json_file(path: &Path) -> anyhow::Result<McpEntries> {
+    let entries = config::read_text(path).and_then(|text| entries_of_json(&text));
+    entries.with_context(|| format!("Cannot read {}", path.display()))
+}
+
+/// `mcpServers` as most programs write it, `servers` as VS Code does, or the servers alone.
+fn entries_of_json(text: &str) -> anyhow::Result<McpEntries> {
+    if text.trim().is_empty() {
+        return Ok(McpEntries::new());
+    }
+    let mut file: Value = serde_json::from_str(text)?;
+    let servers = ["mcpServers", "servers"].into_iter().find_map(|key| file.get_mut(key).map(Value::take));
+    let Value::Object(servers) = servers.unwrap_or(file) else {
+        bail!("it should look like {{\"mcpServers\": {{\"name\": {{\"command\": \"...\"}}}}}}");
+    };
+    let servers = servers.into_iter().filter(|(name, _)| name != "$schema");
+    Ok(servers.map(|(name, entry)| (name, McpEntry::of_json(entry))).collect())
+}
+
+/// `name=command args, other=https://host/mcp`. A comma that no `name=` follows belongs to the command.
+fn entries_of_list(list: &str) -> anyhow::Result<McpEntries> {
+    let is_name =
+        |name: &str| name.starts_with(char::is_alphanumeric) && !name.contains([' ', '/', '"', '\'']);
+    let mut commands: Vec<(&str, String)> = Vec::new();
+    for piece in list.split(',').filter(|piece| !piece.trim().is_empty()) {
+        let start = piece.split_once('=').filter(|(name, _)| is_name(name.trim()));
+        match (start, commands.last_mut()) {
+            (Some((name, command)), last)
+                if last.as_ref().is_none_or(|(_, text)| split_command(text).is_some()) =>
+            {
+                commands.push((name.trim(), command.to_owned()));
+            }
+            (_, Some((_, command))) => *command += &format!(",{piece}"),
+            (_, None) => bail!("write it as `name=command args, name2=command`"),
+        }
+    }
+    let entry = |(name, command): (&str, String)| {
+        let words = split_command(&command)
+            .ok_or_else(|| anyhow!("a quote in the command of {name} is not closed"))?;
+        ensure!(!words.is_empty(), "{name} has no command");
+        Ok((name.to_owned(), McpEntry::of_words(words)))
+    };
+    commands.into_iter().map(entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_splits_only_where_a_server_starts() {
+        let entries =
+            entries_of_list("a=run --tags x,y '--set=p=1,q=2', web = https://h.example/mcp?k=1,").unwrap();
+        let targets: Vec<_> =
+            entries.iter().map(|(name, entry)| format!("{name}: {}", entry.target())).collect();
+        assert_eq!(targets, ["a: run --tags 'x,y' '--set=p=1,q=2'", "web: https://h.example/mcp?k=1"]);
+        for list in ["run --fast", "a=", "a=run 'x"] {
+            assert!(entries_of_list(list).is_err(), "{list}");
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! `lathe mcp`: adding, listing and removing servers, and logging in to them.
+
+mod edit;
+
+use std::io::{self, BufRead};
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use async_trait::async_trait;
+use clap::Subcommand;
+use lathe_protocol::{Answer, Level, Question, QuestionKind};
+use lathe_shell::Shell;
+use lathe_tools::mcp::{Server, Servers, Status, User, names};
+use serde::Serialize;
+
+use self::edit::{Addition, add, remove};
+use crate::cli::ListingFlags;
+use crate::exit::Exit;
+use crate::print::{json_line, remark, say};
+use crate::setup::Setup;
+
+#[derive(Subcommand)]
+pub enum McpTask {
+    /// Add a server: `lathe mcp add NAME -- COMMAND [ARGS]` or `lathe mcp add NAME URL`
+    Add(Addition),
+    /// Connect to each server and show its state
+    List(ListingFlags),
+    /// Remove a server from config.toml
+    Remove {
+        name: String,
+        /// From the project's .lathe/config.toml
+        #[arg(long)]
+        project: bool,
+    },
+    /// Log in to a server with a browser
+    Login { name: String },
+    /// Forget a server's login
+    Logout { name: String },
+}
+
+pub async fn run(task: McpTask, setup: &Setup) -> anyhow::Result<io::Result<Exit>> {
+    let done = |text: String| Ok(say(&text).map(|()| Exit::Finished));
+    match task {
+        McpTask::Add(addition) => done(add(addition, setup)?),
+        McpTask::Remove { name, project } => done(remove(&name, project, setup)?),
+        McpTask::List(listing) => {
+            with_servers(setup, async |servers| Ok(list(servers, listing.json).await)).await
+        }
+        McpTask::Login { name } => {
+            with_servers(setup, async |servers| {
+                let server = servers.named(&name).map_err(|problem| anyhow!(problem))?;
+                match server.log_in().await {
+                    Ok(()) => done(format!("Logged in to {name}.")),
+                    Err(failure) => Ok(Err(io::Error::other(format!(
+                        "Cannot log in to {name}: {}",
+                        failure.describe(&name)
+                    )))),
+                }
+            })
+            .await
+        }
+        McpTask::Logout { name } => {
+            with_servers(setup, async |servers| {
+                match servers.named(&name).map_err(|problem| anyhow!(problem))?.log_out() {
+                    Ok(true) => done(format!("Logged out of {name}.")),
+                    Ok(false) => done(format!("There was no login to {name}.")),
+                    Err(failure) => bail!("Cannot log out of {name}: {}", failure.describe(&name)),
+                }
+            })
+            .await
+        }
+    }
+}
+
+async fn with_servers<T>(
+    setup: &Setup,
+    work: impl AsyncFnOnce(&Servers) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    setup.environment.texts().for_each(|(name, value)| setup.workspace.secrets().learn(name, value));
+    let (shell, _) = Shell::new(setup.shell_settings()?);
+    let servers = setup.mcp_servers(Console, &shell)?;
+    let result = work(&servers).await;
+    servers.shut_down().await;
+    shell.shut_down().await;
+    result
+}
+
+/// The user at a plain terminal, who can be told things and can paste a line.
+struct Console;
+
+#[async_trait]
+impl User for Console {
+    fn is_attended(&self) -> bool {
+        false
+    }
+
+    fn notice(&self, _: Level, text: String) {
+        remark(&text);
+    }
+
+    async fn ask(&self, question: Question) -> Option<Answer> {
+        let QuestionKind::Open { .. } = question.kind else { return None };
+        remark(&question.title);
+        let line = || io::stdin().lock().lines().map_while(Result::ok).find(|line| !line.trim().is_empty());
+        tokio::task::spawn_blocking(line).await.ok()?.map(Answer::Text)
+    }
+}
+
+#[derive(Serialize)]
+struct ServerJson<'a> {
+    name: &'a str,
+    state: &'static str,
+    target: &'a str,
+    source: &'a str,
+    error: Option<String>,
+    tools: Vec<String>,
+    prompts: Vec<String>,
+    resources: Vec<String>,
+}
+
+impl<'a> From<&'a Arc<Server>> for ServerJson<'a> {
+    fn from(server: &'a Arc<Server>) -> Self {
+        let (name, status) = (server.name(), server.status());
+        let (catalogue, error) = match &status {
+            Status::Ready(catalogue) => (catalogue.clone(), None),
+            Status::Lost(failure) | Status::Failed(failure) => (Arc::default(), Some(failure.describe(name))),
+            Status::Starting | Status::Off(_) => (Arc::default(), None),
+        };
+        Self {
+            name,
+            state: status.word(),
+            target: &server.settings.target,
+            source: &server.settings.source,
+            error,
+            tools: catalogue.tools.iter().map(|tool| names::whole(name, &tool.name)).collect(),
+            prompts: catalogue.prompts.iter().map(|prompt| prompt.command(name)).collect(),
+            resources: catalogue.resources.iter().map(|resource| resource.uri.clone()).collect(),
+        }
+    }
+}
+
+async fn list(servers: &Servers, as_json: bool) -> io::Result<Exit> {
+    servers.start();
+    for server in servers.all() {
+        server.settled().await;
+    }
+    match servers.all() {
+        all if as_json => json_line(&all.iter().map(ServerJson::from).collect::<Vec<_>>()),
+        [] => say("No MCP server is configured. `lathe mcp add` adds one."),
+        all => say(&lathe_agent::mcp_overview(all).to_string()),
+    }?;
+    Ok(Exit::Finished)
+}
