@@ -27,6 +27,8 @@ pub enum QuestionKind {
     Approval { always: Option<String> },
     /// One of the options, or any text.
     Open { options: Vec<String> },
+    /// Text, such as a key, that must be neither shown nor remembered.
+    Secret,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lathe_protocol::{Command, Event, Level, Prompt, QuestionKind};
 
-use crate::dialogs::{self, Picker};
+use crate::dialogs::{self, Picker, Secret};
 use crate::input::Composer;
 use crate::session::{Request, Session};
 use crate::terminal::{Frame, Key, Size};
@@ -48,16 +48,21 @@ pub struct App {
     /// The question that the editor's text answers. It is set only once that question has been
     /// drawn above an empty editor, so nothing that was typed earlier can be taken as its answer.
     answering: Option<u64>,
+    /// While a secret is asked for, all typing goes here, out of reach of history, undo and the screen.
+    secret: Secret,
 }
 
 impl App {
     pub fn new(session: Session, composer: Composer) -> Self {
-        Self { session, composer, overlay: None, cue: None, answering: None }
+        Self { session, composer, overlay: None, cue: None, answering: None, secret: Secret::default() }
     }
 
     pub fn event(&mut self, event: Event) -> Option<Effect> {
-        let request = self.session.handle(event)?;
-        self.grant(request)
+        let request = self.session.handle(event);
+        if !self.session.asks_secret() {
+            self.secret = Secret::default();
+        }
+        self.grant(request?)
     }
 
     pub fn submit(&mut self, prompt: Prompt) -> Option<Effect> {
@@ -69,6 +74,7 @@ impl App {
         self.cue = None;
         match &mut self.overlay {
             Some((picker, _)) => picker.paste(text),
+            None if self.session.asks_secret() => self.secret.paste(text),
             None => self.composer.paste(text),
         }
     }
@@ -84,6 +90,9 @@ impl App {
             Key::Ctrl('z') => return Some(Effect::Suspend),
             Key::Ctrl('l') => return Some(Effect::Repaint),
             _ if self.overlay.is_some() => return self.overlay_key(key),
+            _ if self.session.asks_secret() => {
+                self.secret.key(key).into_iter().for_each(|answer| self.session.answer(answer))
+            }
             Key::Esc if cue == Some(Cue::Keys) => {}
             Key::Esc if !self.composer.completion.is_open() => return self.escape(cue),
             Key::Ctrl('c') => return self.cancel(cue),
@@ -118,6 +127,7 @@ impl App {
         }
         let mut frame = match &self.overlay {
             Some((picker, _)) => picker.frame(width, height.saturating_sub(1)),
+            None if self.session.asks_secret() => self.secret.frame(width),
             None => self.prompt_frame(width, height),
         };
         frame.rows.truncate(height.max(frame.cursor.0 + 1));
@@ -252,7 +262,7 @@ impl App {
     fn progress_rows(&self, width: usize) -> Vec<Line> {
         let session = &self.session;
         match (session.question(), &session.turn) {
-            (Some(question), _) if self.is_answering() => {
+            (Some(question), _) if self.is_answering() || session.asks_secret() => {
                 dialogs::choices(question, self.composer.editor.text(), width)
             }
             (Some(_), _) => Line::new("Send or clear your draft to answer.", Style::MAGENTA).wrap(width),

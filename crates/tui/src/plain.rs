@@ -2,11 +2,11 @@
 
 use std::io;
 
-use lathe_protocol::{Command, Event, Level, Menu};
+use lathe_protocol::{Answer, Command, Event, Level, Menu};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::session::{Request, Session};
-use crate::terminal::{self, Signal, Signals, Size};
+use crate::terminal::{self, NoEcho, Signal, Signals, Size};
 use crate::text::Line;
 use crate::transcript::Block;
 use crate::{Options, dialogs, outside, status};
@@ -20,7 +20,8 @@ pub async fn run(
     mut events: UnboundedReceiver<Event>,
 ) -> io::Result<()> {
     let session = Session::new(commands, &options.workspace, Size::current().width());
-    let mut plain = Plain { session, options, menu: None, asked: None, prompting: false, leaving: false };
+    let mut plain =
+        Plain { session, options, menu: None, asked: None, prompting: false, hidden: None, leaving: false };
     let outcome = plain.run(&mut events).await;
     plain.session.hang_up();
     while let Some(event) = events.recv().await {
@@ -39,6 +40,8 @@ struct Plain {
     asked: Option<u64>,
     /// Whether the cursor stands after a prompt.
     prompting: bool,
+    /// Held while a secret is typed.
+    hidden: Option<NoEcho>,
     leaving: bool,
 }
 
@@ -72,8 +75,8 @@ impl Plain {
                 }
             };
             self.grant(request).await;
-            if !has_input && self.session.question().is_some() {
-                self.session.reply("no");
+            while !has_input && self.session.question().is_some() {
+                self.session.answer(Answer::No);
             }
         }
         Ok(())
@@ -92,6 +95,7 @@ impl Plain {
 
     fn line(&mut self, line: &str) -> Option<Request> {
         let line = line.trim_end();
+        self.hidden = None;
         let was_prompted = std::mem::take(&mut self.prompting);
         let picked = self.menu.take().zip(line.parse::<usize>().ok());
         let picked = picked.and_then(|(menu, number)| menu.items.into_iter().nth(number.checked_sub(1)?));
@@ -99,7 +103,9 @@ impl Plain {
         if line.is_empty() {
             return None;
         }
-        if self.session.question().is_some_and(|question| Some(question.id) == self.asked) {
+        if self.session.asks_secret()
+            || self.session.question().is_some_and(|question| Some(question.id) == self.asked)
+        {
             return self.session.reply(line);
         }
         if was_prompted {
@@ -152,6 +158,8 @@ impl Plain {
         self.asked = self.session.question().map(|question| question.id);
         self.print(&lines)?;
         self.prompting = true;
+        self.hidden = None;
+        self.hidden = self.session.asks_secret().then(NoEcho::begin).flatten();
         terminal::write("> ")
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use lathe_protocol::slash::{self, Builtin, SlashCommand};
-use lathe_protocol::{Answer, Command, Event, Level, Menu, Prompt, Question, Status, words};
+use lathe_protocol::{Answer, Command, Event, Level, Menu, Prompt, Question, QuestionKind, Status, words};
 use lathe_workspace::Workspace;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -68,6 +68,10 @@ impl Session {
 
     pub fn question(&self) -> Option<&Question> {
         self.questions.front()
+    }
+
+    pub fn asks_secret(&self) -> bool {
+        self.question().is_some_and(|question| question.kind == QuestionKind::Secret)
     }
 
     /// Also true in the instant between sending a prompt and hearing that its turn began.
@@ -246,7 +250,7 @@ impl Session {
         None
     }
 
-    fn answer(&mut self, answer: Answer) {
+    pub fn answer(&mut self, answer: Answer) {
         let Some(question) = self.question() else { return };
         let (id, words) = (question.id, dialogs::echo(question, &answer));
         let page = &mut self.transcript.page;

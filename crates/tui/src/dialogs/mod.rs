@@ -3,7 +3,9 @@
 mod list;
 mod picker;
 mod question;
+mod secret;
 
 pub use list::List;
 pub use picker::Picker;
 pub use question::{answer, choices, echo, heading};
+pub use secret::Secret;

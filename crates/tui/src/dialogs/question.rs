@@ -19,6 +19,7 @@ pub fn answer(question: &Question, line: &str) -> Answer {
             let option = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
             Answer::Text(option.map_or(line, String::as_str).to_owned())
         }
+        QuestionKind::Secret => Answer::Text(line.to_owned()),
     }
 }
 
@@ -50,6 +51,7 @@ pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
             options.iter().zip(1..).for_each(|(option, number)| offer(&number.to_string(), option));
             if options.is_empty() { "type your answer, then enter" } else { "or type an answer, then enter" }
         }
+        QuestionKind::Secret => "type or paste it, then enter; it is not shown",
     };
     let chosen = answer(question, typed);
     let row = |(key, text): &(String, String)| {
@@ -69,6 +71,7 @@ pub fn echo(question: &Question, answer: &Answer) -> String {
         (Answer::No, _) => "no".to_owned(),
         (Answer::Text(note), QuestionKind::Approval { .. }) => format!("no: {note}"),
         (Answer::Text(text), QuestionKind::Open { .. }) => text.clone(),
+        (Answer::Text(_), QuestionKind::Secret) => "(not shown)".to_owned(),
     }
 }
 

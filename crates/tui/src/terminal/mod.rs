@@ -8,6 +8,6 @@ mod signals;
 
 pub use decoder::{Input, Key};
 pub use keyboard::Keyboard;
-pub use modes::{RawMode, Size, write};
+pub use modes::{NoEcho, RawMode, Size, write};
 pub use screen::{Frame, Screen};
 pub use signals::{Signal, Signals};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use rustix::stdio::{stdin, stdout};
-use rustix::termios::{self, OptionalActions, SpecialCodeIndex, Termios};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
 /// Bracketed paste, focus reports, and both ways of telling Shift+Enter from Enter (kitty's and xterm's).
 const ENABLE: &str = "\x1b[?2004h\x1b[?1004h\x1b[>5u\x1b[>4;1m";
@@ -58,6 +58,25 @@ impl RawMode {
 impl Drop for RawMode {
     fn drop(&mut self) {
         restore();
+    }
+}
+
+/// Keeps the terminal from showing what is typed, until dropped.
+pub struct NoEcho(Termios);
+
+impl NoEcho {
+    /// `None` if the input is no terminal.
+    pub fn begin() -> Option<Self> {
+        let original = termios::tcgetattr(stdin()).ok()?;
+        let mut silent = original.clone();
+        silent.local_modes = (silent.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
+        termios::tcsetattr(stdin(), OptionalActions::Now, &silent).ok().map(|()| Self(original))
+    }
+}
+
+impl Drop for NoEcho {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &self.0);
     }
 }
 
