@@ -28,12 +28,16 @@ pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
 }
 
 /// The terminal is already up while the session is built, because building it may take questions.
-async fn serve(setup: Setup, front: Front, from_user: UnboundedReceiver<Command>) -> anyhow::Result<()> {
+async fn serve(mut setup: Setup, front: Front, from_user: UnboundedReceiver<Command>) -> anyhow::Result<()> {
     let (to_session, commands) = unbounded_channel();
     let mut relay = pin!(relay(front.clone(), from_user, to_session));
+    let building = async {
+        setup.ask_for_trust(&front).await;
+        setup.session(front).await
+    };
     let (session, shell_events) = tokio::select! {
         biased;
-        built = setup.session(front) => built?,
+        built = building => built?,
         () = &mut relay => return Ok(()),
     };
     let mut serving = pin!(session.serve(commands, shell_events));
