@@ -62,8 +62,12 @@ impl Capture {
 
     /// The end of what [`Self::take`] would return, which stays unread.
     pub fn tail(&self, limit: usize) -> String {
-        let (head, tail) = self.unread.texts(&self.mask);
-        last_part(tail.unwrap_or(head).trim_end(), limit).to_owned()
+        let Ends { head, tail, .. } = &self.unread;
+        let wanted = limit + 2 * MARGIN;
+        let joined = if tail.len() < wanted { &[&head[..], tail].concat() } else { tail };
+        let text = (self.mask)(&readable(&joined[joined.len().saturating_sub(wanted)..]));
+        let limit = if joined.len() < wanted { limit } else { limit.min(text.len() / 2) };
+        last_part(text.trim_end(), limit).to_owned()
     }
 
     fn spill(&mut self) -> &mut Spill {
@@ -161,6 +165,8 @@ mod tests {
         ) {
             let output = format!("START{}{}END", "x".repeat(shift), format!("😀{SECRET}").repeat(repeats));
             let (mut capture, folder) = captured(output.as_bytes(), piece);
+            let tail = capture.tail(limit);
+            prop_assert!(tail.len() <= limit && tail.ends_with("END") && !tail.contains("alue"));
             let text = capture.take(limit);
             prop_assert!(text.len() <= limit && text.starts_with("START") && text.ends_with("END"), "{text}");
             prop_assert!(!text.contains(char::REPLACEMENT_CHARACTER) && !text.contains("s3cr") && !text.contains("alue"));

@@ -277,7 +277,7 @@ impl Shell {
 
     /// Notes for the model on what the sandbox did to a job, given the `output` that it is about to read.
     pub fn explain(&self, job: &Job, output: &str) -> Vec<String> {
-        self.warden.explain(job.custody.as_ref(), output)
+        self.warden.explain(job.custody.as_ref(), output, job.state() != JobState::Exited(0))
     }
 
     /// The time starts again after a question to the user that outlasted it.

@@ -1,11 +1,12 @@
 //! Machines on which parts of the sandbox are refused. A seccomp filter around lathe does the refusing.
 
 use lathe_shell::Level;
+use lathe_testkit::Launch;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::{ASKS_TO_LEAVE, Case, POSSIBLE, install_peer, network};
+use super::{ASKS_TO_LEAVE, Case, POSSIBLE, at_every_level, install_peer, network};
 use crate::shell::puppet::Puppet;
 
 type Refusal = (i64, Vec<SeccompRule>);
@@ -67,6 +68,22 @@ fn with_no_sandbox_lathe_says_so_once_and_auto_asks() {
     lathe.run("echo again").is("again");
     assert!(!case.exists("unasked") && case.exists("allowed"));
     assert_eq!(lathe.finish().stderr.matches("Commands run without a sandbox").count(), 1);
+}
+
+#[test]
+fn doctor_names_the_level_and_a_project_cannot_lower_it() {
+    for case in at_every_level() {
+        case.write(".lathe/config.toml", "[sandbox]\nlevel = 'none'\nwritable = ['~']\nhidden = ['~/notes']");
+        case.write(case.home.join("notes"), "private");
+        case.lathe()
+            .arg("doctor")
+            .run()
+            .succeeds()
+            .stdout_has(&case.level.to_string())
+            .stdout_has("commands can read");
+        case.script(&Puppet::of(case.lathe().arg("--trust")), "cat ~/notes; touch ~/new").lacks("private");
+        assert!(!case.exists(case.home.join("new")));
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use lathe_workspace::Workspace;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{ASKS_TO_LEAVE, Case, NOBODY, POSSIBLE, in_every_case};
+use super::{ASKS_TO_LEAVE, NOBODY, at_every_level, in_every_case};
 use crate::shell::puppet::Puppet;
 use crate::shell::waking;
 
@@ -199,10 +199,9 @@ fn root_can_work_in_another_users_project_and_no_further() {
 
 #[tokio::test]
 async fn a_worker_writes_only_in_its_folders_even_in_bypass_and_leaves_no_job() {
-    for (level, _) in POSSIBLE.iter().filter(|(_, as_nobody)| !as_nobody) {
-        let case = Case::new(*level, false);
+    for case in at_every_level() {
         std::os::unix::fs::symlink(&case.home, case.path("link")).unwrap();
-        let (shell, _events) = waking::shell(&case, *level);
+        let (shell, _events) = waking::shell(&case, case.level);
         let claimed = ["new/claimed", "unused", "link"].map(|name| case.path(name)).to_vec();
         let workspace = Arc::new(Workspace::new(case.project.clone(), None));
         let bash = Bash::confined(shell.clone(), workspace, Arc::new(move || claimed.clone()));

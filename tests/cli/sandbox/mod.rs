@@ -125,6 +125,11 @@ fn in_every_case(test: impl Fn(&Case)) {
     }
 }
 
+/// For tests that call the library, or tools that may be installed where only the suite's user can go.
+fn at_every_level() -> impl Iterator<Item = Case> {
+    POSSIBLE.iter().filter(|(_, as_nobody)| !as_nobody).map(|(level, _)| Case::new(*level, false))
+}
+
 /// Puts `peer.rs`, compiled, in the project as `./peer`.
 fn install_peer(scratch: &Scratch) {
     static PEER: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -5,10 +5,11 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::thread;
 
-use lathe_testkit::{wait_for, wait_until};
+use lathe_testkit::{Api, Reply, Server, Terminal, wait_for, wait_until};
 use serde_json::json;
 
-use super::{Case, in_every_case, install_peer};
+use super::{Case, at_every_level, in_every_case, install_peer};
+use crate::bash;
 use crate::shell::puppet::Puppet;
 
 /// Returns the port of a server that greets and hangs up.
@@ -164,4 +165,28 @@ fn allowed_requests_go_on_through_the_users_own_proxy() {
             tunnel("allowed.invalid").has("got CONNECT allowed.invalid:443").has("Basic dXNlcjp3b3Jk");
         }
     });
+}
+
+#[test]
+fn the_user_is_asked_about_a_new_host_while_the_command_waits() {
+    for case in at_every_level().filter(Case::has_namespaces) {
+        case.write("get.sh", through_proxy(&format!("GET http://127.0.0.1:{}/ HTTP/1.1", serve(echo_head))));
+        let server = Server::new([
+            bash("bash get.sh"),
+            Reply::text("One."),
+            bash("bash ./get.sh"),
+            Reply::text("Two."),
+        ]);
+        let terminal = Terminal::start(case.lathe().envs(server.env(Api::Anthropic)));
+        for (turn, (answer, result)) in [("y", "got GET"), ("n", "blocked 127.0.0.1")].into_iter().enumerate()
+        {
+            terminal
+                .send("go")
+                .wait_for("what to do instead")
+                .wait_for("connect to 127.0.0.1?")
+                .send(answer)
+                .wait_for_turns(turn + 1);
+            assert!(server.last_request().last_result().contains(result), "{}", terminal.text());
+        }
+    }
 }

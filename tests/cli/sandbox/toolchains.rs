@@ -4,24 +4,22 @@ use std::process::Command;
 
 use lathe_testkit::Launch;
 
-use super::{Case, POSSIBLE, in_every_case};
+use super::{Case, at_every_level};
 use crate::shell::puppet::Puppet;
 
 #[track_caller]
-fn assert_passes(case: &Case, lathe: &mut Command, commands: &str, cache: &str) {
+fn assert_passes(&case: &Case, lathe: &mut Command, commands: &str, cache: &str) {
     case.script(&Puppet::of(lathe), &format!("set -e; {commands}; echo PASSED"))
         .has("PASSED")
         .lacks("The sandbox");
     assert!(!case.files(case.home.join(cache)).is_empty(), "nothing was written to {cache}");
 }
 
-/// The toolchain may be in root's home, so this runs as the suite's user only.
 #[test]
 fn cargo_fetches_builds_and_tests() {
     let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run().succeeds().stdout;
     let path = format!("{}/bin:{}", sysroot.trim(), std::env::var("PATH").unwrap());
-    for (level, _) in POSSIBLE.iter().filter(|(_, as_nobody)| !as_nobody) {
-        let case = Case::new(*level, false);
+    for case in at_every_level() {
         let package = |name| {
             format!(
                 "[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2024'\n[lib]\ndoctest = false\n"
@@ -44,7 +42,7 @@ fn cargo_fetches_builds_and_tests() {
 #[test]
 #[ignore = "outside check: needs node and npm"]
 fn npm_installs_and_tests() {
-    in_every_case(|case| {
+    for case in at_every_level() {
         case.write("library/package.json", r#"{"name": "library", "version": "1.0.0"}"#);
         case.write("library/index.js", "exports.two = 2");
         case.write("package.json", r#"{"name": "app", "scripts": {"test": "node test.js"}}"#);
@@ -54,14 +52,14 @@ fn npm_installs_and_tests() {
                 process.exit(await reply.text() === '2' ? 0 : 1);
             });");
         let commands = "export npm_config_offline=true npm_config_update_notifier=false; npm pack ./library; npm install ./library-1.0.0.tgz; npm test";
-        assert_passes(case, &mut case.lathe(), commands, ".npm/_cacache");
-    });
+        assert_passes(&case, &mut case.lathe(), commands, ".npm/_cacache");
+    }
 }
 
 #[test]
 #[ignore = "outside check: needs python3 and uv"]
 fn uv_makes_an_environment_and_tests() {
-    in_every_case(|case| {
+    for case in at_every_level() {
         case.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.8'\n");
         case.write(
             "test_app.py",
@@ -75,19 +73,19 @@ class App(unittest.TestCase):
         socket.create_connection(('localhost', server.getsockname()[1]))
 ",
         );
-        assert_passes(case, &mut case.lathe(), "uv run --offline python -W ignore -m unittest", ".cache/uv");
-    });
+        assert_passes(&case, &mut case.lathe(), "uv run --offline python -W ignore -m unittest", ".cache/uv");
+    }
 }
 
 #[test]
 #[ignore = "outside check: needs go"]
 fn go_builds_and_tests() {
-    in_every_case(|case| {
+    for case in at_every_level() {
         case.write("go.mod", "module app\ngo 1.18\n");
         case.write(
             "app_test.go",
             "package app\nimport \"testing\"\nfunc TestApp(t *testing.T) { t.TempDir() }\n",
         );
-        assert_passes(case, &mut case.lathe(), "GOPROXY=off go test -vet=off ./...", ".cache/go-build");
-    });
+        assert_passes(&case, &mut case.lathe(), "GOPROXY=off go test -vet=off ./...", ".cache/go-build");
+    }
 }

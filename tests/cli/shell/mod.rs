@@ -1,5 +1,6 @@
 //! The `Bash` tool, whatever the sandbox.
 
+mod attended;
 #[cfg(target_os = "linux")]
 mod lifetime;
 pub mod puppet;
@@ -36,6 +37,10 @@ fn nothing_can_wait_for_a_terminal() {
     lathe.run("git add new && git commit").has("empty commit message");
     lathe.run("git -p log --format=%s").is("Start");
     lathe.run("read answer </dev/tty").has("[Exit code 1]");
+    let conflict = "git commit -qm New && git checkout -qb side HEAD~ && echo x > new && git add new && git commit -qm Side";
+    lathe
+        .run(&format!("{conflict} && git rebase main; git add new && git rebase --continue"))
+        .has("Successfully rebased");
     lathe.run("cat").is("(no output)");
 }
 
@@ -83,6 +88,8 @@ fn binary_output_and_bad_calls_leave_a_valid_conversation() {
     lathe.call(json!({})).has("Give either");
     lathe.call(json!({ "job": 99 })).has("There is no job 99");
     lathe.call(json!({ "command": "true", "allow": ["example.invalid"] })).has("`allow` takes");
+    scratch.write("notes", "EACCES means permission denied");
+    lathe.run("cat notes").is("EACCES means permission denied");
     lathe.run("if then").has("syntax error");
     lathe.finish().succeeds();
 }

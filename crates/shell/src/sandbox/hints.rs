@@ -47,7 +47,7 @@ pub fn for_host(host: &str) -> String {
     format!("The sandbox blocked {host}: the user has not allowed that host")
 }
 
-pub fn for_output(output: &str, policy: &Policy, level: Level) -> Vec<String> {
+pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level) -> Vec<String> {
     let output = output.to_lowercase();
     let with = |errors: &'static [&str]| {
         output.lines().filter(move |line| errors.iter().any(|error| line.contains(error)))
@@ -59,6 +59,10 @@ pub fn for_output(output: &str, policy: &Policy, level: Level) -> Vec<String> {
     let (about_env, about_others): (Vec<&str>, Vec<&str>) = with(FILE_ERRORS).partition(names_env_file);
 
     let mut hints = Vec::from_iter(about_env.first().map(|_| for_refusal(&Grant::Dotenv)));
+    // A command that only reads, and succeeds, is likely showing a text about errors.
+    if !has_failed && !policy.online {
+        return hints;
+    }
     match (about_others.is_empty(), policy.project_is_writable) {
         (true, _) => {}
         (false, true) => hints.push(format!(

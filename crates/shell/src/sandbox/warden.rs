@@ -122,7 +122,7 @@ impl Warden {
     }
 
     /// What the model should know of the sandbox's part in a command's `output`. Each thing is said once.
-    pub fn explain(&self, custody: Option<&Custody>, output: &str) -> Vec<String> {
+    pub fn explain(&self, custody: Option<&Custody>, output: &str, has_failed: bool) -> Vec<String> {
         let mut notes = std::mem::take(&mut *lock(&self.reversals));
         if let Some(custody) = custody {
             let proxy = self.proxy.get().filter(|_| custody.network.is_some());
@@ -131,7 +131,7 @@ impl Warden {
             );
             notes.extend(custody.take_refusals());
             if notes.is_empty() {
-                notes = hints::for_output(output, &custody.policy, custody.level);
+                notes = hints::for_output(output, has_failed, &custody.policy, custody.level);
             }
         }
         notes.truncate(MOST_HINTS);
