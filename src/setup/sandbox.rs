@@ -9,6 +9,14 @@ use serde::Deserialize;
 
 use super::Setup;
 
+const MOVED_BY: [(&str, &str); 5] = [
+    (".config", "XDG_CONFIG_HOME"),
+    (".local/share", "XDG_DATA_HOME"),
+    (".cargo", "CARGO_HOME"),
+    (".docker", "DOCKER_CONFIG"),
+    (".gnupg", "GNUPGHOME"),
+];
+
 /// The `[sandbox]` section.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,12 +40,22 @@ impl Setup {
         })
     }
 
+    /// Each of these names under the home folder, and where a variable has moved it to.
+    fn places_of(&self, names: &[&str]) -> Vec<PathBuf> {
+        let mut places = Vec::new();
+        for name in names.iter().map(Path::new) {
+            places.extend(self.folders.home.iter().map(|home| home.join(name)));
+            places.extend(MOVED_BY.iter().filter_map(|(folder, variable)| {
+                let below = name.strip_prefix(folder).ok()?;
+                Some(self.environment.path(variable)?.join(below))
+            }));
+        }
+        places
+    }
+
     fn sandbox_settings(&self) -> anyhow::Result<SandboxSettings> {
         // Commands can write a project's config, so it may hide more but never loosen, even when trusted.
         let (user, project) = (&self.config.user.sandbox, &self.config.project.sandbox);
-        let in_home = |names: &[&str]| -> Vec<PathBuf> {
-            self.folders.home.iter().flat_map(|home| names.iter().map(|name| home.join(name))).collect()
-        };
         let resolved = |paths: &[String]| -> anyhow::Result<Vec<PathBuf>> {
             let resolve =
                 |path: &String| self.workspace.resolve(path).with_context(|| format!("[sandbox]: {path}"));
@@ -48,9 +66,14 @@ impl Setup {
             level: user.level.unwrap_or(Level::BEST),
             home: self.folders.home.clone(),
             writable: resolved(&user.writable)?,
-            hidden: [in_home(guarded::CREDENTIALS), own, resolved(&user.hidden)?, resolved(&project.hidden)?]
-                .concat(),
-            protected: in_home(guarded::PROTECTED_IN_HOME),
+            hidden: [
+                self.places_of(guarded::CREDENTIALS),
+                own,
+                resolved(&user.hidden)?,
+                resolved(&project.hidden)?,
+            ]
+            .concat(),
+            protected: self.places_of(guarded::PROTECTED_IN_HOME),
             protected_in_git: guarded::PROTECTED_IN_GIT,
             set_aside: self.folders.data.join("set-aside"),
         })

@@ -251,6 +251,7 @@ impl Shell {
         if confinement.is_some() && self.level() == Level::None {
             return Err(io::Error::other("there is no sandbox to run it in"));
         }
+        self.check_watched_jobs();
         let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
         let custody = confinement.map(|confinement| self.warden.admit(confinement, self.level(), &link));
         lock(&self.state).has_had_children = true;
@@ -324,10 +325,12 @@ impl Shell {
 
     /// The sandbox has its say before anyone learns of the new state.
     fn settle(&self, job: &Job, state: JobState) {
+        let in_background = lock(&job.attention).in_background;
         match &job.custody {
-            Some(custody) if custody.is_watched => self.warden.put_back(lock(&job.attention).in_background),
-            Some(_) => {}
-            None => self.warden.accept_changes(),
+            Some(custody) if custody.is_watched => self.warden.put_back(in_background),
+            // A job may have run for hours, and vouches for nothing that happened meanwhile.
+            None if !in_background => self.warden.accept_changes(),
+            _ => {}
         }
         job.custody.iter().filter(|_| !state.has_processes()).for_each(Custody::release);
         job.set_state(state.clone());

@@ -50,11 +50,12 @@ fn credentials_and_lathes_own_folders_are_unreadable() {
             ".config/lathe/notes",
             ".local/share/lathe/notes",
             "dotfiles/kube/config",
+            "moved/credentials.toml",
         ];
         secrets.iter().for_each(|name| drop(case.write(case.home.join(name), CANARY)));
         std::os::unix::fs::symlink("dotfiles/kube", case.home.join(".kube")).unwrap();
         case.write(case.home.join(".config/other/file"), "plain");
-        let lathe = case.start();
+        let lathe = Puppet::of(case.lathe().env("CARGO_HOME", case.home.join("moved")));
         let each = format!("cd ~; for f in {} .kube/config; do", secrets.join(" "));
         case.script(
             &lathe,

@@ -58,6 +58,13 @@ fn a_commands_server_is_reached_by_the_next_command_and_by_the_user() {
             lathe.call(json!({ "job": job, "stop": true }));
             wait_until(|| as_user().is_err());
         }
+        // Waiting for one's own server is not being blocked.
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let fetch = format!("./peer fetch 127.0.0.1:{port}");
+        lathe
+            .run(&format!("{fetch}; ./peer serve 127.0.0.1:{port} & until {fetch}; do sleep 0.02; done"))
+            .has("served")
+            .lacks("blocked");
         for address in ["./own.sock", "$TMPDIR/own.sock"] {
             start_peer(case, &lathe, address);
             lathe.run(&format!("./peer fetch {address}")).is("served");

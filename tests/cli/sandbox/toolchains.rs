@@ -8,7 +8,7 @@ use super::{Case, at_every_level};
 use crate::shell::puppet::Puppet;
 
 #[track_caller]
-fn assert_passes(&case: &Case, lathe: &mut Command, commands: &str, cache: &str) {
+fn assert_passes(case: &Case, lathe: &mut Command, commands: &str, cache: &str) {
     case.script(&Puppet::of(lathe), &format!("set -e; {commands}; echo PASSED"))
         .has("PASSED")
         .lacks("The sandbox");

@@ -117,13 +117,13 @@ impl Supervisor {
     fn connect_port(&self, socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         let is_local = ip.is_loopback() || ip.is_unspecified();
-        let result = match &self.marks {
-            Some(_) if !is_local => Err(Errno::NETUNREACH),
-            Some(marks) if !self.policy.grants.contains(&Grant::Port(port)) && !is_own(port, marks) => {
-                Err(Errno::CONNREFUSED)
-            }
-            _ => connect(socket, &address),
-        };
+        if let Some(marks) = &self.marks {
+            return match is_local {
+                true => self.check_port(port, marks).and_then(|()| Ok(connect(socket, &address)?)),
+                false => Err(Errno::NETUNREACH.into()),
+            };
+        }
+        let result = connect(socket, &address);
         // On loopback a refusal arrives at once, even for a call that does not wait.
         let has_failed =
             || events(socket, PollFlags::OUT, Some(&Timespec::default())).contains(PollFlags::ERR);
@@ -132,6 +132,19 @@ impl Supervisor {
             self.report(&Report::Refused(Grant::Port(port)));
         }
         Ok(result?)
+    }
+
+    /// On the host's own loopback: whether the port was granted, or all that listens on it is in the sandbox.
+    fn check_port(&self, port: u16, marks: &Path) -> io::Result<()> {
+        if self.policy.grants.contains(&Grant::Port(port)) {
+            return Ok(());
+        }
+        let listeners = ports::listening_sockets(port);
+        let is_foreign = listeners.iter().any(|inode| !marks.join(inode).exists());
+        if is_foreign {
+            self.report(&Report::Refused(Grant::Port(port)));
+        }
+        if is_foreign || listeners.is_empty() { Err(Errno::CONNREFUSED.into()) } else { Ok(()) }
     }
 
     fn connect_path(&self, socket: &OwnedFd, path: &Path) -> io::Result<()> {
@@ -176,12 +189,6 @@ impl Supervisor {
     fn report(&self, report: &Report) {
         let _ = wire::send(&self.channel, report);
     }
-}
-
-/// Whether something listens on `port`, and all that does is in the sandbox.
-fn is_own(port: u16, marks: &Path) -> bool {
-    let sockets = ports::listening_sockets(port);
-    !sockets.is_empty() && sockets.iter().all(|inode| marks.join(inode).exists())
 }
 
 /// Makes a server that is bound to every address deaf to other machines.
