@@ -36,7 +36,7 @@ pub enum Problem {
     Stale,
     #[error("the file changed while this call waited, so nothing was written. Read it and call again.")]
     ChangedMeanwhile,
-    #[error("the new text holds the mask that stands for a secret. Edit around the secret instead.")]
+    #[error("your text holds the mask that stands for a secret in what you were shown. Edit around it.")]
     Masked,
     #[error(
         "the file is not UTF-8 and its encoding is unknown, so only ASCII text can be changed or added, \

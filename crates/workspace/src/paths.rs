@@ -13,7 +13,11 @@ const MOST_LINKS: usize = 40;
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     follow(&mut resolved, path, &mut 0)?;
-    Ok(resolved)
+    // Where letter case does not matter, as on macOS, this gives each name as it is really spelled.
+    let spelled = resolved.ancestors().find_map(|known| Some((known.canonicalize().ok()?, known)));
+    Ok(spelled.map_or(resolved.clone(), |(real, known)| {
+        real.components().chain(resolved.components().skip(known.components().count())).collect()
+    }))
 }
 
 /// Like [`resolve`], but if the last part is a symlink, it names the link itself.

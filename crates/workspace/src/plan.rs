@@ -53,7 +53,7 @@ impl Plan {
     pub fn write(&mut self, workspace: &Workspace, path: &Path, content: &str) -> Result<(), FileError> {
         self.step(workspace, path, |change| {
             change.ensure_replaceable()?;
-            workspace.ensure_unmasked(content, "")?;
+            workspace.ensure_unmasked(content, "", b"")?;
             change.set_text(|text| Ok(text::rewrite(text, encodable(content, text)?).into()))?;
             change.knowledge = Knowledge::Current;
             Ok(())
@@ -62,7 +62,7 @@ impl Plan {
 
     pub fn append(&mut self, workspace: &Workspace, path: &Path, content: &str) -> Result<(), FileError> {
         self.step(workspace, path, |change| {
-            workspace.ensure_unmasked(content, "")?;
+            workspace.ensure_unmasked(content, "", b"")?;
             change.set_text(|text| {
                 let uses_returns = text.rfind_byte(b'\n').is_some_and(|at| text[..at].ends_with(b"\r"));
                 let ending = if uses_returns && !content.contains('\r') { "\r\n" } else { "\n" };
@@ -81,7 +81,7 @@ impl Plan {
     ) -> Result<(), FileError> {
         self.step(workspace, path, |change| {
             change.ensure_exists()?;
-            workspace.ensure_unmasked(new, old)?;
+            workspace.ensure_unmasked(new, old, change.bytes())?;
             change.set_text(|text| {
                 text::replace(text, old, new, all, &|lines| workspace.quote(path, text, lines))
             })
@@ -99,7 +99,7 @@ impl Plan {
         self.step(workspace, path, |change| {
             change.ensure_exists()?;
             change.ensure_not_stale()?;
-            workspace.ensure_unmasked(new, "")?;
+            workspace.ensure_unmasked(new, "", b"")?;
             change.set_text(|text| text::insert(text, after, new))
         })
     }
@@ -114,7 +114,9 @@ impl Plan {
             Operation::Update { path, move_to, hunks } => {
                 self.step(workspace, path, |change| {
                     change.ensure_exists()?;
-                    hunks.iter().try_for_each(|hunk| workspace.ensure_unmasked(&hunk.new, &hunk.old))?;
+                    hunks.iter().try_for_each(|hunk| {
+                        workspace.ensure_unmasked(&hunk.new, &hunk.old, change.bytes())
+                    })?;
                     if hunks.is_empty() {
                         return Ok(());
                     }
@@ -167,6 +169,10 @@ impl Change {
         self.knowledge == Knowledge::Stale
     }
 
+    fn bytes(&self) -> &[u8] {
+        self.after.as_deref().unwrap_or_default()
+    }
+
     fn ensure_exists(&self) -> Result<(), Problem> {
         self.after.as_ref().map(drop).ok_or(Problem::Missing)
     }
@@ -178,14 +184,14 @@ impl Change {
     /// Only content that the model has seen may be thrown away.
     fn ensure_replaceable(&self) -> Result<(), Problem> {
         match self.knowledge {
-            _ if self.after.as_ref().is_none_or(Vec::is_empty) => Ok(()),
+            _ if self.bytes().is_empty() => Ok(()),
             Knowledge::Unread => Err(Problem::Unread),
             Knowledge::Stale | Knowledge::Current => self.ensure_not_stale(),
         }
     }
 
     fn set_text(&mut self, edit: impl FnOnce(&[u8]) -> Result<Edited, Problem>) -> Result<(), Problem> {
-        let text = Text::decode(self.after.as_deref().unwrap_or_default())?;
+        let text = Text::decode(self.bytes())?;
         let edited = edit(&text.bytes)?;
         self.after = Some(text.encode(edited.text));
         self.notes.extend(edited.note);
@@ -220,10 +226,11 @@ pub(crate) fn load(path: &Path) -> Result<Option<(Vec<u8>, u32)>, Problem> {
 }
 
 impl Workspace {
-    /// A mask that is already in the `old` text is the file's own, since that text must be found there.
-    fn ensure_unmasked(&self, new: &str, old: &str) -> Result<(), Problem> {
+    /// The mask may appear only where it replaces `old` text that the `file` really has it in.
+    fn ensure_unmasked(&self, new: &str, old: &str, file: &[u8]) -> Result<(), Problem> {
         let is_masked = |text| self.secrets().contains_mask(text);
-        if is_masked(new) && !is_masked(old) { Err(Problem::Masked) } else { Ok(()) }
+        let is_the_files_own = is_masked(old) && file.contains_str(crate::MASK);
+        if (is_masked(new) || is_masked(old)) && !is_the_files_own { Err(Problem::Masked) } else { Ok(()) }
     }
 
     fn quote(&self, path: &Path, text: &[u8], lines: std::ops::Range<usize>) -> String {

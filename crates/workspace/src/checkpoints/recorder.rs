@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::TurnLabel;
 use super::history::{Header, Line, State, Store, Writer};
-use super::survey::{Difference, Entry, Kind, Survey};
+use super::survey::{Difference, Entry, Kind, Repository, Survey};
 use crate::commit::missing_folders;
 use crate::{Cancelled, Change};
 
@@ -125,27 +125,49 @@ impl Recorder {
     }
 
     pub(super) fn after_command(&self, command: &str) {
-        let mut watch = self.watch.lock();
-        self.settle(&mut watch);
+        let watch = &mut *self.watch.lock();
+        self.settle(watch);
         watch.running_commands = watch.running_commands.saturating_sub(1);
         self.write(|writer, warning| {
             writer.add(&Line::CommandEnded(headline(command, 80)))?;
-            let Some(survey) = &mut watch.survey else { return writer.add_once(Line::Unwatched) };
+            let Some(survey) = &mut watch.survey else {
+                // While the survey is under way, only a call that was interrupted gets this far.
+                return if watch.surveying.is_some() { Ok(()) } else { writer.add_once(Line::Unwatched) };
+            };
             survey
                 .skipped_folders()
                 .take(5)
                 .try_for_each(|folder| writer.add_once(Line::Skipped(self.store.name_of(folder))))?;
-            for repository in survey.repositories() {
-                if repository.take_wipe() {
-                    let (name, shown) = (self.store.name_of(repository.data()), repository.data().display());
-                    *warning = Some(format!("A command destroyed {shown}. Undo brings it back."));
-                    writer.rescue(name, |place| repository.copy_mirror_to(place))?;
-                } else if repository.take_head_move() {
-                    writer.add_once(Line::HeadMoved)?;
-                }
-            }
-            Ok(())
+            survey
+                .repositories()
+                .iter_mut()
+                .try_for_each(|repository| self.check(repository, writer, warning))
         });
+    }
+
+    /// Writes down what a command did to a repository's history.
+    fn check(
+        &self,
+        repository: &mut Repository,
+        writer: &mut Writer,
+        warning: &mut Option<String>,
+    ) -> io::Result<()> {
+        if !repository.take_wipe() {
+            return if repository.take_head_move() { writer.add_once(Line::HeadMoved) } else { Ok(()) };
+        }
+        let path = self.store.name_of(repository.data());
+        let outlook = if repository.mirror().is_some() {
+            "Undo brings it back"
+        } else {
+            "Undo has no whole copy of it"
+        };
+        *warning = Some(format!("A command destroyed {}. {outlook}.", path.as_ref().display()));
+        match repository.mirror() {
+            Some(mirror) => writer.rescue(path, mirror),
+            None => {
+                writer.add(&Line::Change { path, before: State::Unsaved { size: 0 }, after: State::Absent })
+            }
+        }
     }
 
     /// Lets `write` make a tool's `changes`. They are written down first, so a crash cannot hide one.
@@ -231,7 +253,7 @@ impl Recorder {
     ) -> io::Result<()> {
         // If room runs out, old content matters more than new, and what git lacks more than what it has.
         let mut differences: Vec<_> =
-            differences.iter().filter(|difference| !survey.is_same(difference)).collect();
+            differences.iter().filter(|difference| !survey.is_trivial(difference)).collect();
         differences.sort_by_key(|difference| difference.before.as_ref().is_some_and(Entry::is_in_git));
         let mut state = |writer: &mut Writer, entry: &Option<Entry>| -> io::Result<State> {
             let Some(entry) = entry else { return Ok(State::Absent) };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use super::reverse::{Step, steps_by_path};
 use super::state::{Name, Source, State};
 use crate::checkpoints::TurnLabel;
 
@@ -131,13 +132,15 @@ impl Record {
         let mut open_commands = 0;
         for line in &self.lines {
             match line {
-                Line::Change { .. } | Line::Rescued { .. } | Line::Unwatched => return true,
+                Line::Rescued { .. } | Line::Unwatched => return true,
                 Line::CommandBegan => open_commands += 1,
                 Line::CommandEnded(_) => open_commands -= 1,
                 _ => {}
             }
         }
+        let is_real = |step: &Step| step.before != step.after || matches!(step.before, State::Unsaved { .. });
         open_commands > 0
+            || steps_by_path(Path::new(""), std::slice::from_ref(self)).values().flatten().any(is_real)
     }
 
     pub(super) fn has_content(&self) -> bool {

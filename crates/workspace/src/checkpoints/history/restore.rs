@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::record::{Line, Record};
@@ -200,20 +200,32 @@ impl<'a> Restoration<'a> {
     /// Whatever has taken the repository's place is set aside, never deleted. Redo leaves both alone.
     fn restore_repository(&self, path: &Path, copy: &Path) -> io::Result<Option<String>> {
         ensure_no_link_above(path)?;
-        let free_name = |word: &str| {
-            let mut names = (1..).map(|number| path.with_added_extension(format!("{word}-{number}")));
-            names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
-        };
-        let (unfinished, aside) = (free_name("restoring"), free_name("replaced"));
-        copy_folder(copy, &unfinished).inspect_err(|_| drop(fs::remove_dir_all(&unfinished)))?;
-        let was_taken = fs::remove_dir(path).is_err() && fs::rename(path, &aside).is_ok();
-        fs::rename(&unfinished, path)?;
+        let mut names = (1..).map(|number| path.with_added_extension(format!("replaced-{number}")));
+        let is_taken = path.symlink_metadata().is_ok() && !is_part_of(path, copy).unwrap_or(false);
+        let aside = names.find(|name| name.symlink_metadata().is_err()).filter(|_| is_taken);
+        aside.iter().try_for_each(|aside| fs::rename(path, aside))?;
+        copy_folder(copy, path)?;
         fs::remove_dir_all(copy)?;
-        let [path, aside] = [path, &aside].map(|path| self.workspace.display(path));
-        Ok(was_taken.then(|| {
+        Ok(aside.map(|aside| {
+            let [path, aside] = [path, &aside].map(|path| self.workspace.display(path));
             format!("What had taken the place of {path} is now {aside}; delete it if it is of no use.")
         }))
     }
+}
+
+/// Whether `remains` holds nothing that `whole` lacks, as when a deletion got only so far.
+fn is_part_of(remains: &Path, whole: &Path) -> io::Result<bool> {
+    let metadata = remains.symlink_metadata()?;
+    if !metadata.is_dir() {
+        let is_linked = metadata.ino() == whole.symlink_metadata()?.ino();
+        return Ok(
+            is_linked || metadata.is_file() && State::of(remains)? == State::of(&whole.canonicalize()?)?
+        );
+    }
+    remains.read_dir()?.try_fold(true, |so_far, entry| {
+        let name = entry?.file_name();
+        Ok(so_far && is_part_of(&remains.join(&name), &whole.join(name))?)
+    })
 }
 
 impl Move {

@@ -34,13 +34,14 @@ pub(crate) enum State {
 }
 
 impl State {
-    /// What is at `path` now. Nothing is, if a folder on the way has become a symlink.
+    /// What is at `path` now. Nothing is, if only a symlink or another letter case leads there.
     pub(super) fn of(path: &Path) -> io::Result<Self> {
+        let resolve = if path.is_symlink() { paths::resolve_folder } else { paths::resolve };
         let metadata = match path.symlink_metadata() {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 None
             }
-            _ if !paths::resolve_folder(path).is_ok_and(|resolved| resolved == path) => None,
+            _ if !resolve(path).is_ok_and(|resolved| resolved == path) => None,
             metadata => Some(metadata?),
         };
         let Some(metadata) = metadata else { return Ok(Self::Absent) };

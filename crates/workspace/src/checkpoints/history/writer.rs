@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::record::{CONTENT, Header, Line, RESCUED};
 use super::state::{Content, Name, Source, State};
+use crate::checkpoints::survey::copy_folder;
 
 /// Holds the record's lock, which keeps other processes from undoing or pruning it.
 pub(crate) struct Writer {
@@ -88,10 +89,10 @@ impl Writer {
         Ok(Content { hash: hash.to_string(), offset, length: bytes.len() as u64, source })
     }
 
-    /// Keeps the destroyed `.git` folder at `path`, which `copy_to` recreates in the place it is given.
-    pub fn rescue(&mut self, path: Name, copy_to: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    /// Keeps the `mirror` of the `.git` folder that was at `path`.
+    pub fn rescue(&mut self, path: Name, mirror: &Path) -> io::Result<()> {
         self.rescued += 1;
-        copy_to(&self.path.with_extension(RESCUED).join(self.rescued.to_string()))?;
+        copy_folder(mirror, &self.path.with_extension(RESCUED).join(self.rescued.to_string()))?;
         self.add(&Line::Rescued { path, copy: self.rescued })
     }
 

@@ -14,7 +14,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use bstr::ByteSlice;
 
-use super::tree::stamp;
+use super::entry::stamp;
 
 pub(super) type ObjectId = [u8; 20];
 

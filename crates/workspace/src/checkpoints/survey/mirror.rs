@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::tree::{is_racy, stamp_of};
+use super::entry::{is_racy, stamp_of};
 use crate::checkpoints::history::Store;
 
 const MOST_COPIED_BYTES: u64 = 512 << 20;
@@ -31,7 +31,7 @@ impl Mirror {
             Store::make_private(&home)?;
             let Some(claim) = lock(&home) else { continue };
             claim.set_modified(SystemTime::now())?;
-            fs::create_dir_all(home.join("refs"))?;
+            ["refs", "copy/objects"].iter().try_for_each(|folder| fs::create_dir_all(home.join(folder)))?;
             fs::write(home.join("HEAD"), "ref: refs/heads/none\n")?;
             let sync = Sync::new(original, &home.join("copy"), MOST_COPIED_BYTES);
             return Ok(Self { home, _claim: claim, sync });

@@ -4,6 +4,7 @@
 //! matches git's index, git has it. Any other is copied to the [`shelf`].
 
 mod coverage;
+mod entry;
 mod git;
 mod mirror;
 mod repository;
@@ -14,11 +15,12 @@ mod watcher;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use self::entry::Saved;
+pub(super) use self::entry::{Difference, Entry, Kind};
 pub(super) use self::mirror::{copy_folder, prune_mirrors};
-use self::repository::Repository;
+pub(super) use self::repository::Repository;
 use self::shelf::Shelf;
-pub(super) use self::tree::{Difference, Entry, Kind};
-use self::tree::{Saved, Tree};
+use self::tree::Tree;
 use super::history::Store;
 
 /// In a folder full of repositories, the rest are covered like any other files but their histories are not.
@@ -75,9 +77,13 @@ impl Survey {
         }
     }
 
-    /// Whether a file was only touched, or written again as it was.
-    pub fn is_same(&mut self, difference: &Difference) -> bool {
-        let (Some(before), Some(after)) = (&difference.before, &difference.after) else { return false };
+    /// Whether a file was only touched or written again as it was, or a build folder appeared.
+    pub fn is_trivial(&mut self, difference: &Difference) -> bool {
+        let (before, after) = match (&difference.before, &difference.after) {
+            (Some(before), Some(after)) => (before, after),
+            (None, after) => return after.as_ref().is_none_or(|after| after.kind == Kind::Skipped),
+            (Some(_), None) => return false,
+        };
         if (before.mode, before.size) != (after.mode, after.size) {
             return false;
         }

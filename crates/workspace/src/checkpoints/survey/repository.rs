@@ -6,9 +6,10 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::entry::{Kind, Saved};
 use super::git::{BlobReader, Git, ObjectId};
-use super::mirror::{Mirror, copy_folder};
-use super::tree::{Kind, Saved, Tree};
+use super::mirror::Mirror;
+use super::tree::Tree;
 use crate::checkpoints::history::Store;
 
 /// A repository that has lost one of these, or has a new one in its place, was destroyed.
@@ -19,12 +20,13 @@ pub(crate) struct Repository {
     /// Holds the index and HEAD. In a linked worktree this is not `data`.
     own_data: PathBuf,
     data: PathBuf,
-    /// Only a repository in the project is brought back.
+    /// Data outside the project is out of a command's way, and is not mirrored.
     is_in_project: bool,
+    is_mirrored: bool,
     mirror: Mirror,
     git: Git,
     blobs: Option<BlobReader>,
-    /// Open, so that their inode numbers cannot be given to new folders. Empty unless the mirror is whole.
+    /// Open, so that their inode numbers cannot be given to new folders.
     vital_folders: Vec<(PathBuf, File)>,
     head_log_length: u64,
 }
@@ -51,14 +53,14 @@ impl Repository {
             top: top.to_owned(),
             folder: if top.starts_with(&store.project) { top } else { &store.project }.to_owned(),
         };
-        // A submodule's data lies within that of its parent, and comes back with it.
-        let is_in_project = top.starts_with(&store.project) && data == top.join(".git");
+        let is_in_project = data.starts_with(&store.project);
         let (top, vital_folders) = (top.to_owned(), Vec::new());
         let mut repository = Self {
             top,
             own_data,
             data,
             is_in_project,
+            is_mirrored: false,
             mirror,
             git,
             blobs: None,
@@ -81,7 +83,12 @@ impl Repository {
     pub(super) fn update_mirror(&mut self) {
         self.take_head_move();
         self.vital_folders.clear();
-        if self.data.join("HEAD").exists() && self.mirror.update().is_ok() && self.is_in_project {
+        if !self.is_in_project || !self.data.join("HEAD").exists() {
+            return;
+        }
+        self.is_mirrored = self.mirror.update().is_ok();
+        // A submodule's data lies within that of its parent, and comes back with it.
+        if self.data == self.top.join(".git") {
             let open = |name| Some((self.data.join(name), File::open(self.data.join(name)).ok()?));
             self.vital_folders = VITAL_FOLDERS.into_iter().filter_map(open).collect();
         }
@@ -102,8 +109,9 @@ impl Repository {
         std::mem::replace(&mut self.head_log_length, length) != length
     }
 
-    pub fn copy_mirror_to(&self, place: &Path) -> io::Result<()> {
-        copy_folder(self.mirror.copy(), place)
+    /// What the `.git` folder held before the command, if it could be kept whole.
+    pub fn mirror(&self) -> Option<&Path> {
+        self.is_mirrored.then(|| self.mirror.copy())
     }
 
     pub(super) fn blob(&mut self, id: ObjectId) -> io::Result<Vec<u8>> {

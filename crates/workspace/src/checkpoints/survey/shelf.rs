@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::tree::{Entry, Kind, Saved};
+use super::entry::{Entry, Kind, Saved};
 use crate::read::open_without_waiting;
 
 /// Less waste than this is not worth a rewrite.

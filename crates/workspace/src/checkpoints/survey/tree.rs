@@ -3,102 +3,18 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use super::coverage::{Coverage, has_more_entries_than};
+use super::entry::{Difference, Entry, Kind, Saved};
 use super::watcher::Watcher;
 use crate::checkpoints::history::Store;
 use crate::walk::{IgnoreRules, is_history_folder};
 
 /// Folders that are found after this many entries are skipped.
 const MOST_ENTRIES: usize = 300_000;
-
-#[derive(Clone)]
-pub(crate) struct Entry {
-    pub kind: Kind,
-    pub mode: u32,
-    pub size: u64,
-    /// The same for a file however it is renamed.
-    pub identity: u64,
-    /// Changes whenever the file does, unless the entry is `racy`.
-    pub(super) stamp: u64,
-    racy: bool,
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) enum Kind {
-    Folder,
-    /// A folder that is not looked into.
-    Skipped,
-    Link(Box<PathBuf>),
-    File(Saved),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Saved {
-    NotYet,
-    No,
-    Shelved { offset: u64, length: u64 },
-    InGit { repository: u8, id: [u8; 20] },
-}
-
-impl Entry {
-    pub fn is_in_git(&self) -> bool {
-        matches!(self.kind, Kind::File(Saved::InGit { .. }))
-    }
-
-    fn new(kind: Kind, metadata: &Metadata) -> Self {
-        let is_file = matches!(kind, Kind::File(_));
-        Self {
-            mode: metadata.mode() & 0o7777,
-            size: if is_file { metadata.len() } else { 0 },
-            identity: digest((metadata.ino(), metadata.created().ok())),
-            stamp: if is_file { stamp_of(metadata) } else { 0 },
-            racy: is_file && is_racy(metadata),
-            kind,
-        }
-    }
-}
-
-/// What git's index keeps to tell that a file changed: two times in seconds and nanoseconds, inode and size.
-pub(super) fn stamp(fields: [u32; 6]) -> u64 {
-    digest(fields)
-}
-
-pub(super) fn stamp_of(file: &Metadata) -> u64 {
-    let [a, b, c, d] =
-        [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()].map(|time| time as u32);
-    stamp([a, b, c, d, file.ino() as u32, file.len() as u32])
-}
-
-/// Whether it changed so recently that another change could bear the same time.
-pub(super) fn is_racy(file: &Metadata) -> bool {
-    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-    let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
-    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) < tick)
-}
-
-fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-}
-
-pub(crate) struct Difference {
-    pub path: PathBuf,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
-}
-
-impl Difference {
-    /// Otherwise only the content can tell whether anything changed.
-    pub fn is_certain(&self) -> bool {
-        let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };
-        !matches!((&before.kind, &after.kind), (Kind::File(_), Kind::File(_))) || before.stamp != after.stamp
-    }
-}
 
 /// A folder's entries, sorted by name.
 type Listing = Vec<(Box<OsStr>, Entry)>;

@@ -41,7 +41,9 @@ fn a_blob_stands_in_only_for_a_file_with_its_very_bytes() {
 
 #[test]
 fn a_wiped_repository_comes_back_with_its_latest_history() {
-    for script in ["rm -rf .git", "rm -rf .git a b", "rm -rf .git/objects/*", "rm -rf .git; git init -q"] {
+    for script in
+        ["rm -rf .git", "rm -rf .git a b", "rm -rf .git/objects/*", "rm -rf .git; git init -qb other"]
+    {
         let project = Project::new(GIT_ONLY, &format!("{COMMITTED}; git gc -q"));
         project.turn("look", || project.command("true"));
         project.user("git commit -q --allow-empty -m second; git branch side");
@@ -57,7 +59,7 @@ fn a_wiped_repository_comes_back_with_its_latest_history() {
             project.user("git fsck; git log --format=%s side; git status -suno; cat b"),
             "second\nfirst\none\n"
         );
-        assert_eq!(project.root.join(".git.replaced-1").exists(), !script.ends_with(['t', 'b']));
+        assert_eq!(project.root.join(".git.replaced-1").exists(), script.contains("init"));
         project.redo();
         project.user("git fsck");
     }

@@ -57,7 +57,11 @@ fn a_rewind_takes_back_several_turns_and_one_redo_returns_them() {
     for name in ["1", "2", "3"] {
         project.turn(name, || assert!(project.append("f", &format!("{name}\n"))));
     }
-    project.turn("4", || project.command("true"));
+    project.turn("4", || {
+        ["mkdir node_modules; touch f brief", "rm brief"]
+            .into_iter()
+            .for_each(|script| project.command(script))
+    });
     let turns = project.checkpoints.turns("s").unwrap();
     let listed: Vec<_> = turns.iter().map(|turn| (turn.label.turn.as_str(), turn.files[0].added)).collect();
     assert_eq!(listed, [("1", 1), ("2", 1), ("3", 1)]);
