@@ -7,6 +7,7 @@ mod agent_loop;
 mod configuration;
 mod context;
 mod cost;
+mod files;
 mod headless;
 mod permissions;
 mod providers;
@@ -14,6 +15,7 @@ mod sandbox;
 mod secrets;
 mod sessions;
 mod shell;
+mod undo;
 
 use std::process::Command;
 

@@ -1,0 +1,120 @@
+//! `lathe undo` and `lathe redo`, each in a new process.
+
+use std::fs::File;
+use std::process::Command;
+
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
+use serde_json::json;
+
+use crate::{LATHE, bash, headless};
+
+fn lathe(scratch: &Scratch, arguments: &[&str]) -> Command {
+    let mut command = scratch.command(LATHE);
+    command.args(arguments);
+    command
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Reply {
+    Reply::call("Edit", json!({"file_path": path, "old_string": old, "new_string": new}))
+}
+
+/// One turn, in which every command is allowed.
+fn turn(scratch: &Scratch, replies: impl IntoIterator<Item = Reply>) -> lathe_testkit::Run {
+    let server = Server::new(replies.into_iter().chain([Reply::text("Done.")]));
+    headless(scratch, &server, "tidy up").args(["--allow", "Bash", "--allow", "Edit(./.git)"]).run().succeeds()
+}
+
+#[test]
+fn undo_takes_back_tools_and_commands_and_keeps_the_users_work() {
+    let scratch = Scratch::new().with_file("a", "1\n2\n3\n").with_file("b", "b\n").with_file("d", "d\n");
+    turn(&scratch, [edit("a", "1", "one"), bash("echo more >>b")]);
+    scratch.write("a", "one\n2\nthree\n");
+    scratch.write("c", "c\n");
+    scratch.write("d", "mine\n");
+    let files = || ["a", "b", "c", "d"].map(|name| scratch.read(name));
+
+    lathe(&scratch, &["undo"])
+        .run()
+        .succeeds()
+        .stdout_has("Restored: b")
+        .stdout_has("keeping your changes: a");
+    assert_eq!(files(), ["1\n2\nthree\n", "b\n", "c\n", "mine\n"]);
+    lathe(&scratch, &["undo"]).run().succeeds().stdout_has("nothing to undo");
+    lathe(&scratch, &["redo"]).run().succeeds();
+    assert_eq!(files(), ["one\n2\nthree\n", "b\nmore\n", "c\n", "mine\n"]);
+}
+
+#[test]
+fn a_conflict_changes_no_file_unless_forced() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    turn(&scratch, [edit("a", "one", "two"), bash("echo >new")]);
+    scratch.write("a", "mine\n");
+
+    lathe(&scratch, &["undo"]).run().exits(1);
+    assert!(scratch.read("a") == "mine\n" && scratch.exists("new"));
+    lathe(&scratch, &["undo", "--force"]).run().succeeds();
+    assert!(scratch.read("a") == "one\n" && !scratch.exists("new"));
+    lathe(&scratch, &["redo"]).run().succeeds();
+    assert_eq!(scratch.read("a"), "mine\n");
+}
+
+#[test]
+fn uncommitted_work_and_history_survive_destructive_commands() {
+    for command in
+        ["git reset --hard", "git restore .", "git checkout -- .", "git clean -fd", "rm -rf .git a new"]
+    {
+        let scratch = Scratch::new()
+            .with_file("a", "committed\n")
+            .with_git()
+            .with_file("a", "dirty\n")
+            .with_file("new", "new\n");
+        let state = || {
+            (scratch.git(&["log"]), scratch.git(&["status", "-s"]), scratch.read("a"), scratch.read("new"))
+        };
+        let before = state();
+        turn(&scratch, [bash(command)]);
+        assert!(!scratch.exists("new") || scratch.read("a") == "committed\n", "{command} did not run");
+
+        lathe(&scratch, &["undo"]).run().succeeds();
+        assert_eq!(state(), before, "{command}");
+    }
+}
+
+#[test]
+fn what_a_killed_lathe_had_done_can_be_undone() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    let server = Server::new([edit("a", "one", "two"), bash("echo >new"), Reply::text("Never ends").stall()]);
+    let running = headless(&scratch, &server, "go").start();
+    server.request(2);
+    lathe(&scratch, &["undo"]).run().exits(1).stderr_has("still running");
+    running.kill();
+
+    lathe(&scratch, &["undo"]).run().succeeds();
+    assert!(scratch.read("a") == "one\n" && !scratch.exists("new"));
+}
+
+#[test]
+fn a_huge_file_is_reported_and_not_stored() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    File::create(scratch.path("disk.img")).unwrap().set_len(5 << 30).unwrap();
+    turn(&scratch, [bash("echo >>disk.img; echo two >a")]);
+
+    lathe(&scratch, &["undo"])
+        .run()
+        .succeeds()
+        .stdout_has("Restored: a")
+        .stdout_has("uncovered place: disk.img");
+    let stored: u64 = scratch.files(scratch.data()).iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!(stored < 1 << 20);
+}
+
+#[test]
+fn the_file_that_lathes_own_output_goes_to_is_not_the_agents_change() {
+    let scratch = Scratch::new();
+    let server = Server::new([bash("echo >new; seq 3; sleep 0.3"), Reply::text("Done.")]);
+    let logged = "\"$0\" --permission-mode auto --output-format stream-json -p go >events.json";
+    scratch.wired("bash", &server, Api::Anthropic).args(["-c", logged, LATHE]).run().succeeds();
+
+    lathe(&scratch, &["undo"]).run().succeeds().stdout_has("Deleted: new\n");
+    assert!(scratch.read("events.json").contains("Done."));
+}
