@@ -1,9 +1,9 @@
-//! `lathe undo` and `lathe redo`, each in a new process.
+//! Going back: `lathe undo` and `lathe redo` in a new process, and the slash commands in a running one.
 
 use std::fs::File;
 use std::process::Command;
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal};
 use serde_json::json;
 
 use crate::{LATHE, bash, headless};
@@ -21,7 +21,10 @@ fn edit(path: &str, old: &str, new: &str) -> Reply {
 /// One turn, in which every command is allowed.
 fn turn(scratch: &Scratch, replies: impl IntoIterator<Item = Reply>) -> lathe_testkit::Run {
     let server = Server::new(replies.into_iter().chain([Reply::text("Done.")]));
-    headless(scratch, &server, "tidy up").args(["--allow", "Bash", "--allow", "Edit(./.git)"]).run().succeeds()
+    headless(scratch, &server, "tidy up")
+        .args(["--allow", "Bash", "--allow", "Edit(./.git)"])
+        .run()
+        .succeeds()
 }
 
 #[test]
@@ -117,4 +120,26 @@ fn the_file_that_lathes_own_output_goes_to_is_not_the_agents_change() {
 
     lathe(&scratch, &["undo"]).run().succeeds().stdout_has("Deleted: new\n");
     assert!(scratch.read("events.json").contains("Done."));
+}
+
+#[test]
+fn the_terminal_shows_undoes_and_rewinds_and_the_model_is_told() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    let done = || Reply::text("Done.");
+    let server = Server::new([edit("a", "one", "two"), done(), bash("echo three >a"), done(), done()]);
+    let terminal =
+        Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).args(["--permission-mode", "auto"]));
+    terminal.send("first").wait_for_turns(1).send("second").wait_for_turns(2);
+    terminal.send("/diff").wait_for("+three");
+
+    terminal.send("/undo").wait_for("Undid \"second\"");
+    assert_eq!(scratch.read("a"), "two\n");
+    terminal.send("/redo").wait_for("Redid \"second\"");
+    terminal.send("/rewind 1").wait_for("Restores: a");
+    assert_eq!(scratch.read("a"), "three\n");
+    terminal.send("Files only").wait_for("Undid 2 turns");
+    assert_eq!(scratch.read("a"), "one\n");
+
+    terminal.send("third");
+    assert!(server.request(4).says("Undid 2 turns"));
 }

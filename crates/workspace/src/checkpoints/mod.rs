@@ -109,6 +109,11 @@ impl Checkpoints {
         self.recorder.after_command(command);
     }
 
+    /// The files that this turn's commands have changed, in order. The list only grows until the next turn.
+    pub fn changed_so_far(&self) -> Vec<PathBuf> {
+        self.recorder.changed_so_far()
+    }
+
     /// While jobs run, changes between commands may be theirs or the user's.
     pub fn set_background_jobs(&self, running: bool) {
         self.recorder.set_background_jobs(running);

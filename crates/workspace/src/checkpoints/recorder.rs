@@ -56,6 +56,7 @@ struct Turn {
     /// Made by the first line that there is to write.
     writer: Option<Writer>,
     warning: Option<String>,
+    changed_by_commands: Vec<PathBuf>,
 }
 
 impl Recorder {
@@ -89,7 +90,13 @@ impl Recorder {
     }
 
     pub(super) fn begin_turn(&self, label: TurnLabel) {
-        *self.turn.lock() = Some(Turn { label, began: SystemTime::now(), writer: None, warning: None });
+        *self.turn.lock() = Some(Turn {
+            label,
+            began: SystemTime::now(),
+            writer: None,
+            warning: None,
+            changed_by_commands: Vec::new(),
+        });
     }
 
     pub(super) fn end_turn(&self) -> Option<String> {
@@ -103,6 +110,10 @@ impl Recorder {
             self.store.prune_if_due(writer.content_bytes());
         }
         turn.warning.take()
+    }
+
+    pub(super) fn changed_so_far(&self) -> Vec<PathBuf> {
+        self.turn.lock().as_ref().map(|turn| turn.changed_by_commands.clone()).unwrap_or_default()
     }
 
     pub(super) fn set_background_jobs(&self, running: bool) {
@@ -230,10 +241,16 @@ impl Recorder {
         let survey = if by_agent { watch.survey.as_mut() } else { watch.ready() };
         let Some(survey) = survey else { return };
         let had_jobs = self.had_jobs.swap(self.has_jobs.load(Relaxed), Relaxed);
-        let differences = survey.catch_up();
-        if by_agent && !differences.is_empty() {
-            let turn_began =
-                self.turn.lock().as_ref().map_or(SystemTime::UNIX_EPOCH, |turn| turn.began - CLOCK_SLACK);
+        let mut differences = survey.catch_up();
+        if by_agent {
+            differences.retain(|difference| !survey.is_trivial(difference));
+            let Some(turn_began) = self.turn.lock().as_mut().map(|turn| {
+                let files = differences.iter().filter(|difference| !difference.is_of_folders());
+                turn.changed_by_commands.extend(files.map(|difference| difference.path.clone()));
+                turn.began - CLOCK_SLACK
+            }) else {
+                return;
+            };
             self.write(|writer, _| self.write_differences(writer, survey, &differences, turn_began));
         } else if had_jobs {
             for difference in differences.iter().filter(|difference| difference.is_certain()) {
@@ -252,8 +269,7 @@ impl Recorder {
         turn_began: SystemTime,
     ) -> io::Result<()> {
         // If room runs out, old content matters more than new, and what git lacks more than what it has.
-        let mut differences: Vec<_> =
-            differences.iter().filter(|difference| !survey.is_trivial(difference)).collect();
+        let mut differences = Vec::from_iter(differences);
         differences.sort_by_key(|difference| difference.before.as_ref().is_some_and(Entry::is_in_git));
         let mut state = |writer: &mut Writer, entry: &Option<Entry>| -> io::Result<State> {
             let Some(entry) = entry else { return Ok(State::Absent) };

@@ -83,6 +83,10 @@ pub(crate) struct Difference {
 }
 
 impl Difference {
+    pub fn is_of_folders(&self) -> bool {
+        self.before.iter().chain(&self.after).all(|entry| matches!(entry.kind, Kind::Folder | Kind::Skipped))
+    }
+
     /// Otherwise only the content can tell whether anything changed.
     pub fn is_certain(&self) -> bool {
         let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };

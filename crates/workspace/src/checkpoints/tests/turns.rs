@@ -10,6 +10,10 @@ fn the_agents_changes_go_and_the_users_stay() {
         project.user("sed -i.old s/5/five/ a; rm a.old");
         project.command("echo more >>b; mkdir -p new/deep; echo x >new/deep/file");
     });
+    assert_eq!(
+        project.checkpoints.changed_so_far(),
+        ["b", "new/deep/file"].map(|name| project.root.join(name))
+    );
     project.user("echo c >new/c; echo mine >d");
     let before_undo = project.snapshot();
     let diffs = project.checkpoints.session_diff("s").unwrap();
