@@ -1,5 +1,6 @@
 //! Modes, rules and trust, through the real binary.
 
+mod dialogs;
 mod modes;
 mod rules;
 mod trust;

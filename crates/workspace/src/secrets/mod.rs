@@ -5,6 +5,7 @@ mod recognise;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -66,17 +67,17 @@ impl Secrets {
 
     /// A command's output without known values, private keys, or what stands in a line like `API_KEY=...`.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        Masker { known: self.state.lock().matcher(Reach::Project), masks_assignments: true }.apply(text)
+        Masker { known: self.state.lock().matcher(Reach::Project), text: Text::Output }.apply(text)
     }
 
     /// Masks only values that are known to be secret.
     pub fn mask_known<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        Masker { known: self.state.lock().matcher(Reach::Project), masks_assignments: false }.apply(text)
+        Masker { known: self.state.lock().matcher(Reach::Project), text: Text::Source }.apply(text)
     }
 
     /// For use before the first request: it looks for `.env` files in the project's root alone.
     pub fn quick_masker(&self) -> Masker {
-        Masker { known: self.state.lock().matcher(Reach::Root), masks_assignments: false }
+        Masker { known: self.state.lock().matcher(Reach::Root), text: Text::Source }
     }
 
     pub fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Cow<'a, str> {
@@ -86,15 +87,18 @@ impl Secrets {
     /// For text from the file at `path`. Assignments in source code stay as they are, so that it can be edited.
     /// Making one looks at the disk, and applying it does not.
     pub fn masker(&self, path: &Path) -> Masker {
-        let is_data = path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|data| found == *data));
+        let is_data = guarded::is_secret(path, None)
+            || path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|data| found == *data));
+        let text = match is_data {
+            true if holds_private_key(path) => Text::Key,
+            true => Text::Output,
+            false => Text::Source,
+        };
         let mut state = self.state.lock();
         if guarded::is_env_file(path) {
             state.env_files.add(path);
         }
-        Masker {
-            known: state.matcher(Reach::Project),
-            masks_assignments: is_data || guarded::is_secret(path, None),
-        }
+        Masker { known: state.matcher(Reach::Project), text }
     }
 
     /// Writing such text to a file would put the mask in the place of a real value.
@@ -105,7 +109,16 @@ impl Secrets {
 
 pub struct Masker {
     known: Option<AhoCorasick>,
-    masks_assignments: bool,
+    text: Text,
+}
+
+/// What is being masked, which decides how much is taken for a secret by its looks alone.
+#[derive(PartialEq)]
+enum Text {
+    Source,
+    Output,
+    /// A file with a private key. Its lines may come one by one, without the one that says what they are.
+    Key,
 }
 
 impl Masker {
@@ -113,8 +126,9 @@ impl Masker {
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let known = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
         let assigned =
-            self.masks_assignments.then(|| recognise::assigned_secrets(text)).into_iter().flatten();
-        replace(text, known.chain(assigned).chain(recognise::private_keys(text)).collect())
+            (self.text != Text::Source).then(|| recognise::assigned_secrets(text)).into_iter().flatten();
+        let encoded = (self.text == Text::Key).then(|| recognise::encoded_lines(text)).into_iter().flatten();
+        replace(text, known.chain(assigned).chain(encoded).chain(recognise::private_keys(text)).collect())
     }
 }
 
@@ -131,6 +145,12 @@ impl State {
         }
         self.matcher.clone()
     }
+}
+
+fn holds_private_key(path: &Path) -> bool {
+    const LARGEST: u64 = 32 * 1024;
+    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST)
+        && fs::read_to_string(path).is_ok_and(|text| recognise::private_keys(&text).next().is_some())
 }
 
 fn replace(text: &str, mut spans: Vec<Range<usize>>) -> Cow<'_, str> {

@@ -115,22 +115,31 @@ pub fn assigned_secrets(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// What is inside each `-----BEGIN PRIVATE KEY-----` block, line by line.
 pub fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     static MARKER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("PRIVATE KEY-----"));
-    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-    MARKER.find_iter(text.as_bytes()).flat_map(move |marker| {
+    MARKER.find_iter(text.as_bytes()).flat_map(|marker| {
         let start = marker + MARKER.needle().len();
         let block = text.get(start..).unwrap_or_default().split("-----").next().unwrap_or_default();
         // In JSON the whole key is on one line, with its line breaks escaped.
         let escaped = block.len() - block.trim_start_matches(|c| is_base64(c) || c == '\\').len();
-        let mut end = start;
-        let lines = block.split_inclusive('\n').map(move |line| {
-            end += line.len();
-            (line.trim_end(), end - line.len())
-        });
-        let bodies = lines.skip(1).map_while(move |(line, start)| {
-            // A line number or a file's name may come first.
-            let lead = line.trim_end_matches(is_base64);
-            (line.len() - lead.len() >= LONG).then_some(start + lead.len()..start + line.len())
-        });
-        bodies.chain((escaped >= LONG).then_some(start..start + escaped))
+        let lines = base64_endings(block).skip(1).map_while(|ending| ending);
+        let spans = lines.chain((escaped >= LONG).then_some(0..escaped));
+        spans.map(move |span| start + span.start..start + span.end)
     })
+}
+
+pub fn encoded_lines(text: &str) -> impl Iterator<Item = Range<usize>> {
+    base64_endings(text).flatten()
+}
+
+/// For each line, the long run of base64 that ends it. A line number or a file's name may come first.
+fn base64_endings(text: &str) -> impl Iterator<Item = Option<Range<usize>>> {
+    text.split_inclusive('\n').scan(0, |next, line| {
+        let start = std::mem::replace(next, *next + line.len());
+        let line = line.trim_end();
+        let ending = start + line.trim_end_matches(is_base64).len()..start + line.len();
+        Some((ending.len() >= LONG).then_some(ending))
+    })
+}
+
+fn is_base64(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "+/=".contains(character)
 }

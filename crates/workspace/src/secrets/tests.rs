@@ -61,10 +61,12 @@ fn unknown_values_are_masked_in_output_but_not_in_source_code() {
 
 #[test]
 fn a_private_key_is_masked_line_by_line() {
-    let (_root, secrets) = project(&[]);
+    let (root, secrets) = project(&[]);
     let body = "bWFkZSB1cCwgbm90IGEga2V5+/==";
     let key = format!("-----BEGIN PRIVATE KEY-----\n{body}\n 3\t{body}\n-----END PRIVATE KEY-----\nnext\n");
     assert_eq!(secrets.mask(&key), key.replace(body, MASK));
+    fs::write(root.path().join("deploy"), &key).unwrap();
+    assert_eq!(secrets.mask_file(&root.path().join("deploy"), body), MASK);
     let json = format!(r#"{{"key": "-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n"}}"#);
     assert!(!secrets.mask_file(Path::new("account.json"), &json).contains(body));
 }

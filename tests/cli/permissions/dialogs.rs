@@ -1,0 +1,63 @@
+use lathe_testkit::{Api, Scratch, Server, Terminal, key};
+
+use super::{attempt, model};
+use crate::{LATHE, bash};
+
+fn start(scratch: &Scratch, server: &Server) -> Terminal {
+    Terminal::start(&mut scratch.wired(LATHE, server, Api::Anthropic))
+}
+
+const QUESTION: &str = "what to do instead";
+const TRUST: &str = "Trust this project's settings?";
+
+#[test]
+fn always_lasts_as_long_as_the_user_says() {
+    for (answer, exit_code_later) in [("a", 4), ("p", 0)] {
+        let scratch = Scratch::new();
+        let server = model([bash("touch one"), bash("ls && touch two")]);
+        let terminal = start(&scratch, &server);
+        terminal.send("go").wait_for("`touch *`").send(answer).wait_for_turns(1);
+        assert_eq!(scratch.files(""), [scratch.path("one"), scratch.path("two")]);
+        attempt(&scratch, &[], bash("touch three")).0.exits(exit_code_later);
+    }
+}
+
+#[test]
+fn a_command_that_needs_credentials_asks_one_question() {
+    let scratch = Scratch::new().with_git();
+    scratch.git(&["init", "-q", "--bare", "../remote"]);
+    let server = model([bash("git push ../remote main")]);
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for("needs your credentials").wait_for(QUESTION).send("y").wait_for_turns(1);
+    assert_eq!(scratch.git(&["-C", "../remote", "rev-parse", "main"]), scratch.git(&["rev-parse", "main"]));
+}
+
+#[test]
+fn permissions_lists_the_rules_and_takes_an_answer_back() {
+    let scratch = Scratch::new();
+    scratch.write_config("[permissions]\ndeny = ['Bash(git push *)']");
+    let server = model([bash("touch one")]);
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(QUESTION).send("p").wait_for_turns(1);
+    terminal.send("/permissions").wait_for("Bash(git push *)").wait_for("Remove a rule");
+    terminal.press(key::ENTER).wait_for("Removed Bash(touch *)");
+    attempt(&scratch, &[], bash("touch two")).0.exits(4);
+}
+
+#[test]
+fn trust_is_asked_for_once_and_again_after_a_change() {
+    let scratch = Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = ['Bash(touch *)']");
+    let server = model([bash("touch one")]);
+    start(&scratch, &server).wait_for(TRUST).wait_for(QUESTION).send("n").wait_for("not trusted");
+    attempt(&scratch, &[], bash("touch one")).0.exits(4);
+
+    let terminal = start(&scratch, &server);
+    terminal.wait_for("allow Bash(touch *)").wait_for(QUESTION).send("y").send("go").wait_for_turns(1);
+    assert!(scratch.exists("one"));
+    scratch.write(".lathe/config.toml", "[permissions]\nallow = ['Bash(touch *)']\ndeny = ['WebFetch']");
+    attempt(&scratch, &[], bash("touch two")).0.succeeds();
+
+    scratch.write(".lathe/config.toml", "[permissions]\nallow = ['Bash(touch *)', 'Edit']");
+    attempt(&scratch, &[], bash("touch three")).0.exits(4);
+    start(&scratch, &server).wait_for(TRUST).wait_for("allow Edit");
+}
