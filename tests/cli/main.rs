@@ -16,6 +16,7 @@ mod secrets;
 mod sessions;
 mod shell;
 mod undo;
+mod workers;
 
 use std::process::Command;
 

@@ -1,0 +1,323 @@
+//! Sub-agents and the todo scheduler.
+
+use std::collections::HashMap;
+
+use lathe_testkit::{Api, Gate, Launch, Reply, Request, Scratch, Server, wait_until};
+use serde_json::{Value, json};
+
+use crate::{LATHE, bash, headless, headless_on, read};
+
+const LEAD: &str = "the lead";
+
+/// A worker is known by the `job-…` word in its task.
+fn speaker(request: &Request) -> String {
+    if !request.system.contains("You are a worker") {
+        return LEAD.to_owned();
+    }
+    let task = request.user_texts()[0];
+    task[task.rfind("job-").unwrap()..].split_whitespace().next().unwrap().to_owned()
+}
+
+/// Gives each speaker its replies in order, and then "SPEAKER is done."
+fn cast<const N: usize>(parts: [(&str, Vec<Reply>); N]) -> Server {
+    let mut parts: HashMap<_, _> = parts.map(|(name, replies)| (name.to_owned(), replies.into_iter())).into();
+    Server::scripted(move |request| {
+        let name = speaker(request);
+        parts
+            .get_mut(&name)
+            .and_then(Iterator::next)
+            .unwrap_or_else(|| Reply::text(format!("{name} is done.")))
+    })
+}
+
+fn speakers(server: &Server) -> Vec<String> {
+    server.requests().iter().map(|request| speaker(request)).collect()
+}
+
+/// The results in the last request of one speaker.
+fn results_of(server: &Server, name: &str) -> Vec<String> {
+    let last = server.requests().into_iter().rfind(|request| speaker(request) == name).unwrap();
+    last.results().iter().map(|result| result.text.clone()).collect()
+}
+
+fn agents<const N: usize>(calls: [Value; N]) -> Reply {
+    calls.into_iter().fold(Reply::empty(), |reply, arguments| reply.and_call("Agent", arguments))
+}
+
+fn coder(prompt: &str, files: &[&str]) -> Value {
+    json!({"subagent_type": "code", "prompt": prompt, "files": files})
+}
+
+fn write(path: &str) -> Reply {
+    Reply::call("Write", json!({"file_path": path, "content": "new\n"}))
+}
+
+fn run_todos(todos: Value) -> Reply {
+    Reply::call("Todo", json!({"todos": todos, "run": true}))
+}
+
+#[test]
+fn a_worker_has_its_own_context_and_only_its_conclusion_comes_back() {
+    for api in Api::ALL {
+        let scratch = Scratch::new().with_file("a", "long details\n");
+        let explorer = json!({"subagent_type": "explore", "prompt": "job-a please"});
+        let server = cast([(LEAD, vec![Reply::call("Task", explorer)]), ("job-a", vec![read("a")])]);
+        let run = headless_on(api, &scratch, &server, "my private wish")
+            .args(["--output-format", "stream-json"])
+            .run();
+        let events = run.succeeds().json_lines();
+
+        assert!(
+            !server.request(1).says("my private wish") && !server.request(1).tool_names().contains(&"Write")
+        );
+        assert_eq!(results_of(&server, LEAD), ["job-a is done."]);
+        assert!(events.iter().any(|event| event["worker"] == 1 && event["event"]["name"] == "Read"));
+        let result = events.last().unwrap();
+        assert_eq!(
+            [&result["num_turns"], &result["usage"]["output_tokens"]],
+            [2, 80],
+            "its cost is the turn's"
+        );
+        let usage = scratch.command(LATHE).args(["usage", "--by", "session", "--json"]).run().json();
+        assert_eq!((&usage[0]["session"], &usage[0]["requests"]), (&result["session_id"], &json!(4)));
+        let logs = scratch.files(scratch.data().join("sessions"));
+        assert_eq!(logs.iter().filter(|log| scratch.read(log).contains("long details")).count(), 1);
+        assert_eq!(
+            scratch.command(LATHE).args(["sessions", "--json"]).run().json().as_array().unwrap().len(),
+            1
+        );
+        server.assert_nothing_rejected();
+    }
+}
+
+#[test]
+fn workers_on_different_files_run_at_once_and_those_that_overlap_take_turns() {
+    let (scratch, gate) = (Scratch::new().with_file("src/a", ""), Gate::new());
+    let held = || vec![Reply::empty().hold(&gate).and_text("Over.")];
+    let calls =
+        agents([coder("job-a", &["src/a"]), coder("job-b", &["./src"]), coder("job-c", &["docs/*.md"])]);
+    let calls = calls.and_call("Read", json!({"file_path": "src/a"}));
+    let server =
+        cast([(LEAD, vec![calls]), ("job-a", held()), ("job-b", vec![write("src/a")]), ("job-c", held())]);
+    let running = headless(&scratch, &server, "go").start();
+
+    server.request(2);
+    let mut at_work = speakers(&server);
+    at_work.sort();
+    assert_eq!(at_work, ["job-a", "job-c", LEAD]);
+    gate.open();
+    running.finish().succeeds();
+    let results = results_of(&server, LEAD);
+    assert_eq!(results[..3], ["Over.", "job-b is done.\nFiles changed: src/a", "Over."]);
+    assert!(results[3].contains("new"), "a call after the workers waits for them");
+}
+
+#[test]
+fn a_worker_changes_only_what_it_has_claimed_in_every_mode() {
+    for mode in ["auto", "bypassPermissions"] {
+        let scratch = Scratch::new()
+            .with_file("mine/a", "old\n")
+            .with_file("theirs", "old\n")
+            .with_file("Cargo.toml", "")
+            .with_file(".gitignore", "target\n")
+            .with_git();
+        let attempts = vec![
+            write("other"),
+            bash("sed -i s/old/new/ theirs"),
+            Reply::call("Bash", json!({"command": "echo new > theirs", "unsandboxed": true})),
+            agents([coder("job-deeper", &[])]),
+            bash("cd mine && sed -i s/old/new/ a && mkdir -p ../target/debug && touch ../target/debug/built"),
+        ];
+        let server =
+            cast([(LEAD, vec![agents([coder("job-a", &["mine"])]), bash("pwd")]), ("job-a", attempts)]);
+        headless(&scratch, &server, "go").args(["--permission-mode", mode]).run().succeeds();
+
+        assert_eq!([scratch.read("theirs"), scratch.read("mine/a")], ["old\n", "new\n"]);
+        assert!(scratch.exists("target/debug/built") && !scratch.exists("other"));
+        let told = results_of(&server, "job-a");
+        assert!(
+            told[0].contains("not among the files that you may change (mine)")
+                && told[1].contains("read-only"),
+            "{told:?}"
+        );
+        assert!(
+            told[2].contains("cannot leave the sandbox") && told[3].contains("no tool named `Agent`"),
+            "{told:?}"
+        );
+        let lead = results_of(&server, LEAD);
+        assert!(lead[0].contains("Files changed: mine/a"), "{lead:?}");
+        assert_eq!(lead[1].trim(), scratch.project.to_str().unwrap(), "its cd is its own");
+    }
+}
+
+#[test]
+fn without_a_sandbox_a_worker_gets_only_read_only_commands() {
+    let scratch = Scratch::new().with_file("mine/a", "old\n");
+    scratch.write_config("[sandbox]\nlevel = 'none'");
+    let server = cast([
+        (LEAD, vec![agents([coder("job-a", &["mine"])])]),
+        ("job-a", vec![bash("cat mine/a"), bash("touch mine/b")]),
+    ]);
+    headless(&scratch, &server, "go").args(["--permission-mode", "bypassPermissions"]).run().succeeds();
+    let told = results_of(&server, "job-a");
+    assert!(
+        told[0].contains("old") && told[1].contains("only read-only commands") && !scratch.exists("mine/b"),
+        "{told:?}"
+    );
+}
+
+#[test]
+fn a_worker_never_has_more_rights_than_the_lead() {
+    for (mode, role) in [("plan", "code"), ("default", "code"), ("bypassPermissions", "explore")] {
+        let scratch = Scratch::new();
+        let call = agents([json!({"subagent_type": role, "prompt": "job-a"})]);
+        let server = cast([(LEAD, vec![call]), ("job-a", vec![write("a"), bash("touch b")])]);
+        let run = headless(&scratch, &server, "go").args(["--permission-mode", mode]).run();
+        run.exits(if role == "code" { 4 } else { 0 });
+        assert!(!scratch.exists("a") && !scratch.exists("b"));
+    }
+}
+
+#[test]
+fn what_a_worker_wrote_is_not_overwritten_from_the_leads_old_read() {
+    let scratch = Scratch::new().with_file("a", "old\n");
+    let stale = Reply::call("Write", json!({"file_path": "a", "content": "stale\n"}));
+    let server = cast([
+        (LEAD, vec![read("a"), agents([coder("job-a", &["a"])]), stale]),
+        ("job-a", vec![read("a"), write("a")]),
+    ]);
+    headless(&scratch, &server, "go").run().succeeds();
+    assert_eq!(scratch.read("a"), "new\n");
+}
+
+#[test]
+fn the_list_runs_by_dependency_and_priority_and_a_failure_blocks_only_what_follows_it() {
+    let scratch = Scratch::new();
+    scratch.write_config("[workers]\nat_once = 1");
+    let todos = json!([
+        {"id": "late", "task": "job-late", "priority": 5, "files": ["late"]},
+        {"id": "bad", "task": "job-bad", "files": ["bad"]},
+        {"id": "blocked", "task": "job-blocked", "priority": 1, "after": ["bad"]},
+        {"id": "next", "task": "job-next", "priority": 1, "after": ["first"], "files": ["next"]},
+        {"id": "first", "task": "job-first", "priority": 2, "files": ["first"]},
+        {"id": "quits", "task": "job-quits", "priority": 4, "files": ["quits"]},
+    ]);
+    let server = cast([
+        (LEAD, vec![run_todos(todos)]),
+        ("job-bad", vec![Reply::error(400, "no")]),
+        ("job-quits", vec![Reply::text("FAILED: I also need b.")]),
+        ("job-late", vec![write("late")]),
+    ]);
+    headless(&scratch, &server, "go").run().succeeds();
+
+    assert_eq!(
+        speakers(&server),
+        [LEAD, "job-first", "job-next", "job-bad", "job-quits", "job-late", "job-late", LEAD]
+    );
+    assert!(server.request(2).says("job-first is done."), "a task hears from those before it");
+    let report = &results_of(&server, LEAD)[0];
+    for line in [
+        "late [done]",
+        "bad [failed]",
+        "blocked [pending]",
+        "quits [failed]",
+        "I also need b",
+        "Files changed: late",
+        "Not all done",
+    ] {
+        assert!(report.contains(line), "no {line} in {report}");
+    }
+    headless(&scratch, &server, "/todos")
+        .arg("-c")
+        .run()
+        .stdout_has("blocked [pending] job-blocked (priority 1; after: bad)");
+}
+
+#[test]
+fn the_planners_list_becomes_the_leads_and_a_broken_one_is_sent_back() {
+    let todo = |todos: Value| Reply::call("Todo", json!({ "todos": todos }));
+    let planner = vec![
+        todo(json!([{"id": "a", "task": "x", "after": ["b"]}, {"id": "b", "task": "y", "after": ["a"]}])),
+        todo(json!([{"id": "a", "task": "x", "after": ["z"]}])),
+        run_todos(json!([{"id": "a", "task": "job-a"}])),
+        todo(json!([{"id": 1, "task": "job-a", "files": ["a"]}, {"id": 2, "task": "job-b", "after": [1]}])),
+    ];
+    let restated = json!({"todos": [{"content": "job-a", "status": "pending"}, {"content": "job-b", "status": "completed"}]});
+    let lead = vec![
+        agents([json!({"subagent_type": "plan", "prompt": "job-plan"})]),
+        Reply::call("TodoWrite", restated),
+        Reply::call("Todo", json!({"run": true})),
+    ];
+    let server = cast([(LEAD, lead), ("job-plan", planner)]);
+    headless(&Scratch::new(), &server, "go").run().succeeds();
+
+    let told = results_of(&server, "job-plan");
+    assert!(
+        told[0].contains("cycle")
+            && told[1].contains("`z`")
+            && told[2].contains("cannot start other workers"),
+        "{told:?}"
+    );
+    assert!(told[3].contains("Next ready: 1"));
+    let lead = results_of(&server, LEAD);
+    assert!(lead[0].contains("1 [pending] job-a (files: a)") && lead[2].contains("All done."), "{lead:?}");
+    assert!(
+        server
+            .requests()
+            .iter()
+            .any(|request| speaker(request) == "job-a" && request.says("You may change: a"))
+    );
+}
+
+#[test]
+fn an_interrupt_stops_every_worker_and_keeps_what_finished_for_one_undo() {
+    let scratch = Scratch::new().with_file("b/keep", "").with_git();
+    let todos =
+        ["a", "b", "c"].map(|name| json!({"id": name, "task": format!("job-{name}"), "files": [name]}));
+    let server = cast([
+        (LEAD, vec![run_todos(json!(todos))]),
+        ("job-a", vec![write("a")]),
+        ("job-b", vec![bash("echo made > b/made; sleep 600")]),
+        ("job-c", vec![Reply::text("Thinking").stall()]),
+    ]);
+    let running = headless(&scratch, &server, "go").start();
+    wait_until(|| running.stderr().contains("job-a is done") && scratch.exists("b/made"));
+    running.interrupt();
+    running.finish().exits(130);
+    assert_eq!(scratch.read("a"), "new\n");
+
+    headless(&scratch, &server, "go on").arg("-c").run().succeeds();
+    let report = &results_of(&server, LEAD)[0];
+    assert!(
+        ["job-a is done", "a [done]", "b [pending]", "c [pending]"].iter().all(|line| report.contains(line)),
+        "{report}"
+    );
+    scratch.command(LATHE).arg("undo").run().succeeds();
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "");
+    server.assert_nothing_rejected();
+}
+
+#[test]
+fn the_number_steps_and_spend_of_workers_are_capped() {
+    let run = |config: &str| {
+        let scratch = Scratch::new();
+        scratch.write_config(&format!("[workers]\nat_once = 1\n{config}"));
+        let server = Server::scripted(|request| match (speaker(request).as_str(), request.number) {
+            (LEAD, 0) => agents([coder("job-a", &["a"]), coder("job-b", &["b"]), coder("job-c", &["c"])]),
+            (LEAD, _) => Reply::text("Done."),
+            (_, number) => bash(&format!("echo {number}")).usage(1_000, 100_000),
+        });
+        headless(&scratch, &server, "go").run().succeeds();
+        (server.request_count() - 2, results_of(&server, LEAD))
+    };
+    let (requests, told) = run("per_turn = 2\nmax_turns = 3");
+    assert!(
+        requests == 6 && told[0].contains("limit of 3 turns") && told[2].contains("at most 2 workers"),
+        "{told:?}"
+    );
+    let (requests, told) = run("max_cost = 1.5");
+    assert!(
+        requests == 2 && told.iter().all(|report| report.contains("limit of $1.5")),
+        "{requests} {told:?}"
+    );
+}
