@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lathe_testkit::{Api, Gate, Launch, Reply, Request, Scratch, Server, wait_until};
+use lathe_testkit::{Api, Gate, Launch, Reply, Request, Scratch, Server, Terminal, wait_until};
 use serde_json::{Value, json};
 
 use crate::{LATHE, bash, headless, headless_on, read};
@@ -320,4 +320,49 @@ fn the_number_steps_and_spend_of_workers_are_capped() {
         requests == 2 && told.iter().all(|report| report.contains("limit of $1.5")),
         "{requests} {told:?}"
     );
+}
+
+#[test]
+fn a_workers_question_appears_on_the_leads_screen_and_says_who_asks() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let calls = agents([coder("job-a writes", &["a"]), coder("job-b thinks", &["b"])]);
+    let thinking = vec![Reply::empty().hold(&gate).and_text("Thought.")];
+    let server = cast([(LEAD, vec![calls]), ("job-a", vec![write("a")]), ("job-b", thinking)]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+
+    terminal
+        .send("go")
+        .wait_for("Worker 1 (job-a writes) asks: Write a?")
+        .wait_for("what to do instead")
+        .send("y");
+    terminal.wait_for("job-a is done.").wait_for("job-b thinks");
+    gate.open();
+    terminal.wait_for_turns(1).send("/agents").wait_for("explore").wait_for("1 file +1 -0");
+    assert_eq!(scratch.read("a"), "new\n");
+}
+
+#[test]
+fn a_plan_runs_only_once_it_is_approved() {
+    let scratch = Scratch::new();
+    let server = Server::new([
+        write("early"),
+        Reply::call("Ask", json!({"question": "Plan: write a."})),
+        Reply::call("Todo", json!({"todos": [{"id": "1", "task": "Write b"}]})),
+        Reply::text("Amended."),
+        write("b"),
+        Reply::text("Done."),
+    ]);
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    let terminal = Terminal::start(command.args(["--permission-mode", "acceptEdits"]));
+
+    terminal
+        .send("/plan tidy up")
+        .wait_for("Plan: write a.")
+        .wait_for("what to do instead")
+        .send("b rather than a");
+    terminal.wait_for("1 [pending] Write b").wait_for("Yes starts the work in acceptEdits mode");
+    assert!(server.request(2).says("b rather than a") && scratch.files("").is_empty());
+    terminal.send("y").wait_for_turns(1);
+    assert!(scratch.exists("b") && !scratch.exists("early"));
+    server.assert_each_extends_the_last();
 }
