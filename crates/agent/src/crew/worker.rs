@@ -22,6 +22,8 @@ use crate::services::Services;
 use crate::{Front, Limits, tools};
 
 const WORKER_PROMPT: &str = include_str!("roles/worker.md");
+/// In tokens.
+const LONGEST_FILE_LIST: u64 = 500;
 const GAVE_UP: &str = "FAILED";
 
 pub struct Worker {
@@ -89,6 +91,7 @@ impl Worker {
 
     async fn work(&mut self, cancel: CancellationToken) -> (Result<(), Outcome>, String) {
         self.row.begin();
+        let changed_before = self.crew.checkpoints.changed_so_far().len();
         let (front, mut events) = self.lead.services.front.for_worker();
         let mut agent = self.agent(front, cancel);
         let mut plugins = self.plugins();
@@ -105,8 +108,16 @@ impl Worker {
         while let Ok(event) = events.try_recv() {
             self.follow(event);
         }
-        for file in agent.conversation.state().files.iter().filter(|file| file.changed) {
-            self.row.add_file(&file.path);
+        // Nobody else's commands could change what this worker has claimed.
+        for path in self
+            .crew
+            .checkpoints
+            .changed_so_far()
+            .iter()
+            .skip(changed_before)
+            .filter(|path| self.claim.covers(path))
+        {
+            self.row.add_file(&agent.services.workspace.display(path));
         }
         (result, agent.turn.answer)
     }
@@ -213,7 +224,11 @@ impl fmt::Display for Conclusion {
         })?;
         match self.status.files.as_slice() {
             [] => Ok(()),
-            files => write!(formatter, "\nFiles changed: {}", files.join(", ")),
+            files => write!(
+                formatter,
+                "\nFiles changed: {}",
+                estimate::shorten(&files.join(", "), LONGEST_FILE_LIST)
+            ),
         }
     }
 }

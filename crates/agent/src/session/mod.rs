@@ -84,8 +84,13 @@ impl Session {
     pub fn new(settings: Settings) -> Self {
         let Settings { front, workspace, shell, .. } = settings;
         let (roster, journal) = (Arc::new(settings.roster), Journal::default());
-        let crew =
-            Crew::new(settings.workers, settings.limits, roster.clone(), settings.fallback_models.clone());
+        let crew = Crew::new(
+            settings.workers,
+            settings.limits,
+            roster.clone(),
+            settings.fallback_models.clone(),
+            settings.checkpoints.clone(),
+        );
         let todos = TodoList::new(front.clone(), journal.clone(), crew.clone());
         let planning = Planning::new(settings.gate.clone(), front.clone(), todos.clone());
         let toolbox = tools::with_project_tools(
