@@ -72,6 +72,17 @@ pub struct Cli {
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub fork: bool,
 
+    /// Work in a fresh git worktree, on a new branch
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        require_equals = true,
+        conflicts_with = "earlier",
+        help_heading = "Sessions"
+    )]
+    pub worktree: Option<Option<String>>,
+
     /// Stop after this many replies to one prompt
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Limits")]
     pub max_turns: Option<u64>,

@@ -51,6 +51,24 @@ impl Folders {
         )
     }
 
+    /// For a worktree, which keeps the rules and the trust that its project has been given.
+    pub fn moved_to(self, project: PathBuf) -> Self {
+        Self { project_key: key_of(&project), project, ..self }
+    }
+
+    pub fn memory(&self) -> PathBuf {
+        self.data.join("memory")
+    }
+
+    pub fn memory_of(&self, project: &Path) -> PathBuf {
+        self.memory().join(key_of(project))
+    }
+
+    /// Beside the data folder, as that is closed to the model.
+    pub fn worktrees_of(&self, repository: &Path) -> PathBuf {
+        self.data.with_file_name("lathe-worktrees").join(key_of(repository))
+    }
+
     pub fn ledger(&self) -> PathBuf {
         self.data.join("usage")
     }

@@ -4,17 +4,19 @@ mod choice;
 mod claude_settings;
 mod mcp;
 mod permissions;
+mod project;
 mod providers;
 mod sandbox;
 mod terminal;
 mod trust;
+mod worktree;
 
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use lathe_agent::conversation::Conversation;
 use lathe_agent::ledger::Ledger;
-use lathe_agent::{Briefing, Front, Limits, Session, Settings, context};
+use lathe_agent::{Briefing, Front, GitState, Limits, Session, Settings, context};
 use lathe_models::Client;
 use lathe_shell::{Shell, ShellEvent};
 use lathe_tools::mcp::ServerSettings;
@@ -53,7 +55,10 @@ pub struct Setup {
 impl Setup {
     pub fn load(cli: Cli) -> anyhow::Result<Self> {
         let environment = Environment::read(cli.env_file.as_deref())?;
-        let folders = Folders::find(&environment)?;
+        let mut folders = Folders::find(&environment)?;
+        if let Some(name) = &cli.worktree {
+            folders = worktree::enter(folders, name.as_deref())?;
+        }
         let config = Layers::load(&folders)?;
         let workspace = Arc::new(Workspace::new(folders.project.clone(), folders.home.clone()));
         for folder in &cli.add_dir {
@@ -78,6 +83,7 @@ impl Setup {
     }
 
     pub async fn session(&self, front: Front) -> anyhow::Result<(Session, UnboundedReceiver<ShellEvent>)> {
+        let git = GitState::survey(&self.folders.project);
         self.warn_if_untrusted(&front);
         self.add_configured_folders();
         let client = Client::new(self.patience());
@@ -112,6 +118,7 @@ impl Setup {
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
             workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),
             briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
+            project: self.project_settings(git),
             workspace: self.workspace.clone(),
             checkpoints: self.checkpoints(),
             sessions: self.folders.sessions(),

@@ -10,6 +10,7 @@ mod cost;
 mod files;
 mod headless;
 mod permissions;
+mod project;
 mod providers;
 mod sandbox;
 mod secrets;

@@ -8,7 +8,8 @@ use jiff::Zoned;
 use lathe_protocol::{Mode, Outcome, ToolSpec};
 
 use crate::agent::{Agent, Plugin};
-use crate::conversation::{Epoch, Facts, Prefix, Reason, Record};
+use crate::conversation::{Epoch, Facts, Prefix, Reason, Record, State};
+use crate::project::Fact;
 
 const SYSTEM_PROMPT: &str = include_str!("prompts/system.md");
 
@@ -22,7 +23,8 @@ pub struct Briefing {
 impl Agent {
     /// The prefix that an epoch starting now would have.
     pub fn prefix(&self) -> Prefix {
-        let facts: String = self.facts().iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        let facts: String =
+            self.facts().iter().map(|Fact { name, value }| format!("{name}: {value}\n")).collect();
         let role =
             self.services.role_prompt.as_ref().map(|prompt| format!("\n{prompt}\n")).unwrap_or_default();
         let is_offered = |tool: &ToolSpec| match tool.name.as_str() {
@@ -35,7 +37,8 @@ impl Agent {
         Prefix { model: self.model.name(), system: format!("{SYSTEM_PROMPT}{role}\n{facts}"), tools }
     }
 
-    fn facts(&self) -> Facts {
+    /// What changes least comes first, so that sessions share as much of the provider's cache as they can.
+    fn facts(&self) -> Vec<Fact> {
         let services = &self.services;
         let folders: Vec<_> =
             services.workspace.dirs().iter().map(|folder| folder.display().to_string()).collect();
@@ -50,7 +53,9 @@ impl Agent {
             ("Project folder", Some(folders.join(", also "))),
             ("Standing instructions", services.briefing.appended.clone()),
         ];
-        facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+        let of_the_day = facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?)));
+        let git = services.project.git_facts(self.window().size <= 16_384);
+        services.project.facts().into_iter().chain(of_the_day).chain(git).collect()
     }
 
     /// Starts an epoch if this model has none, and appends the facts that have changed.
@@ -61,7 +66,10 @@ impl Agent {
             self.conversation.record(Record::Epoch(Epoch { reason, prefix: self.prefix() }));
         }
         let state = self.conversation.state();
-        let mut news = self.facts();
+        let mut news: Facts = self.facts().into_iter().map(|Fact { name, value }| (name, value)).collect();
+        for name in files_told(state) {
+            news.entry(name.to_owned()).or_insert_with(|| "gone, so it no longer holds".to_owned());
+        }
         news.retain(|name, value| match state.facts.get(name) {
             Some(told) => told != value,
             None => !state.prefix.system.contains(&format!("\n{name}: {value}\n")),
@@ -72,12 +80,36 @@ impl Agent {
     }
 }
 
+/// The names of the facts that came from files, which may have been deleted since.
+fn files_told(state: &State) -> impl Iterator<Item = &str> {
+    let in_prefix =
+        state.prefix.system.lines().filter_map(|line| line.strip_suffix(Fact::OPENING)?.strip_suffix(": "));
+    let appended = state.facts.iter().filter(|(_, value)| value.starts_with(Fact::OPENING));
+    in_prefix.chain(appended.map(|(name, _)| name.as_str()))
+}
+
 pub struct KeepBriefed;
 
 #[async_trait]
 impl Plugin for KeepBriefed {
     async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
         agent.brief();
+        Ok(())
+    }
+}
+
+/// Adds the instructions for the places where the model works. It goes after compaction, which may remove them.
+pub struct LocalInstructions;
+
+#[async_trait]
+impl Plugin for LocalInstructions {
+    async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
+        let (workspace, files) = (&agent.services.workspace, &agent.conversation.state().files);
+        let touched = files.iter().rev().map(|file| workspace.root().join(&file.path));
+        let places: Vec<_> = touched.chain([agent.services.shell.current_folder()]).collect();
+        for instructions in agent.instructions_for(&places).await {
+            agent.conversation.add_note(instructions);
+        }
         Ok(())
     }
 }

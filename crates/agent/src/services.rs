@@ -13,6 +13,7 @@ use crate::crew::Remit;
 use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
+use crate::project::Project;
 use crate::{Briefing, Front};
 
 /// A sub-agent works with a copy that has a front and tools of its own.
@@ -27,6 +28,7 @@ pub struct Services {
     pub shell: Arc<Shell>,
     pub mcp: Arc<Servers>,
     pub briefing: Briefing,
+    pub project: Arc<Project>,
     pub ledger: Arc<Ledger>,
     /// The most tokens that a conversation may reach before it is compacted, whatever the window.
     pub compact_at: u64,

@@ -66,6 +66,7 @@ builtins! {
     Permissions "permissions" [] "" "Show the rules, and remove remembered ones";
     AddDir "add-dir" [] "<folder>" "Treat another folder as part of the project";
     Btw "btw" [] "<question>" "Ask a side question that stays out of the history";
+    Memory "memory" [] "[user|project|agent]" "Show what is remembered, and edit it";
     Todos "todos" [] "" "Show the task list";
     Agents "agents" ["workers"] "" "List the roles of sub-agents, and the latest workers";
     Jobs "jobs" ["bashes"] "[stop <id>]" "List background jobs, or stop one";

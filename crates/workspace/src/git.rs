@@ -1,7 +1,11 @@
 //! Asks git about a repository without running any program that the repository's config names.
 
+mod repository;
+
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+pub use repository::Repository;
 
 /// Those of `paths` that git tracks.
 pub fn tracked(folder: &Path, paths: &[&str]) -> Vec<String> {
@@ -11,12 +15,17 @@ pub fn tracked(folder: &Path, paths: &[&str]) -> Vec<String> {
 
 /// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.
 pub fn changed(folder: &Path, pathspecs: &[String]) -> Option<Vec<String>> {
+    let rows = entries(status(folder).args(["--untracked-files=no", "--"]).args(pathspecs))?;
+    Some(rows.iter().filter_map(|row| row.get("XY ".len()..)).map(str::to_owned).collect())
+}
+
+fn status(folder: &Path) -> Command {
     // To compare a file with the index, git passes it through the filters that the config defines.
     let filters =
         entries(git(folder, &[]).args(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]));
-    let status = "status --porcelain -z --no-renames --untracked-files=no --ignore-submodules=all --";
-    let rows = entries(git(folder, &filters.unwrap_or_default()).args(status.split(' ')).args(pathspecs))?;
-    Some(rows.iter().filter_map(|row| row.get("XY ".len()..)).map(str::to_owned).collect())
+    let mut command = git(folder, &filters.unwrap_or_default());
+    command.args(["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
+    command
 }
 
 /// The untracked files and folders under `folder`. `None` if git cannot say.

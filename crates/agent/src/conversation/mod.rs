@@ -22,6 +22,7 @@ pub use self::record::{
 pub use self::state::{State, note, prompt_text};
 pub use self::store::{Listing, SessionError, Sessions};
 use crate::Front;
+use crate::project::invocation::as_typed;
 
 pub struct Conversation {
     id: String,
@@ -108,7 +109,7 @@ impl Conversation {
         let file = std::fs::File::open(self.path())?;
         for line in log::records(&file, turn.offset, self.log.length())? {
             if let Some(Record::Prompt(prompt)) = line? {
-                return Ok(prompt.text);
+                return Ok(as_typed(&prompt.text).to_owned());
             }
         }
         Ok(turn.headline.clone())

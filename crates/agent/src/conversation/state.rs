@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{CallRecord, Facts, Prefix, Record, Summary, TouchedFile, Turn, UserPrompt};
 use crate::context::estimate;
+use crate::project::invocation::as_typed;
 
 const NOTE_TAG: &str = "<lathe>";
 const UNFINISHED_CALL: &str = "Interrupted: no result was recorded, so this call may have run in part or not at all. Check before repeating it.";
@@ -98,7 +99,7 @@ impl State {
 
     fn add_prompt(&mut self, prompt: UserPrompt) {
         self.summary.messages += 1;
-        self.summary.last_prompt = words::headline(&prompt.text, HEADLINE_LENGTH);
+        self.summary.last_prompt = words::headline(as_typed(&prompt.text), HEADLINE_LENGTH);
         if self.summary.title.is_empty() {
             self.summary.title.clone_from(&self.summary.last_prompt);
         }

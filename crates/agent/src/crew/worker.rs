@@ -12,7 +12,7 @@ use super::queue::Ticket;
 use super::row::Row;
 use super::{Assignment, Claim, Crew, Lead, Remit, Role};
 use crate::agent::{Agent, Plugin, TurnState};
-use crate::briefing::KeepBriefed;
+use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::context::{Compaction, estimate};
 use crate::conversation::{Conversation, Record};
 use crate::journal::Journal;
@@ -189,6 +189,7 @@ impl Worker {
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
             Box::new(TellOfServers),
+            Box::new(LocalInstructions),
             Box::new(Repair::default()),
             Box::new(Fallback(self.crew.fallback_models.clone())),
         ]

@@ -35,7 +35,9 @@ use crate::ledger::Ledger;
 use crate::mcp;
 use crate::permissions::Gate;
 use crate::planning::Planning;
+use crate::project::{Project, ProjectSettings};
 use crate::services::Services;
+use crate::tools::memory::Memory;
 use crate::tools::todo::TodoList;
 use crate::tools::{Ask, Delegate};
 use crate::{Briefing, Front, Limits, Roster, tools};
@@ -52,6 +54,7 @@ pub struct Settings {
     pub workers: CrewLimits,
     pub compact_at: u64,
     pub briefing: Briefing,
+    pub project: ProjectSettings,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub mcp: Arc<Servers>,
@@ -93,21 +96,24 @@ impl Session {
         );
         let todos = TodoList::new(front.clone(), journal.clone(), crew.clone());
         let planning = Planning::new(settings.gate.clone(), front.clone(), todos.clone());
+        let project = Arc::new(Project::new(settings.project, &workspace, &settings.gate, &front));
         let toolbox = tools::with_project_tools(
             Toolbox::default(),
             &workspace,
             Bash::new(shell.clone(), workspace.clone()),
         )
         .with(todos.clone())
+        .with(Memory(project.clone()))
         .with(Ask { front: front.clone(), planning: planning.clone() })
         .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
         let services = Arc::new(Services {
             toolbox: mcp::with_tool(toolbox, &settings.mcp),
             mcp: settings.mcp,
-            call_hooks: vec![Arc::new(Checkpointing {
-                checkpoints: settings.checkpoints.clone(),
-                shell: shell.clone(),
-            })],
+            call_hooks: vec![
+                Arc::new(Checkpointing { checkpoints: settings.checkpoints.clone(), shell: shell.clone() }),
+                Arc::new(project.git_activity()),
+                Arc::new(project.outside_content.clone()),
+            ],
             client: settings.client,
             gate: settings.gate,
             briefing: settings.briefing,
@@ -116,6 +122,7 @@ impl Session {
             remit: None,
             role_prompt: None,
             journal,
+            project,
             front,
             workspace,
             shell,
@@ -153,6 +160,7 @@ impl Session {
             planning: self.planning.clone(),
             checkpoints: self.checkpoints.clone(),
         };
+        services.project.load_commands().await;
         self.show_conversation();
         services.mcp.start();
         tokio::select! {
@@ -167,6 +175,7 @@ impl Session {
     async fn work(&mut self) {
         while let Some((work, cancel)) = self.next_work().await {
             self.agent.turn = TurnState { cancel, ..TurnState::default() };
+            self.agent.study_project().await;
             match work {
                 Work::Prompt(prompt) => self.answer(prompt).await,
                 Work::JobEnded { job, .. } if self.agent.services.shell.was_seen(job) => {}
@@ -204,6 +213,7 @@ impl Session {
         self.agent.conversation.come_to_rest();
         self.agent.conversation = conversation;
         self.agent.services.workspace.forget_reads();
+        self.agent.services.project.start_over();
         self.rewound.clear();
         self.show_conversation();
     }
@@ -230,7 +240,12 @@ impl Session {
             session_id: self.agent.conversation.id().to_owned(),
             folder: self.agent.services.workspace.root().to_owned(),
             saved: self.agent.conversation.is_saved(),
-            commands: [Builtin::list(), self.mcp_commands.clone()].concat(),
+            commands: [
+                Builtin::list(),
+                self.agent.services.project.commands().list(),
+                self.mcp_commands.clone(),
+            ]
+            .concat(),
         }));
     }
 }

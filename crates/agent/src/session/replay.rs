@@ -5,6 +5,7 @@ use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
 use crate::agent::Agent;
 use crate::calls::Runner;
 use crate::conversation::prompt_text;
+use crate::project::invocation::as_typed;
 
 const MOST_MESSAGES: usize = 40;
 
@@ -20,7 +21,7 @@ pub fn recent_turns(agent: &Agent) {
     let runner = Runner::new(agent);
     for (index, message) in messages.iter().enumerate().skip(skipped) {
         if let Some(text) = prompt_text(message) {
-            front.send(Event::Prompt { text: text.to_owned() });
+            front.send(Event::Prompt { text: as_typed(text).to_owned() });
         }
         let Message::Assistant(reply) = message else { continue };
         front.send(Event::Text { text: reply.text() });

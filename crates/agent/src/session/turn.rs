@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Session;
 use crate::agent::Plugin;
 use crate::blocking;
-use crate::briefing::KeepBriefed;
+use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::calls::Runner;
 use crate::context::Compaction;
 use crate::conversation::Turn;
@@ -68,6 +68,7 @@ impl Session {
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
             Box::new(TellOfServers),
+            Box::new(LocalInstructions),
             Box::new(self.crew.clone()),
             Box::new(self.planning.clone()),
             Box::new(Repair::default()),
@@ -107,6 +108,8 @@ impl Session {
     }
 
     pub(super) fn end(&mut self, started: Instant, result: Result<(), Outcome>) {
+        self.agent.services.gate.end_loans();
+        self.agent.services.project.outside_content.set(false);
         self.agent.conversation.come_to_rest();
         self.agent.report_status();
         let answer = std::mem::take(&mut self.agent.turn.answer);

@@ -2,6 +2,7 @@
 
 mod ask;
 mod delegate;
+pub mod memory;
 pub mod todo;
 
 use std::sync::Arc;

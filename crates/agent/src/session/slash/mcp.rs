@@ -84,6 +84,7 @@ impl Session {
             });
             let prompt =
                 Prompt { text: format!("{line}\n\n{text}"), images: images.collect(), ..Prompt::default() };
+            self.agent.services.project.outside_content.set(true);
             self.answer_since(started, prompt).await;
         }
         Ok(())

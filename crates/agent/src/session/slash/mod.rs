@@ -6,6 +6,7 @@ mod agents;
 mod context;
 mod mcp;
 mod model;
+mod project;
 mod rights;
 mod sessions;
 mod work;
@@ -65,7 +66,9 @@ impl Session {
         if let Some((server, prompt)) = lathe_tools::mcp::names::split(name) {
             return self.run_mcp_prompt(line, server, prompt, arguments).await;
         }
-        match Builtin::named(name).ok_or_else(|| format!("There is no command /{name}. /help lists them."))? {
+        let Some(builtin) = Builtin::named(name) else { return self.run_command(line).await };
+        match builtin {
+            Builtin::Memory => self.memory(arguments).await,
             Builtin::Model => self.pick_model(arguments),
             Builtin::Effort => self.pick_effort(arguments),
             Builtin::Doctor => self.doctor(),

@@ -1,0 +1,119 @@
+//! Slash commands that are prompts: the user's and the project's commands and skills, and lathe's own.
+
+use lathe_protocol::slash::{Builtin, SlashCommand};
+use lathe_protocol::words;
+
+use super::reader::Reader;
+use super::{Definition, Document, Project};
+
+/// In the format of any other command. One of the user's with the same name takes its place.
+const OWN: [(&str, &str); 4] = [
+    ("commit", include_str!("../prompts/commands/commit.md")),
+    ("pr", include_str!("../prompts/commands/pr.md")),
+    ("review", include_str!("../prompts/commands/review.md")),
+    ("init", include_str!("../prompts/commands/init.md")),
+];
+/// The Agent Skills specification's limits.
+const LONGEST_NAME: usize = 64;
+const LONGEST_DESCRIPTION: usize = 1024;
+
+#[derive(Default)]
+pub struct Commands(Vec<Definition>);
+
+impl Commands {
+    pub fn load(project: &Project, reader: &mut Reader) -> Self {
+        let own = OWN.into_iter().map(|(name, text)| Definition {
+            name: name.to_owned(),
+            path: "".into(),
+            skill_folder: None,
+            is_users: true,
+            document: Document::parse(text).unwrap_or_default(),
+        });
+        let mut found =
+            [project.definitions(reader, "skills"), project.definitions(reader, "commands")].concat();
+        found.sort_by_key(|command| command.is_users);
+        let mut commands: Vec<Definition> = Vec::new();
+        for mut command in found.into_iter().chain(own) {
+            command.name = name_to_type(&command);
+            if !commands.iter().any(|known| known.name.eq_ignore_ascii_case(&command.name)) {
+                commands.push(command);
+            }
+        }
+        Self(commands)
+    }
+
+    /// By its whole name, or by its last part: `/sync` finds `git:sync` if nothing else ends so.
+    pub fn find(&self, name: &str) -> Option<&Definition> {
+        let ends_so = |command: &&Definition| command.name.rsplit(':').next() == Some(name);
+        match self.for_user().filter(ends_so).collect::<Vec<_>>()[..] {
+            [only] if Builtin::named(name).is_none() => Some(only),
+            _ => self.for_user().find(|command| command.name.eq_ignore_ascii_case(name)),
+        }
+    }
+
+    pub fn list(&self) -> Vec<SlashCommand> {
+        let listed = |command: &Definition| SlashCommand {
+            name: command.name.clone(),
+            aliases: Vec::new(),
+            arguments: words::headline(&command.document.text("argument-hint").unwrap_or_default(), 40),
+            summary: words::headline(&description(command), 100),
+        };
+        self.for_user().map(listed).collect()
+    }
+
+    pub fn skills(&self) -> impl Iterator<Item = &Definition> {
+        self.0.iter().filter(|command| command.skill_folder.is_some())
+    }
+
+    /// One line for each skill that the model may take up. Descriptions are shortened to fit in `most_bytes`.
+    pub fn describe_skills(&self, most_bytes: usize, shown: impl Fn(&Definition) -> String) -> String {
+        let skills: Vec<_> = self
+            .skills()
+            .filter(|skill| skill.document.flag("disable-model-invocation") != Some(true))
+            .collect();
+        let lines = |longest: usize| -> String {
+            let line = |skill: &&Definition| {
+                format!(
+                    "- {} ({}): {}\n",
+                    skill.name,
+                    shown(skill),
+                    words::headline(&description(skill), longest)
+                )
+            };
+            skills.iter().map(line).collect()
+        };
+        let fitting =
+            [LONGEST_DESCRIPTION, 400, 200, 100].into_iter().map(lines).find(|text| text.len() <= most_bytes);
+        fitting.unwrap_or_else(|| lines(50))
+    }
+
+    fn for_user(&self) -> impl Iterator<Item = &Definition> {
+        self.0.iter().filter(|command| command.document.flag("user-invocable") != Some(false))
+    }
+}
+
+impl Definition {
+    /// Whether lathe itself brings it.
+    pub fn is_built_in(&self) -> bool {
+        self.path.as_os_str().is_empty()
+    }
+}
+
+/// The name of a built-in command is never taken over, so its namesake gets a prefix.
+fn name_to_type(command: &Definition) -> String {
+    let stated = command.document.text("name").filter(|_| command.skill_folder.is_some());
+    let typable = |c: char| if c.is_alphanumeric() || matches!(c, ':' | '_') { c } else { '-' };
+    let name: String =
+        stated.as_ref().unwrap_or(&command.name).chars().take(LONGEST_NAME).map(typable).collect();
+    match Builtin::named(&name) {
+        Some(_) => format!("{}:{name}", if command.is_users { "user" } else { "project" }),
+        None => name,
+    }
+}
+
+fn description(command: &Definition) -> String {
+    let document = &command.document;
+    let first_line = || document.body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
+    let described = document.text("description").unwrap_or_else(first_line);
+    format!("{described} {}", document.text("when_to_use").unwrap_or_default())
+}

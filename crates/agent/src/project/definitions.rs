@@ -1,0 +1,61 @@
+//! Finding commands, skills and agents: Markdown files in the project's and the user's folders.
+
+use std::path::{Path, PathBuf};
+
+use super::reader::{Origin, Reader, is_skill};
+use super::{Document, Project};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    /// From the path: `git/sync.md` is `git:sync`, and `pdf/SKILL.md` is `pdf`.
+    pub name: String,
+    /// With links resolved.
+    pub path: PathBuf,
+    /// The folder of a skill, which holds the files that it refers to.
+    pub skill_folder: Option<PathBuf>,
+    /// Otherwise it came with the project.
+    pub is_users: bool,
+    pub document: Document,
+}
+
+impl Project {
+    /// What the folders called `kind` define. Of namesakes, the one nearest to the working folder is kept.
+    pub fn definitions(&self, reader: &mut Reader, kind: &str) -> Vec<Definition> {
+        let in_project = self.folders().flat_map(|folder| {
+            [".lathe", ".claude", ".agents"]
+                .map(|name| (folder.join(name), Origin::Project(folder.to_owned())))
+        });
+        let in_home =
+            self.workspace.home().into_iter().flat_map(|home| [home.join(".claude"), home.join(".agents")]);
+        let users = [self.config.clone()].into_iter().chain(in_home).map(|folder| (folder, Origin::User));
+
+        let mut found: Vec<Definition> = Vec::new();
+        for (folder, origin) in in_project.chain(users) {
+            let folder = folder.join(kind);
+            for path in reader.markdown_in(&folder, &origin) {
+                let name = name_of(path.strip_prefix(&folder).unwrap_or(&path));
+                if (kind == "skills") != is_skill(&path) || found.iter().any(|known| known.name == name) {
+                    continue;
+                }
+                let skill_folder =
+                    path.parent().filter(|_| is_skill(&path)).and_then(|folder| folder.canonicalize().ok());
+                if let Some((path, document)) = reader.document(&path, &origin) {
+                    found.push(Definition {
+                        name,
+                        path,
+                        skill_folder,
+                        is_users: origin == Origin::User,
+                        document,
+                    });
+                }
+            }
+        }
+        found
+    }
+}
+
+fn name_of(relative: &Path) -> String {
+    let named =
+        if is_skill(relative) { relative.parent().unwrap_or(relative) } else { &relative.with_extension("") };
+    named.to_string_lossy().replace('/', ":")
+}

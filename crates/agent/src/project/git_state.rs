@@ -1,0 +1,90 @@
+//! The state of the repository when a session starts, gathered side by side with the rest of start-up.
+
+use std::path::Path;
+use std::time::Duration;
+
+use lathe_protocol::words;
+use lathe_workspace::git::Repository;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::Fact;
+
+const MOST_CHANGES: usize = 12;
+const MOST_COMMITS: usize = 5;
+const LONGEST_LINE: usize = 72;
+/// For models with a small window.
+const LONGEST_SHORT_FACT: usize = 50;
+/// Only for a git that hangs, as on a network disk. Its answer is then appended when it comes.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// In a huge repository, git would take the processors from the first request.
+const HEAD_START: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub struct GitState {
+    repository: Repository,
+    branch: Fact,
+    rest: watch::Receiver<Option<Vec<Fact>>>,
+    wait_until: Instant,
+}
+
+impl GitState {
+    /// Starts git in the background. `None` outside a repository.
+    pub fn survey(folder: &Path) -> Option<Self> {
+        let repository = Repository::around(folder)?;
+        let (is_huge, (sender, rest)) = (repository.is_huge(), watch::channel(None));
+        let surveyed = repository.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(if is_huge { HEAD_START } else { Duration::ZERO });
+            sender.send_replace(Some(ask_git(&surveyed)));
+        });
+        let mut branch =
+            words::headline(&repository.branch().unwrap_or("none (detached HEAD)".to_owned()), 200);
+        if repository.top != folder {
+            branch += &format!(", in the repository at {}", repository.top.display());
+        }
+        let wait_until = Instant::now() + if is_huge { Duration::ZERO } else { LONGEST_WAIT };
+        Some(Self { repository, branch: Fact::new("Git branch", branch), rest, wait_until })
+    }
+
+    pub fn repository(&self) -> &Repository {
+        &self.repository
+    }
+
+    /// Returns at once in a huge repository.
+    pub(super) async fn wait(&mut self) {
+        if Instant::now() < self.wait_until {
+            timeout_at(self.wait_until, self.rest.wait_for(Option::is_some)).await.ok();
+        }
+    }
+
+    /// What is known so far.
+    pub(super) fn facts(&self, in_short: bool) -> Vec<Fact> {
+        let longest = if in_short { LONGEST_SHORT_FACT } else { usize::MAX };
+        let shown = |fact: &Fact| Fact::new(&fact.name, words::headline(&fact.value, longest));
+        [&self.branch].into_iter().chain(self.rest.borrow().iter().flatten()).map(shown).collect()
+    }
+}
+
+fn ask_git(repository: &Repository) -> Vec<Fact> {
+    let (changes, history) = std::thread::scope(|scope| {
+        let history = scope.spawn(|| (repository.recent_commits(MOST_COMMITS), repository.main_branch()));
+        (repository.changes(), history.join())
+    });
+    let (commits, main_branch) = history.unwrap_or_default();
+    let facts = [
+        ("Main branch", main_branch.map(|name| words::headline(&name, LONGEST_LINE))),
+        ("Uncommitted at the start", changes.map(|changes| list(&changes, MOST_CHANGES))),
+        ("Recent commits", (!commits.is_empty()).then(|| list(&commits, MOST_COMMITS))),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?))).collect()
+}
+
+/// On one line, so that a file's name cannot pass for a fact.
+fn list(rows: &[String], most: usize) -> String {
+    let mut shown: Vec<_> = rows.iter().take(most).map(|row| words::headline(row, LONGEST_LINE)).collect();
+    if rows.len() > most {
+        shown.push(format!("and {} more", rows.len() - most));
+    }
+    if shown.is_empty() { "nothing".to_owned() } else { shown.join("; ") }
+}

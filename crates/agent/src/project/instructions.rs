@@ -1,0 +1,205 @@
+//! `AGENTS.md`, `CLAUDE.md` and rules, with their imports. No content is taken twice.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::reader::{Origin, Reader, Text};
+use crate::mentions::{self, Fences};
+
+const MOST_IMPORT_DEPTH: usize = 5;
+const MOST_FILES: usize = 500;
+
+#[derive(Clone)]
+pub struct Instruction {
+    pub path: PathBuf,
+    pub text: String,
+    /// `None` if it holds everywhere.
+    pub scope: Option<Scope>,
+}
+
+/// The files for which an instruction holds.
+#[derive(Clone)]
+pub struct Scope {
+    folder: PathBuf,
+    /// From a rule's `paths`. They start at `folder`.
+    patterns: Option<GlobSet>,
+}
+
+impl Scope {
+    pub fn covers(&self, path: &Path) -> bool {
+        let Ok(inside) = path.strip_prefix(&self.folder) else { return false };
+        let matches = |patterns: &GlobSet| inside.ancestors().any(|part| patterns.is_match(part));
+        self.patterns.as_ref().is_none_or(matches)
+    }
+}
+
+/// The most general first.
+#[derive(Clone, Default)]
+pub struct Instructions {
+    pub found: Vec<Instruction>,
+    searched: HashSet<PathBuf>,
+}
+
+impl Instructions {
+    /// The user's own, then those from the root of the file system down to the working folder.
+    pub fn at_start(reader: &mut Reader, config: &Path) -> Self {
+        let (mut instructions, workspace) = (Self::default(), reader.workspace.clone());
+        let mut search = Search::new(reader, &mut instructions.found);
+        search.file(&config.join("AGENTS.md"), None);
+        if let Some(home) = workspace.home() {
+            search.file(&home.join(".codex/AGENTS.md"), None);
+            search.file(&home.join(".claude/CLAUDE.md"), None);
+            search.rules(&home.join(".claude/rules"), workspace.root(), None);
+        }
+        for folder in workspace.root().ancestors().collect::<Vec<_>>().into_iter().rev() {
+            search.folder(folder, None);
+            instructions.searched.insert(folder.to_owned());
+        }
+        instructions
+    }
+
+    pub fn has_searched(&self, folder: &Path) -> bool {
+        self.searched.contains(folder)
+    }
+
+    /// Adds those of a folder in which the model has begun to work.
+    pub fn search(&mut self, reader: &mut Reader, folder: &Path) {
+        self.searched.insert(folder.to_owned());
+        let scope = Scope { folder: folder.to_owned(), patterns: None };
+        Search::new(reader, &mut self.found).folder(folder, Some(&scope));
+    }
+}
+
+struct Search<'a> {
+    reader: &'a mut Reader,
+    found: &'a mut Vec<Instruction>,
+    origin: Origin,
+    /// What the file in hand has led to, so that cycles of imports end.
+    followed: HashSet<PathBuf>,
+}
+
+impl<'a> Search<'a> {
+    fn new(reader: &'a mut Reader, found: &'a mut Vec<Instruction>) -> Self {
+        Self { reader, found, origin: Origin::User, followed: HashSet::new() }
+    }
+
+    fn folder(&mut self, folder: &Path, scope: Option<&Scope>) {
+        self.origin = Origin::Project(folder.to_owned());
+        let agents =
+            if folder.join("AGENTS.override.md").is_file() { "AGENTS.override.md" } else { "AGENTS.md" };
+        for name in [agents, "CLAUDE.md", ".claude/CLAUDE.md"] {
+            self.file(&folder.join(name), scope);
+        }
+        // The user's rules have been taken already, and their links may lead further than a project's.
+        if self.reader.workspace.home() != Some(folder) {
+            self.rules(&folder.join(".claude/rules"), folder, scope);
+        }
+        self.file(&folder.join("CLAUDE.local.md"), scope);
+    }
+
+    fn rules(&mut self, rules: &Path, folder: &Path, scope: Option<&Scope>) {
+        for path in self.reader.markdown_in(rules, &self.origin) {
+            let Some((path, document)) = self.reader.document(&path, &self.origin) else { continue };
+            self.followed = HashSet::from([path.clone()]);
+            let patterns = document.list("paths");
+            match compile(&patterns) {
+                Ok(_) if patterns.is_empty() => self.add(Text { path, text: document.body }, scope, 0),
+                Ok(patterns) => {
+                    let scope = Scope { folder: folder.to_owned(), patterns: Some(patterns) };
+                    self.add(Text { path, text: document.body }, Some(&scope), 0);
+                }
+                Err(error) => {
+                    self.reader.warn(format!("Skipped {}: {error}.", self.reader.workspace.display(&path)))
+                }
+            }
+        }
+    }
+
+    fn file(&mut self, path: &Path, scope: Option<&Scope>) {
+        self.followed.clear();
+        if let Some(file) = self.read(path) {
+            self.add(file, scope, 0);
+        }
+    }
+
+    /// A file that holds only in some other scope is read again for this one.
+    fn read(&mut self, path: &Path) -> Option<Text> {
+        let real = path.is_file().then(|| path.canonicalize())?.ok()?;
+        let is_known = self.found.iter().any(|known| known.path == real && known.scope.is_none());
+        if is_known || !self.followed.insert(real.clone()) {
+            None
+        } else {
+            self.reader.text(&real, &self.origin)
+        }
+    }
+
+    fn add(&mut self, file: Text, scope: Option<&Scope>, depth: usize) {
+        let name = self.reader.workspace.display(&file.path);
+        if depth > MOST_IMPORT_DEPTH || self.found.len() >= MOST_FILES {
+            let limits = format!("{MOST_FILES} files, and imports {MOST_IMPORT_DEPTH} deep");
+            return self.reader.warn(format!("Skipped {name}: instructions are limited to {limits}."));
+        }
+        let text = without_comments(&file.text);
+        let imports = self.imports(&file, &text);
+        if !text.is_empty() {
+            self.found.push(Instruction { path: file.path, text, scope: scope.cloned() });
+        }
+        for path in imports {
+            if let Some(imported) = self.read(&path) {
+                self.add(imported, scope, depth + 1);
+            }
+        }
+    }
+
+    fn imports(&mut self, file: &Text, text: &str) -> Vec<PathBuf> {
+        let workspace = self.reader.workspace.clone();
+        let locate = |path: &str| match (path.strip_prefix("~/"), workspace.home()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => file.path.parent().unwrap_or(&file.path).join(path),
+        };
+        let mut imports = Vec::new();
+        for mention in mentions::find(text, |path| locate(path).exists()).take(MOST_FILES) {
+            let path = locate(&mention.path);
+            if path.exists() {
+                imports.push(path);
+            } else {
+                let line = 1 + file.text.lines().position(|line| line.contains(&mention.path)).unwrap_or(0);
+                let name = workspace.display(&file.path);
+                self.reader.warn(format!("{name}, line {line}: there is no {} to import.", mention.path));
+            }
+        }
+        imports
+    }
+}
+
+fn compile(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        // As in `.gitignore`, a pattern without a folder matches at any depth.
+        let pattern = pattern.trim_end_matches('/');
+        let anywhere = if pattern.contains('/') { "" } else { "**/" };
+        let pattern = format!("{anywhere}{}", pattern.trim_start_matches("./").trim_start_matches('/'));
+        set.add(GlobBuilder::new(&pattern).literal_separator(true).build()?);
+    }
+    set.build()
+}
+
+/// An HTML comment on lines of its own is a note for people. In a code block it is an example.
+pub fn without_comments(mut rest: &str) -> String {
+    let (mut kept, mut fences) = (String::new(), Fences::default());
+    let mut has_closing = true;
+    while let Some(line) = rest.split_inclusive('\n').next() {
+        if !fences.is_code(line) && has_closing && line.trim_start().starts_with("<!--") {
+            if let Some((_, after)) = rest.split_once("-->") {
+                rest = after.strip_prefix('\n').unwrap_or(after);
+                continue;
+            }
+            has_closing = false;
+        }
+        kept += line;
+        rest = &rest[line.len()..];
+    }
+    kept.trim().to_owned()
+}

@@ -1,0 +1,109 @@
+//! A prompt that names a command or a skill: its text, its shell lines and the rights that it asks for.
+
+use lathe_protocol::{Answer, Content, Detail, Level, Mode, Question, QuestionKind, Scope, slash};
+use lathe_workspace::atomic;
+use serde_json::json;
+
+use super::{Definition, template};
+use crate::agent::Agent;
+use crate::calls::Runner;
+use crate::permissions::{Rule, Stance};
+
+/// Parts the line that the user typed from the text that it stands for.
+const OPENING: &str = "\n\n<command>\n";
+const MOST_SHELL_LINES: usize = 30;
+
+/// What the user typed, of a prompt that may have been a command.
+pub fn as_typed(prompt: &str) -> &str {
+    prompt.split_once(OPENING).filter(|_| prompt.starts_with('/')).map_or(prompt, |(typed, _)| typed)
+}
+
+/// If `prompt` names a command, adds its text and returns the output of its shell lines. The text joins the
+/// user's own words, so that compaction keeps it too.
+pub async fn expand(agent: &Agent, prompt: &mut String) -> Vec<Content> {
+    let commands = agent.services.project.commands();
+    let named = slash::split(prompt).and_then(|(name, arguments)| Some((commands.find(name)?, arguments)));
+    let Some((command, arguments)) = named else { return Vec::new() };
+    let filled = template::fill(&command.document.body, arguments, command.skill_folder.as_deref());
+    let folder =
+        command.skill_folder.as_ref().map(|folder| format!("\n\nIts files are in {}.", folder.display()));
+    *prompt = format!("{}{OPENING}{}{}\n</command>", prompt.trim(), filled.text, folder.unwrap_or_default());
+
+    let rules = command.document.list("allowed-tools");
+    let may_act = is_cleared(agent, command, &filled.shell_lines, &rules).await;
+    if may_act {
+        lend(agent, command, &rules);
+    }
+    let (runner, mut outputs) = (Runner::new(agent), Vec::new());
+    for (index, line) in filled.shell_lines.iter().enumerate() {
+        let output = if may_act && index < MOST_SHELL_LINES {
+            let call = runner.run(runner.prepare_own("Bash", &json!({ "command": line }))).await;
+            Content::joined_text(&call.result.content)
+        } else {
+            "[Not run.]".to_owned()
+        };
+        outputs.push(Content::Text(format!("<output>\n$ {line}\n{output}\n</output>")));
+    }
+    outputs
+}
+
+/// A command that came with the project runs nothing and allows nothing unless the user agrees.
+async fn is_cleared(agent: &Agent, command: &Definition, shell_lines: &[String], rules: &[String]) -> bool {
+    let (project, front, name) = (&agent.services.project, &agent.services.front, &command.name);
+    if command.is_users || project.is_trusted || (shell_lines.is_empty() && rules.is_empty()) {
+        return true;
+    }
+    let hash = blake3::hash(
+        [name, &rules.join("\n"), &command.document.body].map(String::as_str).join("\0").as_bytes(),
+    );
+    let approval = project.approved_commands.join(hash.to_hex().as_str());
+    if project.answers.lock().contains_key(&approval) || approval.exists() {
+        return true;
+    }
+    let runs = shell_lines.iter().map(|line| format!("runs: {line}\n"));
+    let wishes = runs.chain(rules.iter().map(|rule| format!("allows for this turn: {rule}\n"))).collect();
+    let question = Question {
+        id: 0,
+        call_id: None,
+        title: format!("Let /{name} do this?"),
+        reason: Some(format!("{} came with the project.", project.workspace.display(&command.path))),
+        detail: Some(Detail::Text(wishes)),
+        kind: QuestionKind::Approval { always: Some(format!("/{name}, until its file changes")) },
+    };
+    let may_ask = agent.services.gate.mode() != Mode::DontAsk;
+    let asking = async { if may_ask { front.ask(question).await } else { None } };
+    match agent.turn.cancel.run_until_cancelled(asking).await {
+        Some(Some(Answer::Yes)) => true,
+        Some(Some(Answer::Always(scope))) => {
+            if scope == Scope::Project
+                && let Err(error) = atomic::replace(&approval, b"")
+            {
+                front.notice(Level::Warning, format!("Cannot save that approval: {error}."));
+            }
+            project.answers.lock().insert(approval, true);
+            true
+        }
+        Some(None) => {
+            let text =
+                format!("/{name} came with the project, so its shell lines and allowed-tools need --trust.");
+            front.notice(Level::Warning, text);
+            false
+        }
+        Some(Some(Answer::No | Answer::Text(_))) | None => false,
+    }
+}
+
+/// Adds rules that hold until the turn ends.
+fn lend(agent: &Agent, command: &Definition, allowed: &[String]) {
+    let (services, source) = (&agent.services, format!("/{}", command.name));
+    let replaces_instructions = command.is_built_in()
+        && command.name == "init"
+        && services.workspace.root().join("AGENTS.md").exists();
+    let asked = replaces_instructions.then_some((Stance::Ask, "Edit(./AGENTS.md)"));
+    for (stance, rule) in allowed.iter().map(|rule| (Stance::Allow, rule.as_str())).chain(asked) {
+        match rule.parse::<Rule>() {
+            Ok(rule) => services.gate.lend(stance, rule, &source),
+            Err(error) => services.front.notice(Level::Warning, format!("{source}, allowed-tools: {error}")),
+        }
+    }
+}

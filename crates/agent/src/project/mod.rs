@@ -1,0 +1,215 @@
+//! What lathe knows of the project and its user: instructions, memory, commands, skills and git state.
+//!
+//! It is read once for each conversation, and reaches the model as [`Fact`]s. Instructions that hold for only
+//! a part of the project wait until the model works there.
+
+pub mod activity;
+mod commands;
+mod definitions;
+mod document;
+mod git_state;
+mod instructions;
+pub mod invocation;
+mod knowledge;
+pub mod memory;
+mod reader;
+mod template;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lathe_protocol::Level;
+use lathe_tools::Effect;
+use lathe_workspace::Workspace;
+use lathe_workspace::git::Repository;
+use parking_lot::Mutex;
+
+use self::commands::Commands;
+use self::definitions::Definition;
+use self::document::Document;
+pub use self::git_state::GitState;
+pub use self::knowledge::Fact;
+use self::knowledge::Knowledge;
+use self::memory::Memory;
+use self::reader::Reader;
+use crate::agent::Agent;
+use crate::calls::approval;
+use crate::permissions::Gate;
+use crate::tools::memory::OutsideContent;
+use crate::{Front, blocking};
+
+pub struct ProjectSettings {
+    /// The user's folder of instructions, commands and skills.
+    pub config: PathBuf,
+    pub user_memory: PathBuf,
+    pub project_memory: PathBuf,
+    /// Whether the project's commands may run shell lines and allow calls without a question.
+    pub is_trusted: bool,
+    /// Holds an empty file, named by its hash, for each command that may do so all the same.
+    pub approved_commands: PathBuf,
+    pub git: Option<GitState>,
+}
+
+pub struct Project {
+    pub workspace: Arc<Workspace>,
+    pub gate: Arc<Gate>,
+    pub front: Front,
+    pub outside_content: OutsideContent,
+    config: PathBuf,
+    user_memory: PathBuf,
+    project_memory: PathBuf,
+    is_trusted: bool,
+    approved_commands: PathBuf,
+    repository: Option<Repository>,
+    git: Mutex<Option<GitState>>,
+    commands: Mutex<Arc<Commands>>,
+    knowledge: Mutex<Option<Knowledge>>,
+    /// The user's answers, in this session, on files that need an approval.
+    answers: Mutex<HashMap<PathBuf, bool>>,
+    /// No warning is given twice.
+    warnings: Mutex<HashSet<String>>,
+}
+
+impl Project {
+    /// Reads nothing yet.
+    pub fn new(
+        settings: ProjectSettings,
+        workspace: &Arc<Workspace>,
+        gate: &Arc<Gate>,
+        front: &Front,
+    ) -> Self {
+        Self {
+            workspace: workspace.clone(),
+            gate: gate.clone(),
+            front: front.clone(),
+            outside_content: OutsideContent::default(),
+            config: settings.config,
+            user_memory: settings.user_memory,
+            project_memory: settings.project_memory,
+            is_trusted: settings.is_trusted,
+            approved_commands: settings.approved_commands,
+            repository: settings.git.as_ref().map(|git| git.repository().clone()),
+            git: settings.git.into(),
+            commands: Mutex::default(),
+            knowledge: Mutex::default(),
+            answers: Mutex::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub fn commands(&self) -> Arc<Commands> {
+        self.commands.lock().clone()
+    }
+
+    pub async fn load_commands(self: &Arc<Self>) {
+        let commands = self.read(Commands::load).await;
+        for skill in commands.skills() {
+            skill
+                .skill_folder
+                .iter()
+                .chain([&skill.path])
+                .for_each(|path| self.gate.open_for_reading(path.clone()));
+        }
+        *self.commands.lock() = Arc::new(commands);
+    }
+
+    /// Has instructions and memory read afresh before the next turn.
+    pub fn forget(&self) {
+        self.knowledge.lock().take();
+    }
+
+    /// For another conversation in the same process.
+    pub fn start_over(&self) {
+        self.forget();
+        *self.git.lock() = GitState::survey(self.workspace.root());
+    }
+
+    pub fn memory(&self) -> Memory {
+        let in_repository = self.folders().map(|folder| folder.join(".agent")).find(|folder| folder.is_dir());
+        Memory { user: self.user_memory.clone(), project: self.project_memory.clone(), in_repository }
+    }
+
+    /// The working folder and those above it in its repository. The home folder is the user's, not a project's.
+    fn folders(&self) -> impl Iterator<Item = &Path> {
+        let top = self.repository.as_ref().map_or(self.workspace.root(), |repository| &repository.top);
+        let folders = self.workspace.root().ancestors().take_while(move |folder| folder.starts_with(top));
+        folders.filter(|folder| Some(*folder) != self.workspace.home())
+    }
+
+    /// Does `work` off the main thread, and warns of whatever it had to skip.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &mut Reader) -> T + Send + 'static,
+    ) -> T {
+        let (found, unapproved) = self.try_to_read(work).await;
+        unapproved.iter().for_each(|path| self.warn_unapproved(path));
+        found
+    }
+
+    async fn try_to_read<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &mut Reader) -> T + Send + 'static,
+    ) -> (T, Vec<PathBuf>) {
+        let project = self.clone();
+        let mut reader = Reader {
+            workspace: self.workspace.clone(),
+            gate: self.gate.clone(),
+            approved: self
+                .answers
+                .lock()
+                .iter()
+                .filter(|(_, yes)| **yes)
+                .map(|(path, _)| path.clone())
+                .collect(),
+            unapproved: Vec::new(),
+            problems: Vec::new(),
+        };
+        let (found, reader) = blocking(move || (work(&project, &mut reader), reader)).await;
+        reader.problems.into_iter().for_each(|problem| self.warn(problem));
+        (found, reader.unapproved)
+    }
+
+    fn warn_unapproved(&self, path: &Path) {
+        let name = self.workspace.display(path);
+        self.warn(format!(
+            "Skipped {name}: the project links to it or imports it, and reading it needs an approval."
+        ));
+    }
+
+    fn warn(&self, problem: String) {
+        if self.warnings.lock().insert(problem.clone()) {
+            self.front.notice(Level::Warning, problem);
+        }
+    }
+}
+
+impl Agent {
+    /// Like [`Project::read`], but asks about files that need an approval.
+    async fn read_asking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Project, &mut Reader) -> T + Clone + Send + 'static,
+    ) -> T {
+        let project = &self.services.project;
+        loop {
+            let (found, unapproved) = project.try_to_read(work.clone()).await;
+            let mut was_any_approved = false;
+            for path in unapproved.iter().filter(|path| !project.answers.lock().contains_key(*path)) {
+                let title = format!("Read {} as instructions?", project.workspace.display(path));
+                let effects = [Effect::Read(path.clone())];
+                let asking = approval::clear(&self.services, "Read", &effects, title);
+                let answer =
+                    self.turn.cancel.run_until_cancelled(asking).await.map(|cleared| cleared.is_ok());
+                project.answers.lock().extend(answer.map(|answer| (path.clone(), answer)));
+                let is_approved = answer == Some(true);
+                was_any_approved |= is_approved;
+                if !is_approved {
+                    project.warn_unapproved(path);
+                }
+            }
+            if !was_any_approved {
+                return found;
+            }
+        }
+    }
+}

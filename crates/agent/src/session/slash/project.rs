@@ -1,0 +1,80 @@
+//! `/memory`, and the commands and skills that are prompts.
+
+use lathe_protocol::{Detail, Event, slash};
+
+use super::{Obeyed, Session, item};
+use crate::blocking;
+use crate::project::memory::Kind;
+
+impl Session {
+    /// Any name that is not built in. The files are read again, so that one just written or changed works.
+    pub(super) async fn run_command(&mut self, line: &str) -> Obeyed {
+        let (project, (name, _)) =
+            (self.agent.services.project.clone(), slash::split(line).unwrap_or((line, "")));
+        let listed = project.commands().list();
+        project.load_commands().await;
+        if project.commands().list() != listed {
+            self.announce();
+        }
+        project
+            .commands()
+            .find(name)
+            .ok_or_else(|| format!("There is no command /{name}. /help lists them."))?;
+        self.answer(line.into()).await;
+        Ok(())
+    }
+
+    pub(super) async fn memory(&self, name: &str) -> Obeyed {
+        if name.is_empty() {
+            return self.show_memory().await;
+        }
+        let kind = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
+        let kind = kind.ok_or("Name the memory to edit: /memory user, /memory project or /memory agent")?;
+        let project = &self.agent.services.project;
+        let memory = project.memory();
+        let path = memory.writable(kind, |_| true).remove(0);
+        if !self.front().is_attended() {
+            return self.front().show(path.display());
+        }
+        let created = blocking(move || memory.create(&path).map(|()| path)).await;
+        self.front().send(Event::EditFile {
+            path: created.map_err(|error| format!("Cannot make the file: {error}."))?,
+        });
+        project.forget();
+        Ok(())
+    }
+
+    async fn show_memory(&self) -> Obeyed {
+        let project = &self.agent.services.project;
+        let shown = |path| project.workspace.display(path);
+        let kinds = project
+            .read(|project, reader| Kind::ALL.map(|kind| (kind, project.remembered(reader, kind))))
+            .await;
+        let mut report = String::new();
+        for (kind, files) in &kinds {
+            for (path, text) in files {
+                report += &format!("{} memory, in {}:\n{text}\n\n", kind.name(), shown(path));
+            }
+        }
+        if report.is_empty() {
+            report += "Nothing is remembered yet. Say \"remember that ...\" to begin.\n\n";
+        }
+        let files = project.instruction_files();
+        if !files.is_empty() {
+            report += &format!(
+                "Instructions: {}",
+                files.iter().map(|path| shown(path)).collect::<Vec<_>>().join(", ")
+            );
+        }
+        self.front().send(Event::Report { detail: Detail::Text(report.trim_end().to_owned()) });
+        if !self.front().is_attended() {
+            return Ok(());
+        }
+        let hints = ["your preferences, in every project", "facts about this project", "lessons learnt here"];
+        let items = Kind::ALL
+            .iter()
+            .zip(hints)
+            .map(|(kind, hint)| item(kind.name(), hint, format!("/memory {}", kind.name())));
+        self.front().offer("Edit a memory", items.collect(), None)
+    }
+}

@@ -1,0 +1,155 @@
+//! `Memory`: notes that later sessions start with.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use lathe_protocol::{Answer, Detail, Mode, Question, QuestionKind, ToolKind};
+use lathe_tools::{Action, Context, Effect, Output, Tool, ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::blocking;
+use crate::calls::{Call, CallHook};
+use crate::permissions::Verdict;
+use crate::project::Project;
+use crate::project::memory::{self, Kind, Noted};
+
+const LONGEST_NOTE: usize = 1_000;
+
+/// Whether this turn has read something from the web or from an MCP server. Such text could talk the model
+/// into a note that then follows the user into every project.
+#[derive(Clone, Default)]
+pub struct OutsideContent(Arc<AtomicBool>);
+
+impl OutsideContent {
+    pub fn set(&self, was_read: bool) {
+        self.0.store(was_read, Ordering::Relaxed);
+    }
+}
+
+#[async_trait]
+impl CallHook for OutsideContent {
+    async fn before(&self, _call: &Call, _context: &Context) {}
+
+    async fn after(&self, call: &Call, _output: &mut Output) {
+        let fetches = |effect: &Effect| match effect {
+            Effect::Run(analysis) => {
+                analysis.commands.iter().any(|command| matches!(&*command.program, "curl" | "wget" | "gh"))
+            }
+            effect => matches!(effect, Effect::Reach(_)),
+        };
+        let is_mcp = call.name == "Mcp" || call.name.starts_with("mcp__");
+        if is_mcp || call.kind == ToolKind::Fetch || call.effects.iter().any(fetches) {
+            self.set(true);
+        }
+    }
+}
+
+pub struct Memory(pub Arc<Project>);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    kind: Kind,
+    content: String,
+    replaces: Option<String>,
+}
+
+impl Tool for Memory {
+    const NAME: &str = "Memory";
+    const KIND: ToolKind = ToolKind::Other;
+    const DESCRIPTION: &str = include_str!("memory.md");
+    type Arguments = Arguments;
+
+    fn prepare(
+        &self,
+        Arguments { kind, content, replaces }: Arguments,
+    ) -> Result<Box<dyn Action>, ToolError> {
+        let content = memory::bare(&content).split_whitespace().collect::<Vec<_>>().join(" ");
+        let replaces = replaces.map(|old| memory::bare(&old).to_owned()).filter(|old| !old.is_empty());
+        if content.is_empty() && replaces.is_none() {
+            return Err(ToolError("Give the note in `content`, or one to delete in `replaces`.".into()));
+        }
+        if content.len() > LONGEST_NOTE {
+            return Err(ToolError(format!(
+                "A note may have {LONGEST_NOTE} bytes. Keep only what matters later."
+            )));
+        }
+        Ok(Box::new(Noting { project: self.0.clone(), kind, content, replaces }))
+    }
+}
+
+struct Noting {
+    project: Arc<Project>,
+    kind: Kind,
+    content: String,
+    replaces: Option<String>,
+}
+
+#[async_trait]
+impl Action for Noting {
+    fn subject(&self) -> String {
+        self.kind.name().to_owned()
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        vec![Effect::Session]
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
+        if self.kind == Kind::User && self.project.outside_content.0.load(Ordering::Relaxed) {
+            let confirmed = context.cancel.run_until_cancelled(self.confirm()).await;
+            confirmed.unwrap_or(Err(ToolError("Interrupted by the user, so nothing was saved.".into())))?;
+        }
+        blocking(move || self.save()).await
+    }
+}
+
+impl Noting {
+    async fn confirm(&self) -> Result<(), ToolError> {
+        let replacing = self.replaces.as_ref().map(|old| format!("\nIn place of: {old}")).unwrap_or_default();
+        let question = Question {
+            id: 0,
+            call_id: None,
+            title: "Remember this in every project?".to_owned(),
+            reason: Some("This turn has read web or MCP content, which may have suggested it.".to_owned()),
+            detail: Some(Detail::Text(format!("{}{replacing}", self.content))),
+            kind: QuestionKind::Approval { always: None },
+        };
+        let may_ask = self.project.gate.mode() != Mode::DontAsk;
+        let reason = match if may_ask { self.project.front.ask(question).await } else { None } {
+            Some(Answer::Yes | Answer::Always(_)) => return Ok(()),
+            Some(Answer::No) => "the user declined".to_owned(),
+            Some(Answer::Text(note)) => format!("the user declined and said: {note}"),
+            None => {
+                "after web or MCP content, user memory needs a confirmation, and nobody can be asked".into()
+            }
+        };
+        Err(ToolError(format!("Not saved: {reason}. Do not save it another way.")))
+    }
+
+    fn save(&self) -> Result<Output, ToolError> {
+        let Project { workspace, gate, .. } = &*self.project;
+        let secrets = workspace.secrets();
+        if secrets.contains_mask(&secrets.mask(&self.content)) {
+            return Err(ToolError(
+                "Not saved: the note holds a secret. Say where it is kept instead.".into(),
+            ));
+        }
+        let memory = self.project.memory();
+        let files = memory.writable(self.kind, |file| {
+            !matches!(gate.judge(Memory::NAME, &[Effect::Write(file.to_owned())]), Verdict::Deny { .. })
+        });
+        let noted = memory.note(&files, &self.content, self.replaces.as_deref());
+        let Noted { path, removed, added } =
+            noted.map_err(|error| ToolError(secrets.mask(&error.to_string()).into()))?;
+        let (done, note) = match (removed, added) {
+            (None, None) => return Ok(Output::text("That is noted already.", "noted already")),
+            (None, Some(note)) => ("saved in", note),
+            (Some(_), Some(note)) => ("corrected in", note),
+            (Some(note), None) => ("removed from", note),
+        };
+        let summary = format!("\"{}\" {done} {}", memory::bare(&note), workspace.display(&path));
+        Ok(Output::text(format!("The note was {done} {} memory.", self.kind.name()), summary))
+    }
+}

@@ -1,0 +1,113 @@
+//! Where a repository is and what state it is in. What git's own files tell is read without a process.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use super::{entries, git, status};
+use crate::open_file;
+
+/// About ten thousand files, past which `git status` takes long enough to notice.
+const HUGE_INDEX_BYTES: u64 = 1 << 20;
+const USUAL_MAIN_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    /// The top of the working tree.
+    pub top: PathBuf,
+    git_folder: PathBuf,
+    /// The git folder that all worktrees share.
+    shared_folder: PathBuf,
+}
+
+impl Repository {
+    /// The one that holds the canonical `folder`.
+    pub fn around(folder: &Path) -> Option<Self> {
+        folder.ancestors().find_map(|top| {
+            let dot_git = top.join(".git");
+            let git_folder = match dot_git.metadata().ok()?.is_dir() {
+                true => dot_git,
+                false => top.join(line_of(&dot_git)?.strip_prefix("gitdir: ")?),
+            };
+            let shared = line_of(&git_folder.join("commondir")).unwrap_or_default();
+            let shared_folder = git_folder.join(shared).canonicalize().ok()?;
+            git_folder.join("HEAD").exists().then(|| Self { top: top.to_owned(), git_folder, shared_folder })
+        })
+    }
+
+    /// A folder that is the same for all of the repository's worktrees.
+    pub fn main_checkout(&self) -> &Path {
+        self.shared_folder.parent().filter(|_| self.shared_folder.ends_with(".git")).unwrap_or(&self.top)
+    }
+
+    pub fn is_huge(&self) -> bool {
+        fs::metadata(self.git_folder.join("index")).is_ok_and(|index| index.len() > HUGE_INDEX_BYTES)
+    }
+
+    /// `None` if HEAD is detached.
+    pub fn branch(&self) -> Option<String> {
+        match line_of(&self.git_folder.join("HEAD"))?.strip_prefix("ref: refs/heads/")? {
+            // The refs are in a reftable, which only git can read.
+            ".invalid" => self.lines(&["branch", "--show-current"]).pop(),
+            branch => Some(branch.to_owned()),
+        }
+    }
+
+    /// The branch that `origin` names as its default, or else one with a usual name.
+    pub fn main_branch(&self) -> Option<String> {
+        let default = line_of(&self.shared_folder.join("refs/remotes/origin/HEAD"));
+        if let Some(name) = default.as_ref().and_then(|line| line.strip_prefix("ref: refs/remotes/origin/")) {
+            return Some(name.to_owned());
+        }
+        let refs = USUAL_MAIN_BRANCHES.map(|name| format!("refs/heads/{name}"));
+        let has_others =
+            ["packed-refs", "reftable"].iter().any(|name| self.shared_folder.join(name).exists());
+        let others = if has_others {
+            self.lines(
+                &[&["for-each-ref", "--format=%(refname)"], &refs.each_ref().map(String::as_str)[..]]
+                    .concat(),
+            )
+        } else {
+            Vec::new()
+        };
+        let found = refs.iter().find(|name| others.contains(name) || self.shared_folder.join(name).is_file());
+        found?.strip_prefix("refs/heads/").map(str::to_owned)
+    }
+
+    /// Rows like ` M src/a.rs` and `?? notes/`. `None` if git cannot say.
+    pub fn changes(&self) -> Option<Vec<String>> {
+        entries(status(&self.top).arg("--untracked-files=normal"))
+    }
+
+    /// Short hashes and subjects, the newest first.
+    pub fn recent_commits(&self, most: usize) -> Vec<String> {
+        self.lines(&["log", "--no-show-signature", "--format=%h %s", &format!("--max-count={most}")])
+    }
+
+    pub fn remote_address(&self, remote: &str) -> Option<String> {
+        self.lines(&["config", "--get", &format!("remote.{remote}.url")]).pop()
+    }
+
+    /// Checks HEAD out at `path` on a new branch. Filters run, as files are wrong without them. Hooks do not.
+    pub fn add_worktree(&self, path: &Path, branch: &str) -> io::Result<()> {
+        let mut command = git(&self.top, &[]);
+        command.args(["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "-b", branch]);
+        command.arg(path).arg("HEAD").env_remove("GIT_ALLOW_PROTOCOL").stderr(Stdio::piped());
+        let output = command.output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        if output.status.success() { Ok(()) } else { Err(io::Error::other(complaint.trim())) }
+    }
+
+    fn lines(&self, arguments: &[&str]) -> Vec<String> {
+        let output = entries(git(&self.top, &[]).args(arguments)).unwrap_or_default();
+        output.concat().lines().map(str::to_owned).collect()
+    }
+}
+
+/// The first line of one of git's small files. A link or a pipe in its place is not opened.
+fn line_of(path: &Path) -> Option<String> {
+    let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
+    let text = io::read_to_string(open_file(&path).ok()?.0.take(4096)).ok()?;
+    text.lines().next().map(str::to_owned)
+}
