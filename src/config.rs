@@ -10,7 +10,7 @@ use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
 
 use crate::folders::Folders;
-use crate::setup::{McpEntries, PermissionsConfig, SandboxConfig};
+use crate::setup::{DiagnosticsConfig, McpEntries, PermissionsConfig, SandboxConfig, SearchConfig};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -31,6 +31,11 @@ pub struct Config {
     pub workers: Option<lathe_agent::CrewLimits>,
     pub permissions: PermissionsConfig,
     pub sandbox: SandboxConfig,
+    /// In Claude Code's shape, and read as leniently as its files are.
+    pub hooks: serde_json::Value,
+    pub check: Option<String>,
+    pub diagnostics: DiagnosticsConfig,
+    pub search: SearchConfig,
 }
 
 /// A provider of the user's own, or changes to a built-in one.

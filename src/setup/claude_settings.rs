@@ -1,4 +1,4 @@
-//! The `permissions` in Claude Code's settings files.
+//! The `permissions` and `hooks` in Claude Code's settings files.
 //!
 //! These files belong to another program, so a fault in one is a warning and never stops lathe.
 
@@ -8,13 +8,16 @@ use lathe_agent::permissions::{Entry, RuleError, Source, Stance};
 use lathe_protocol::Mode;
 use serde::Deserialize;
 
+use super::hooks;
 use super::permissions::Policy;
 use crate::config;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Settings {
     permissions: Permissions,
+    hooks: serde_json::Value,
+    disable_all_hooks: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,13 +31,17 @@ struct Permissions {
 }
 
 pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
-    let Permissions { allow, ask, deny, default_mode, additional_directories } = match parse(path) {
-        Ok(settings) => settings.permissions,
+    let settings = match parse(path) {
+        Ok(settings) => settings,
         Err(error) => {
-            warnings.push(format!("No rule in {} applies, not even a deny rule: {error:#}.", path.display()));
+            warnings.push(format!(
+                "No rule or hook in {} applies, not even a deny rule: {error:#}.",
+                path.display()
+            ));
             return Policy::default();
         }
     };
+    let Permissions { allow, ask, deny, default_mode, additional_directories } = settings.permissions;
     let mut rules = Vec::new();
     for (stance, written) in [(Stance::Allow, allow), (Stance::Ask, ask), (Stance::Deny, deny)] {
         for rule in written {
@@ -47,7 +54,8 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
     }
     // Here bypass also turns the sandbox off, which the user has not chosen by choosing it there.
     let mode = default_mode.parse().ok().filter(|mode| *mode != Mode::Bypass);
-    Policy { rules, mode, folders: additional_directories }
+    let hooks = hooks::read(&settings.hooks, path, warnings);
+    Policy { rules, mode, folders: additional_directories, hooks, disables_hooks: settings.disable_all_hooks }
 }
 
 fn parse(path: &Path) -> anyhow::Result<Settings> {

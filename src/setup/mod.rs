@@ -2,11 +2,13 @@
 
 mod choice;
 mod claude_settings;
+mod hooks;
 mod mcp;
 mod permissions;
 mod project;
 mod providers;
 mod sandbox;
+mod search;
 mod terminal;
 mod trust;
 mod worktree;
@@ -24,11 +26,13 @@ use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+pub use self::hooks::DiagnosticsConfig;
 use self::mcp::SharedServers;
 pub use self::mcp::{McpEntries, McpEntry};
 pub use self::permissions::PermissionsConfig;
 use self::permissions::Policies;
 pub use self::sandbox::SandboxConfig;
+pub use self::search::SearchConfig;
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;
@@ -113,6 +117,10 @@ impl Setup {
         let settings = Settings {
             mcp: self.mcp_servers(front.clone(), &shell)?,
             gate: Arc::new(self.gate(&shell, &front)?),
+            hooks: self.hooks(),
+            check: self.check(),
+            diagnostics: self.diagnostics()?,
+            search: self.search()?,
             fallback_models: self.fallback_models(&roster, &model, &front)?,
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use lathe_agent::Front;
+use lathe_agent::hooks::Hook;
 use lathe_agent::permissions::{Entry, Gate, GateSettings, Remembered, Rule, Source, Stance, Store};
 use lathe_protocol::{Level, Mode};
 use lathe_shell::Shell;
 use serde::Deserialize;
 
-use super::{Setup, claude_settings};
+use super::{Setup, claude_settings, hooks};
 use crate::config::{Config, Layers};
 use crate::folders::Folders;
 
@@ -28,29 +29,37 @@ pub struct PermissionsConfig {
     additional_directories: Vec<String>,
 }
 
-/// What one file says about permissions.
+/// What one file says about permissions and hooks.
 #[derive(Default)]
 pub struct Policy {
     pub rules: Vec<Entry>,
     pub mode: Option<Mode>,
     /// More folders that count as part of the project.
     pub folders: Vec<String>,
+    pub hooks: Vec<Hook>,
+    pub disables_hooks: Option<bool>,
 }
 
 impl Policy {
-    fn of_config(config: &Config, path: PathBuf) -> anyhow::Result<Self> {
+    fn of_config(config: &Config, path: PathBuf, warnings: &mut Vec<String>) -> anyhow::Result<Self> {
         let PermissionsConfig { allow, ask, deny, additional_directories } = &config.permissions;
         let lists = [(Stance::Allow, allow), (Stance::Ask, ask), (Stance::Deny, deny)];
         let rules =
             entries(&lists, &Source::File(path.clone())).with_context(|| path.display().to_string())?;
-        Ok(Self { rules, mode: config.permission_mode, folders: additional_directories.clone() })
+        let (folders, hooks) = (additional_directories.clone(), hooks::read(&config.hooks, &path, warnings));
+        Ok(Self { rules, mode: config.permission_mode, folders, hooks, disables_hooks: None })
     }
 
     /// Adds a stronger file's settings.
     fn then(mut self, stronger: Self) -> Self {
         self.rules.extend(stronger.rules);
         self.folders.extend(stronger.folders);
-        Self { mode: stronger.mode.or(self.mode), ..self }
+        self.hooks.extend(stronger.hooks);
+        Self {
+            mode: stronger.mode.or(self.mode),
+            disables_hooks: stronger.disables_hooks.or(self.disables_hooks),
+            ..self
+        }
     }
 }
 
@@ -61,7 +70,7 @@ fn entries(lists: &[(Stance, &Vec<String>)], source: &Source) -> anyhow::Result<
 
 /// All that is on disk about what the agent may do here.
 pub struct Policies {
-    user: Policy,
+    pub user: Policy,
     pub project: Policy,
     pub store: Store,
     pub remembered: Remembered,
@@ -82,11 +91,11 @@ impl Policies {
         let users_own = folders.home.as_ref().map(|home| home.join(".claude/settings.json"));
         let shared = Some(folders.project.join(".claude/settings.json"))
             .filter(|path| Some(path) != users_own.as_ref());
-        let user =
-            claude(users_own).then(Policy::of_config(&config.user, folders.config.join("config.toml"))?);
-        let project = claude(shared)
-            .then(claude(Some(folders.project.join(".claude/settings.local.json"))))
-            .then(Policy::of_config(&config.project, folders.project.join(".lathe/config.toml"))?);
+        let user = claude(users_own);
+        let project = claude(shared).then(claude(Some(folders.project.join(".claude/settings.local.json"))));
+        let mut own = |config, path| Policy::of_config(config, path, &mut warnings);
+        let user = user.then(own(&config.user, folders.config.join("config.toml"))?);
+        let project = project.then(own(&config.project, folders.project.join(".lathe/config.toml"))?);
         Ok(Self { user, project, store, remembered, warnings })
     }
 

@@ -53,6 +53,7 @@ impl Setup {
         tables
             .filter_map(|table| table.api_key_env.as_deref())
             .chain(built_in.map(|name| name as &str))
+            .chain(self.search_key_variables())
             .collect()
     }
 

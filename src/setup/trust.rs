@@ -74,6 +74,7 @@ impl Setup {
             .chain(policy.folders.iter().map(|folder| format!("count {folder} as part of the project")))
             .chain(self.servers_of_project())
             .chain(allowed.map(|entry| format!("allow {}", entry.rule)))
+            .chain(self.commands_of_project())
             .collect()
     }
 }

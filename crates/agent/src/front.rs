@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lathe_protocol::{Answer, Event, Level, Question, Status};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 #[derive(Clone)]
 pub struct Front {
@@ -20,6 +20,7 @@ pub struct Front {
 struct Questions {
     asked: u64,
     open: HashMap<u64, oneshot::Sender<Answer>>,
+    latest_title: watch::Sender<String>,
 }
 
 impl Front {
@@ -71,11 +72,17 @@ impl Front {
             questions.asked += 1;
             let id = questions.asked;
             questions.open.insert(id, sender);
+            questions.latest_title.send_replace(question.title.clone());
             id
         };
         let _open = OpenQuestion { front: self, id };
         self.send(Event::Question(Question { id, ..question }));
         answer.await.ok()
+    }
+
+    /// The title of each question as it is asked.
+    pub(crate) fn watch_questions(&self) -> watch::Receiver<String> {
+        self.questions.lock().latest_title.subscribe()
     }
 
     pub fn answer(&self, question: u64, answer: Answer) {

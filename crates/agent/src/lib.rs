@@ -11,6 +11,7 @@ pub mod context;
 pub mod conversation;
 mod crew;
 mod front;
+pub mod hooks;
 mod journal;
 pub mod ledger;
 mod mcp;

@@ -7,9 +7,11 @@ use lathe_shell::Shell;
 use lathe_tools::Toolbox;
 use lathe_tools::mcp::Servers;
 use lathe_workspace::Workspace;
+use lathe_workspace::checkpoints::Checkpoints;
 
 use crate::calls::CallHook;
 use crate::crew::Remit;
+use crate::hooks::Hooks;
 use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
@@ -24,6 +26,8 @@ pub struct Services {
     pub toolbox: Toolbox,
     pub gate: Arc<Gate>,
     pub call_hooks: Vec<Arc<dyn CallHook>>,
+    pub hooks: Arc<Hooks>,
+    pub checkpoints: Checkpoints,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub mcp: Arc<Servers>,

@@ -130,6 +130,8 @@ impl Scratch {
             ("HOME", self.home.clone().into()),
             ("TMPDIR", self.root.join("tmp").into()),
             ("LANG", "C.UTF-8".into()),
+            // Results must not depend on which language servers are on that `PATH`.
+            ("LATHE_DIAGNOSTICS", "off".into()),
         ]
     }
 

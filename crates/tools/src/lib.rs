@@ -7,10 +7,12 @@
 mod bash;
 mod effect;
 pub mod files;
+pub mod lsp;
 pub mod mcp;
 mod schema;
 mod tool;
 mod toolbox;
+pub mod web;
 
 pub use bash::Bash;
 pub use effect::Effect;

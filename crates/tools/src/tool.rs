@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use lathe_protocol::{Content, Detail, FileDiff, ToolKind};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -68,6 +69,17 @@ pub struct Context {
     pub unconfined: bool,
     /// The ports, sockets and `.env` access that the user has opened to sandboxed commands.
     pub granted: Vec<Effect>,
+    pub clear: Clear,
+}
+
+/// Puts to the gate an effect that only running the call brought to light, such as a redirect, with the
+/// question to ask about it. An error is the refusal, in words for the model.
+pub type Clear = Arc<dyn Fn(Effect, String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
+impl Context {
+    pub fn clearing_nothing() -> Clear {
+        Arc::new(|_, _| Box::pin(async { Err("Refused: nobody can be asked.".to_owned()) }))
+    }
 }
 
 /// What came of a call that ran.
@@ -85,6 +97,14 @@ pub struct Output {
 impl Output {
     pub fn text(text: impl Into<String>, summary: impl Into<String>) -> Self {
         Self { content: vec![Content::Text(text.into())], summary: summary.into(), ..Self::default() }
+    }
+
+    /// Adds a paragraph for the model.
+    pub fn add_note(&mut self, note: &str) {
+        match self.content.last_mut() {
+            Some(Content::Text(text)) => *text = format!("{}\n\n{note}", text.trim_end()),
+            _ => self.content.push(Content::Text(note.to_owned())),
+        }
     }
 }
 

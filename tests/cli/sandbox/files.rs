@@ -215,6 +215,7 @@ async fn a_worker_writes_only_in_its_folders_even_in_bypass_and_leaves_no_job() 
             model_reads_pdfs: false,
             unconfined: true,
             granted: Vec::new(),
+            clear: Context::clearing_nothing(),
         };
         let call = json!({ "command": "touch new/claimed/file stray link/stray; cd new; sleep 600 &" });
         let output = bash.prepare_json(&call.to_string()).unwrap().run(context).await.unwrap();

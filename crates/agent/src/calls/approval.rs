@@ -3,7 +3,7 @@
 use lathe_protocol::{Answer, Level, Mode, Question, QuestionKind, ToolKind, ToolOutcome};
 use lathe_tools::{Action, Effect};
 
-use super::Call;
+use super::{Call, Opinion};
 use crate::permissions::{Grant, Verdict};
 use crate::services::Services;
 
@@ -14,7 +14,7 @@ pub(super) async fn clear_call(
     action: &mut dyn Action,
 ) -> Result<(), (ToolOutcome, String)> {
     let refused = |reason| (ToolOutcome::Refused, reason);
-    let Some(pending) = judge(services, &call.name, &call.effects).map_err(refused)? else { return Ok(()) };
+    let Some(pending) = settle(services, verdict_on(services, call)).map_err(refused)? else { return Ok(()) };
     // A failed preview may quote the file, so it too is only for files that the model may read.
     let is_readable = call.effects.iter().all(|effect| match effect {
         Effect::Read(path) | Effect::Write(path) => services.gate.may_read(path),
@@ -36,7 +36,7 @@ pub(super) async fn clear_call(
 
 /// Clears something that is not a call, such as a host that a running command wants to reach.
 pub async fn clear(services: &Services, tool: &str, effects: &[Effect], title: String) -> Result<(), String> {
-    let Some(pending) = judge(services, tool, effects)? else { return Ok(()) };
+    let Some(pending) = settle(services, services.gate.judge(tool, effects))? else { return Ok(()) };
     let question = pending.question(title);
     pending.ask(services, question).await
 }
@@ -47,8 +47,29 @@ struct Pending {
     grant: Option<Grant>,
 }
 
-fn judge(services: &Services, tool: &str, effects: &[Effect]) -> Result<Option<Pending>, String> {
-    match services.gate.judge(tool, effects) {
+/// Whether the call would be allowed, or the user could be asked.
+pub fn could_run(services: &Services, call: &Call) -> bool {
+    settle(services, verdict_on(services, call)).is_ok()
+}
+
+fn verdict_on(services: &Services, call: &Call) -> Verdict {
+    let (gate, Call { name, effects, opinion, .. }) = (&services.gate, call);
+    match opinion {
+        None => gate.judge(name, effects),
+        Some(Opinion::Allow) => gate.judge_vouched(name, effects),
+        Some(Opinion::Ask(why)) => match gate.judge(name, effects) {
+            Verdict::Allow => Verdict::Ask { reason: Some(why.clone()), grant: None },
+            Verdict::Ask { reason, .. } => Verdict::Ask {
+                reason: Some(reason.map_or(why.clone(), |own| format!("{own} {why}"))),
+                grant: None,
+            },
+            denied @ Verdict::Deny { .. } => denied,
+        },
+    }
+}
+
+fn settle(services: &Services, verdict: Verdict) -> Result<Option<Pending>, String> {
+    match verdict {
         Verdict::Allow => Ok(None),
         Verdict::Deny { reason } => Err(reason),
         Verdict::Ask { reason, grant } => {

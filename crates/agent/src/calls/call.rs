@@ -1,6 +1,8 @@
-//! One call, from the model's JSON to its result: prepare, pass the gate, run, report.
+//! One call, from the model's JSON to its result: prepare, ask the user's hooks, pass the gate, run, report.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -22,8 +24,16 @@ const NEVER_STARTED: &str = "Interrupted by the user before this call ran.";
 /// Something that must happen around every call that runs.
 #[async_trait]
 pub trait CallHook: Send + Sync {
-    async fn before(&self, call: &Call, context: &Context);
-    async fn after(&self, call: &Call, output: &mut Output);
+    async fn before(&self, _call: &Call, _context: &Context) {}
+    async fn after(&self, call: &Call, output: &mut Output, runner: &Runner);
+}
+
+/// What the user's own settings say of one call, beside the rules.
+pub enum Opinion {
+    /// Counts as an allow rule for the tool, so whatever outranks such a rule still holds.
+    Allow,
+    /// With the reason.
+    Ask(String),
 }
 
 /// A call that is ready to be judged.
@@ -35,6 +45,7 @@ pub struct Call {
     pub subject: String,
     pub arguments: Value,
     pub effects: Vec<Effect>,
+    pub opinion: Option<Opinion>,
     action: Result<Box<dyn Action>, ToolError>,
 }
 
@@ -53,6 +64,13 @@ impl Call {
             .any(|effect| !effect.is_read_only() && !matches!(effect, Effect::Session | Effect::Delegate))
     }
 
+    pub fn written_files(&self) -> impl Iterator<Item = &Path> {
+        self.effects.iter().filter_map(|effect| match effect {
+            Effect::Write(path) => Some(path.as_path()),
+            _ => None,
+        })
+    }
+
     pub fn started_event(&self) -> Event {
         Event::ToolStarted {
             id: self.id.clone(),
@@ -67,7 +85,7 @@ impl Call {
 
 #[derive(Clone)]
 pub struct Runner {
-    services: Arc<Services>,
+    pub(super) services: Arc<Services>,
     pub context: Context,
     /// The user typed the call, so there is nobody to protect from it.
     is_users_own: bool,
@@ -98,6 +116,7 @@ impl Runner {
             model_reads_pdfs: agent.model.info.pdfs,
             unconfined: false,
             granted: Vec::new(),
+            clear: Context::clearing_nothing(),
         };
         Self { services: agent.services.clone(), context, is_users_own: false }
     }
@@ -109,7 +128,10 @@ impl Runner {
 
     /// Prepares a call that lathe makes itself.
     pub fn prepare_own(&self, name: &str, arguments: &Value) -> Call {
-        let id = format!("own_{:08x}", fastrand::u32(..));
+        self.prepare_as(format!("own_{:08x}", fastrand::u32(..)), name, arguments)
+    }
+
+    fn prepare_as(&self, id: String, name: &str, arguments: &Value) -> Call {
         self.prepare(ToolCall {
             id,
             name: name.to_owned(),
@@ -150,6 +172,7 @@ impl Runner {
             subject: action.as_ref().map(|action| action.subject()).unwrap_or_default(),
             arguments,
             effects: action.as_ref().map(|action| action.effects()).unwrap_or_default(),
+            opinion: None,
             action,
         }
     }
@@ -158,12 +181,20 @@ impl Runner {
     pub fn is_harmless(&self, call: &Call) -> bool {
         call.action.is_ok()
             && call.effects.iter().all(Effect::is_read_only)
+            && !self.services.hooks.may_rewrite(&self.services, call)
             && matches!(self.services.gate.judge(&call.name, &call.effects), Verdict::Allow)
     }
 
-    pub async fn run(&self, mut call: Call) -> CallRecord {
+    pub async fn run(&self, call: Call) -> CallRecord {
+        self.run_to_outcome(call).await.1
+    }
+
+    pub async fn run_to_outcome(&self, mut call: Call) -> (ToolOutcome, CallRecord) {
+        // The screen is to show the call that runs, which a hook may change.
+        let reviewed = self.review(&mut call).await;
         self.services.front.send(call.started_event());
-        let Ended { outcome, output, duration } = self.attempt(&mut call).await.unwrap_or_else(|unrun| unrun);
+        let ended = async { self.attempt(reviewed?, &mut call).await };
+        let Ended { outcome, output, duration } = ended.await.unwrap_or_else(|unrun| unrun);
         self.services.front.send(Event::ToolEnded {
             id: call.id.clone(),
             outcome,
@@ -174,10 +205,27 @@ impl Runner {
         });
         let is_error = outcome != ToolOutcome::Succeeded;
         let files = if is_error { Vec::new() } else { self.files_of(&call) };
-        CallRecord { result: ToolResult { call_id: call.id, content: output.content, is_error }, files }
+        let result = ToolResult { call_id: call.id, content: output.content, is_error };
+        (outcome, CallRecord { result, files })
     }
 
-    async fn attempt(&self, call: &mut Call) -> Result<Ended, Ended> {
+    /// Puts the call to the user's hooks, and returns their note for the model.
+    async fn review(&self, call: &mut Call) -> Result<Option<String>, Ended> {
+        if self.is_users_own || call.action.is_err() {
+            return Ok(None);
+        }
+        let asked =
+            self.context.cancel.run_until_cancelled(self.services.hooks.before_call(&self.services, call));
+        let review = asked.await.ok_or_else(|| Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED))?;
+        let review = review.map_err(|(outcome, reason)| Ended::unrun(outcome, &reason))?;
+        if let Some(arguments) = review.arguments {
+            *call = self.prepare_as(call.id.clone(), &call.name, &arguments);
+        }
+        call.opinion = review.opinion.or(call.opinion.take());
+        Ok(review.note)
+    }
+
+    async fn attempt(&self, note: Option<String>, call: &mut Call) -> Result<Ended, Ended> {
         let cancel = &self.context.cancel;
         let taken = std::mem::replace(&mut call.action, Err(ToolError(String::new())));
         let mut action = taken.map_err(|error| Ended::unrun(ToolOutcome::Failed, &error.0))?;
@@ -198,26 +246,39 @@ impl Runner {
         for hook in hooks {
             hook.before(call, &self.context).await;
         }
-        let started = Instant::now();
-        let mut output = action.run(self.context_for(call)).await.unwrap_or_else(|ToolError(text)| Output {
-            failed: true,
-            ..Output::text(&text, words::headline(&text, 120))
-        });
+        let (started, was_refused) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+        let mut output = action.run(self.context_for(call, was_refused.clone())).await.unwrap_or_else(
+            |ToolError(text)| Output { failed: true, ..Output::text(&text, words::headline(&text, 120)) },
+        );
         let duration = started.elapsed();
-        for hook in hooks {
-            hook.after(call, &mut output).await;
-        }
         let outcome = match (output.failed, cancel.is_cancelled()) {
             (false, _) => ToolOutcome::Succeeded,
-            (true, false) => ToolOutcome::Failed,
             (true, true) => ToolOutcome::Interrupted,
+            (true, false) if was_refused.load(Ordering::Relaxed) => ToolOutcome::Refused,
+            (true, false) => ToolOutcome::Failed,
         };
+        // The user's come first, so that the others see files as a formatter has left them.
+        if !self.is_users_own {
+            self.services.hooks.after_call(&self.services, call, &mut output, cancel).await;
+        }
+        for hook in hooks {
+            hook.after(call, &mut output, self).await;
+        }
+        note.iter().for_each(|note| output.add_note(note));
         Ok(Ended { outcome, output, duration })
     }
 
-    fn context_for(&self, call: &Call) -> Context {
+    fn context_for(&self, call: &Call, was_refused: Arc<AtomicBool>) -> Context {
         let (front, id) = (self.services.front.clone(), call.id.clone());
+        let (services, tool) = (self.services.clone(), call.name.clone());
         Context {
+            clear: Arc::new(move |effect, title| {
+                let (services, tool, was_refused) = (services.clone(), tool.clone(), was_refused.clone());
+                Box::pin(async move {
+                    let cleared = approval::clear(&services, &tool, &[effect], title).await;
+                    cleared.inspect_err(|_| was_refused.store(true, Ordering::Relaxed))
+                })
+            }),
             progress: Arc::new(move |tail| front.send(Event::ToolProgress { id: id.clone(), tail })),
             unconfined: self.is_users_own || self.services.gate.mode() == Mode::Bypass,
             granted: self.services.gate.granted(),

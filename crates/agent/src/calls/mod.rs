@@ -6,6 +6,7 @@
 
 pub mod approval;
 mod call;
+mod diagnostics;
 
 use std::collections::VecDeque;
 
@@ -14,7 +15,7 @@ use lathe_tools::Effect;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::call::{Call, CallHook, Runner};
+pub use self::call::{Call, CallHook, Opinion, Runner};
 use crate::agent::Agent;
 use crate::conversation::{CallRecord, Record};
 use crate::journal::Journal;

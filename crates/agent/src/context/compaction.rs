@@ -89,6 +89,8 @@ impl Compaction {
 /// Shrinks the conversation and logs the result as a snapshot. With a `focus`, which may be empty, the
 /// user has asked for it, so everything that can be summarised is.
 pub async fn compact(agent: &mut Agent, focus: Option<&str>) -> Result<(), Outcome> {
+    let hooks = agent.services.hooks.clone();
+    hooks.before_compaction(agent, focus).await?;
     agent.services.front.send(Event::Activity { text: "Compacting the conversation".to_owned() });
     let mut state = agent.conversation.state().clone();
     let before = state.tokens;
@@ -130,7 +132,7 @@ pub async fn compact(agent: &mut Agent, focus: Option<&str>) -> Result<(), Outco
         .front
         .notice(Level::Info, format!("Compacted the context from {before} to {after} tokens by {how}."));
     agent.report_status();
-    Ok(())
+    hooks.after_compaction(agent).await
 }
 
 /// What the messages may take, in estimated tokens.

@@ -15,6 +15,7 @@ use crate::agent::{Agent, Plugin, TurnState};
 use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::context::{Compaction, estimate};
 use crate::conversation::{Conversation, Record};
+use crate::hooks::Halt;
 use crate::journal::Journal;
 use crate::mcp::TellOfServers;
 use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
@@ -182,6 +183,7 @@ impl Worker {
 
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
         vec![
+            Box::new(Halt),
             Box::new(Allowance(self.crew.clone())),
             Box::new(Budget(Limits { max_turns: None, ..self.crew.run_limits })),
             Box::new(Ending::default()),

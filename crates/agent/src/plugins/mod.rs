@@ -1,11 +1,14 @@
 //! The small policies that keep a turn from running away or getting stuck.
 
+mod check;
+mod check_suite;
 mod ending;
 mod fallback;
 mod limits;
 mod repair;
 mod repetition;
 
+pub use check::Check;
 pub use ending::Ending;
 pub use fallback::Fallback;
 pub use limits::{Budget, Limits};

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use lathe_protocol::{Content, words};
-use lathe_tools::{Context, Effect, Output};
+use lathe_tools::{Effect, Output};
 use lathe_workspace::git::Repository;
 
 use super::Project;
 use crate::blocking;
-use crate::calls::{Call, CallHook};
+use crate::calls::{Call, CallHook, Runner};
 
 const GH_VERBS: [(&str, &str); 9] = [
     ("create", "Opened"),
@@ -32,9 +32,7 @@ impl Project {
 
 #[async_trait]
 impl CallHook for GitActivity {
-    async fn before(&self, _call: &Call, _context: &Context) {}
-
-    async fn after(&self, call: &Call, output: &mut Output) {
+    async fn after(&self, call: &Call, output: &mut Output, _: &Runner) {
         let Some(Effect::Run(analysis)) = call.effects.first() else { return };
         let commands = analysis.commands.iter().filter(|command| matches!(&*command.program, "git" | "gh"));
         let lines: Vec<String> = commands.filter_map(|command| command.forms.last().cloned()).collect();

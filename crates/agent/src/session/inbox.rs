@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lathe_protocol::{Event, Outcome, Prompt};
+use lathe_protocol::{Event, Level, Outcome, Prompt};
 use lathe_shell::JobId;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -106,7 +106,14 @@ impl Inbox {
             let is_for_model = |work: &mut Work| matches!(work, Work::Prompt(_) | Work::JobEnded { .. });
             let work = self.0.queue.lock().waiting.pop_front_if(is_for_model);
             match work {
-                Some(Work::Prompt(prompt)) => agent.add_prompt(prompt, None).await,
+                Some(Work::Prompt(prompt)) => match agent.add_prompt(prompt, None).await {
+                    Ok(()) => {}
+                    Err(Outcome::Failed(why) | Outcome::Stopped(why)) => {
+                        agent.services.front.notice(Level::Warning, why);
+                        continue;
+                    }
+                    Err(_) => return was_steered,
+                },
                 Some(Work::JobEnded { job, .. }) if agent.services.shell.was_seen(job) => continue,
                 Some(Work::JobEnded { news, .. }) => agent.conversation.add_note(news),
                 _ => return was_steered,
@@ -130,9 +137,13 @@ impl Plugin for Inbox {
 }
 
 impl Agent {
-    pub(super) async fn add_prompt(&mut self, mut prompt: Prompt, turn: Option<Turn>) {
+    /// Fails if a hook of the user's keeps the prompt back.
+    pub(super) async fn add_prompt(&mut self, mut prompt: Prompt, turn: Option<Turn>) -> Result<(), Outcome> {
         self.services.front.send(Event::Prompt { text: prompt.text.clone() });
+        let notes = self.services.hooks.before_prompt(self, &prompt.text).await?;
         let attachments = attachments::gather(self, &mut prompt).await;
         self.conversation.add_prompt(prompt.text, attachments, turn);
+        notes.into_iter().for_each(|note| self.conversation.add_note(note));
+        Ok(())
     }
 }

@@ -12,11 +12,13 @@ mod undo;
 
 use std::sync::Arc;
 
-use lathe_models::{Client, Model};
+use lathe_models::{Client, Model, http_client};
 use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
 use lathe_shell::{Shell, ShellEvent};
+use lathe_tools::lsp::{Diagnostics, DiagnosticsSettings};
 use lathe_tools::mcp::Servers;
+use lathe_tools::web::{SearchSettings, WebFetch, WebSearch};
 use lathe_tools::{Bash, Toolbox};
 use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
@@ -28,13 +30,16 @@ use self::inbox::{Inbox, Work};
 pub use self::slash::mcp_overview;
 use self::undo::{Checkpointing, Rewound};
 use crate::agent::{Agent, TurnState};
+use crate::calls::CallHook;
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::{Crew, CrewLimits};
+use crate::hooks::{Hook, Hooks};
 use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::mcp;
 use crate::permissions::Gate;
 use crate::planning::Planning;
+use crate::plugins::Check;
 use crate::project::{Project, ProjectSettings};
 use crate::services::Services;
 use crate::tools::memory::Memory;
@@ -59,6 +64,11 @@ pub struct Settings {
     pub shell: Arc<Shell>,
     pub mcp: Arc<Servers>,
     pub gate: Arc<Gate>,
+    pub hooks: Vec<Hook>,
+    /// The command that checks finished work.
+    pub check: Option<String>,
+    pub diagnostics: Option<DiagnosticsSettings>,
+    pub search: SearchSettings,
     pub checkpoints: Checkpoints,
     pub sessions: Sessions,
     pub conversation: Conversation,
@@ -75,6 +85,7 @@ pub struct Session {
     todos: TodoList,
     crew: Crew,
     planning: Planning,
+    check: Check,
     checkpoints: Checkpoints,
     /// What `/redo` can bring back, the latest last.
     rewound: Vec<Rewound>,
@@ -102,18 +113,29 @@ impl Session {
             &workspace,
             Bash::new(shell.clone(), workspace.clone()),
         )
+        .with(WebFetch::new(workspace.clone(), http_client))
+        .with(WebSearch::new(workspace.clone(), http_client, settings.search))
         .with(todos.clone())
         .with(Memory(project.clone()))
         .with(Ask { front: front.clone(), planning: planning.clone() })
         .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
+        let check = Check::new(settings.check, workspace.clone());
+        let checkpointing = Checkpointing { checkpoints: settings.checkpoints.clone(), shell: shell.clone() };
+        let mut call_hooks: Vec<Arc<dyn CallHook>> = vec![
+            Arc::new(checkpointing),
+            Arc::new(project.git_activity()),
+            Arc::new(project.outside_content.clone()),
+            Arc::new(check.clone()),
+        ];
+        if let Some(diagnostics) = settings.diagnostics {
+            call_hooks.push(Arc::new(Diagnostics::new(diagnostics, shell.clone(), workspace.clone())));
+        }
         let services = Arc::new(Services {
             toolbox: mcp::with_tool(toolbox, &settings.mcp),
             mcp: settings.mcp,
-            call_hooks: vec![
-                Arc::new(Checkpointing { checkpoints: settings.checkpoints.clone(), shell: shell.clone() }),
-                Arc::new(project.git_activity()),
-                Arc::new(project.outside_content.clone()),
-            ],
+            call_hooks,
+            hooks: Arc::new(Hooks::new(settings.hooks)),
+            checkpoints: settings.checkpoints.clone(),
             client: settings.client,
             gate: settings.gate,
             briefing: settings.briefing,
@@ -138,6 +160,7 @@ impl Session {
             todos,
             crew,
             planning,
+            check,
             checkpoints: settings.checkpoints,
             rewound: Vec::new(),
             is_announced_as_saved: false,
@@ -166,7 +189,9 @@ impl Session {
         tokio::select! {
             () = self.work() => {}
             never = controls.listen(commands, shell_events) => match never {},
+            never = services.hooks.call_for_attention(&services) => match never {},
         }
+        services.hooks.session_ended();
         self.agent.conversation.come_to_rest();
         services.mcp.shut_down().await;
         services.shell.shut_down().await;
@@ -219,6 +244,7 @@ impl Session {
     }
 
     fn show_conversation(&mut self) {
+        self.agent.services.hooks.session_began(&self.agent);
         self.announce();
         if self.front().is_attended() {
             replay::recent_turns(&self.agent);

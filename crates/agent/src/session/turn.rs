@@ -12,6 +12,7 @@ use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::calls::Runner;
 use crate::context::Compaction;
 use crate::conversation::Turn;
+use crate::hooks::{Halt, StopHooks};
 use crate::mcp::TellOfServers;
 use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
 
@@ -26,7 +27,9 @@ impl Session {
     /// For a turn that has begun already.
     pub(super) async fn answer_since(&mut self, started: Instant, prompt: Prompt) {
         let turn = self.agent.conversation.new_turn(&prompt.text);
-        self.agent.add_prompt(prompt, Some(turn.clone())).await;
+        if let Err(blocked) = self.agent.add_prompt(prompt, Some(turn.clone())).await {
+            return self.end(started, Err(blocked));
+        }
         self.announce_once_saved();
         let result = self.run_agent(&turn).await;
         self.end(started, result);
@@ -61,6 +64,7 @@ impl Session {
     /// In the order in which they get their say.
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
         vec![
+            Box::new(Halt),
             Box::new(Budget(self.limits)),
             Box::new(Ending::default()),
             Box::new(self.inbox.clone()),
@@ -71,6 +75,8 @@ impl Session {
             Box::new(LocalInstructions),
             Box::new(self.crew.clone()),
             Box::new(self.planning.clone()),
+            Box::new(self.check.for_new_turn()),
+            Box::new(StopHooks::default()),
             Box::new(Repair::default()),
             Box::new(Fallback(self.fallback_models.clone())),
         ]
@@ -103,6 +109,7 @@ impl Session {
     }
 
     pub(super) fn begin(&self) -> Instant {
+        self.agent.services.hooks.turn_began();
         self.front().send(Event::TurnStarted);
         Instant::now()
     }
@@ -112,6 +119,7 @@ impl Session {
         self.agent.services.project.outside_content.set(false);
         self.agent.conversation.come_to_rest();
         self.agent.report_status();
+        self.agent.services.hooks.turn_ended();
         let answer = std::mem::take(&mut self.agent.turn.answer);
         self.front().send(Event::TurnEnded(TurnSummary {
             outcome: result.err().unwrap_or(Outcome::Finished),

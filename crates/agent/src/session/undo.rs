@@ -13,7 +13,7 @@ use lathe_workspace::checkpoints::{Checkpoints, Report, TurnLabel};
 use super::Session;
 use super::slash::{Obeyed, item};
 use crate::blocking;
-use crate::calls::{Call, CallHook};
+use crate::calls::{Call, CallHook, Runner};
 use crate::conversation::Turn;
 
 /// Brackets each call that may change files behind the workspace's back.
@@ -42,7 +42,7 @@ impl CallHook for Checkpointing {
         }
     }
 
-    async fn after(&self, call: &Call, _: &mut Output) {
+    async fn after(&self, call: &Call, _: &mut Output, _: &Runner) {
         if Self::needs_watching(call) {
             let (checkpoints, command) = (self.checkpoints.clone(), call.subject.clone());
             blocking(move || checkpoints.after_command(&command)).await;

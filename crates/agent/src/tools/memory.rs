@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::blocking;
-use crate::calls::{Call, CallHook};
+use crate::calls::{Call, CallHook, Runner};
 use crate::permissions::Verdict;
 use crate::project::Project;
 use crate::project::memory::{self, Kind, Noted};
@@ -30,9 +30,7 @@ impl OutsideContent {
 
 #[async_trait]
 impl CallHook for OutsideContent {
-    async fn before(&self, _call: &Call, _context: &Context) {}
-
-    async fn after(&self, call: &Call, _output: &mut Output) {
+    async fn after(&self, call: &Call, _output: &mut Output, _: &Runner) {
         let fetches = |effect: &Effect| match effect {
             Effect::Run(analysis) => {
                 analysis.commands.iter().any(|command| matches!(&*command.program, "curl" | "wget" | "gh"))

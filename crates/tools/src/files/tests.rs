@@ -33,6 +33,7 @@ impl Project {
             model_reads_pdfs: true,
             unconfined: false,
             granted: Vec::new(),
+            clear: Context::clearing_nothing(),
         };
         Self { _folder: folder, workspace, tools, context }
     }

@@ -1,0 +1,122 @@
+//! What hooks mean by their exit code and output, under Claude Code's contract.
+
+use lathe_protocol::words;
+use lathe_workspace::Secrets;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::config::Occasion;
+use super::process::Exit;
+
+const BLOCKING_CODE: i32 = 2;
+const MOST_BYTES: usize = 10_000;
+const NO_REASON: &str = "It gave no reason.";
+
+/// The answers of all the hooks of one occasion, taken together. Every text is masked and bounded.
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// The reasons of those that want to block whatever is happening.
+    objections: Vec<String>,
+    /// For the model.
+    context: Vec<String>,
+    /// For the user.
+    pub messages: Vec<String>,
+    /// The whole turn is to end, for this reason.
+    pub halt: Option<String>,
+    pub allows: bool,
+    /// The user is to be asked about the call, for this reason.
+    pub question: Option<String>,
+    pub updated_input: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Printed {
+    r#continue: Option<bool>,
+    stop_reason: Option<String>,
+    system_message: Option<String>,
+    decision: Option<String>,
+    reason: Option<String>,
+    hook_specific_output: Option<Specific>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Specific {
+    permission_decision: Option<String>,
+    permission_decision_reason: Option<String>,
+    updated_input: Option<Map<String, Value>>,
+    additional_context: Option<String>,
+}
+
+impl Answer {
+    /// Takes in one more hook's answer. An error means that the hook is at fault, which blocks nothing.
+    pub fn add(&mut self, occasion: Occasion, exit: &Exit, secrets: &Secrets) -> Result<(), String> {
+        let tidy = |text: &str| tidy(text, secrets);
+        let object = serde_json::from_str::<Map<String, Value>>(&exit.stdout).ok();
+        let printed = object.map(|object| Printed::deserialize(Value::Object(object)));
+        let objections = self.objections.len();
+        let result = match printed {
+            Some(Ok(printed)) => self.take(printed, &tidy),
+            Some(Err(error)) => Err(format!("printed JSON that is not an answer: {error}")),
+            None if exit.code != 0 => Err(format!("failed with exit code {}. {}", exit.code, exit.stderr)),
+            None if matches!(occasion, Occasion::SessionStart | Occasion::UserPromptSubmit) => {
+                self.context.extend(tidy(&exit.stdout));
+                Ok(())
+            }
+            None if exit.stdout.trim_start().starts_with('{') => {
+                Err("printed JSON that is not valid".to_owned())
+            }
+            None => Ok(()),
+        };
+        if exit.code != BLOCKING_CODE {
+            return result.map_err(|problem| words::headline(&secrets.mask(&problem), 300));
+        }
+        if self.objections.len() == objections {
+            self.objections.push(tidy(&exit.stderr).unwrap_or_else(|| NO_REASON.to_owned()));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, printed: Printed, tidy: &dyn Fn(&str) -> Option<String>) -> Result<(), String> {
+        let text = |text: Option<String>| tidy(&text?);
+        let reason = |reason| text(reason).unwrap_or_else(|| NO_REASON.to_owned());
+        let specific = printed.hook_specific_output.unwrap_or_default();
+        self.messages.extend(text(printed.system_message));
+        self.context.extend(text(specific.additional_context));
+        self.updated_input = specific.updated_input.map(Value::Object).or(self.updated_input.take());
+        if printed.r#continue == Some(false) {
+            self.halt = Some(format!("A hook stopped the turn. {}", reason(printed.stop_reason)));
+        }
+        let why = specific.permission_decision_reason.or(printed.reason);
+        match specific.permission_decision.or(printed.decision).as_deref() {
+            Some("deny" | "block") => self.objections.push(reason(why)),
+            Some("ask") => self.question = Some(format!("A hook asks. {}", reason(why))),
+            Some("allow" | "approve") => self.allows = true,
+            Some(other) => return Err(format!("gave a decision that lathe does not know: {other}")),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn objection(&self) -> Option<String> {
+        (!self.objections.is_empty()).then(|| self.objections.join("\n"))
+    }
+
+    /// What the hooks want the model to know.
+    pub fn note(&self, occasion: Occasion) -> Option<String> {
+        (!self.context.is_empty())
+            .then(|| format!("From the user's {occasion} hook:\n{}", self.context.join("\n")))
+    }
+}
+
+/// Masked first, so that a cut cannot leave half a secret.
+fn tidy(text: &str, secrets: &Secrets) -> Option<String> {
+    let text = secrets.mask(text.trim());
+    if text.len() <= MOST_BYTES {
+        return Some(text.into_owned()).filter(|text| !text.is_empty());
+    }
+    let head = text.floor_char_boundary(MOST_BYTES / 2);
+    let tail = text.ceil_char_boundary(text.len() - MOST_BYTES / 2);
+    Some(format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]))
+}

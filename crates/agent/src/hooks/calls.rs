@@ -1,0 +1,166 @@
+//! The hooks before and after a call.
+
+use std::path::Path;
+
+use lathe_protocol::{Content, ToolOutcome};
+use lathe_tools::{Effect, Output};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Answer, Hook, Hooks, Occasion, show_activity};
+use crate::calls::{Call, Opinion};
+use crate::services::Services;
+
+const HALTED: &str = "Not run, because a hook of the user's has stopped this turn.";
+
+/// What the PreToolUse hooks make of a call that they let through. The gate still has its say.
+#[derive(Default)]
+pub struct Review {
+    pub arguments: Option<Value>,
+    pub opinion: Option<Opinion>,
+    /// For the model, with the result.
+    pub note: Option<String>,
+}
+
+/// A call, or one file of a patch, as hooks written for Claude Code expect to see it.
+struct View<'a> {
+    tool: &'a str,
+    input: Value,
+    effects: &'a [Effect],
+}
+
+impl<'a> View<'a> {
+    fn all(call: &'a Call) -> Vec<Self> {
+        let view = |tool, effects: &'a [Effect], path: Option<&Path>| {
+            let mut input = call.arguments.clone();
+            if let Some((input, path)) = input.as_object_mut().zip(path) {
+                input.remove("path");
+                input.insert("file_path".to_owned(), json!(path.to_string_lossy()));
+            }
+            Self { tool, input, effects }
+        };
+        let of_file = |tool| {
+            let each = |effects: &'a [Effect]| match effects {
+                [Effect::Read(path) | Effect::Write(path)] => view(tool, effects, Some(path)),
+                _ => view(tool, effects, None),
+            };
+            call.effects.chunks(1).map(each).collect()
+        };
+        match call.name.as_str() {
+            "apply_patch" => of_file("Edit"),
+            tool @ ("Read" | "Write" | "Edit") => of_file(tool),
+            tool => vec![view(tool, &call.effects, None)],
+        }
+    }
+
+    fn details(&self, call: &Call) -> Value {
+        json!({ "tool_name": self.tool, "tool_input": self.input, "tool_use_id": call.id })
+    }
+
+    fn was_deleted(&self) -> bool {
+        matches!(self.effects, [Effect::Write(path)] if !path.exists())
+    }
+}
+
+impl Hooks {
+    /// Whether a hook may turn the call into another, so that it cannot start ahead of its turn.
+    pub(crate) fn may_rewrite(&self, services: &Services, call: &Call) -> bool {
+        !self.on_call(services, Occasion::PreToolUse, call).is_empty()
+    }
+
+    /// On failure, how the call ends and what to tell the model.
+    pub(crate) async fn before_call(
+        &self,
+        services: &Services,
+        call: &Call,
+    ) -> Result<Review, (ToolOutcome, String)> {
+        let (mut answer, mut is_all_allowed) = (Answer::default(), true);
+        let watched = self.on_call(services, Occasion::PreToolUse, call);
+        for (view, hooks) in watched.iter().filter(|_| !self.is_halted()) {
+            show_activity(services, hooks);
+            answer.allows = false;
+            self.ask(services, hooks, view.details(call), &mut answer).await;
+            is_all_allowed &= answer.allows;
+        }
+        self.halt_if_asked(&mut answer);
+        if self.is_halted() {
+            return Err((ToolOutcome::Interrupted, HALTED.to_owned()));
+        }
+        if let Some(objection) = answer.objection() {
+            return Err((ToolOutcome::Refused, format!("Refused by a hook of the user's: {objection}")));
+        }
+        // Allowing one file of a patch does not allow the others.
+        is_all_allowed &= answer.allows && watched.len() == View::all(call).len();
+        Ok(Review {
+            note: answer.note(Occasion::PreToolUse),
+            opinion: answer.question.map(Opinion::Ask).or(is_all_allowed.then_some(Opinion::Allow)),
+            arguments: answer.updated_input,
+        })
+    }
+
+    /// What the hooks say is added to `output`.
+    pub(crate) async fn after_call(
+        &self,
+        services: &Services,
+        call: &Call,
+        output: &mut Output,
+        cancel: &CancellationToken,
+    ) {
+        let occasion = if output.failed { Occasion::PostToolUseFailure } else { Occasion::PostToolUse };
+        let mut watched = self.on_call(services, occasion, call);
+        watched.retain(|(view, _)| output.failed || !view.was_deleted());
+        if watched.is_empty() {
+            return;
+        }
+        let (text, mut answer) = (Content::joined_text(&output.content), Answer::default());
+        let ask_all = async {
+            for (view, hooks) in &watched {
+                let mut details = view.details(call);
+                if output.failed {
+                    details["error"] = json!(text);
+                } else {
+                    let file = view.input.get("file_path");
+                    details["tool_response"] =
+                        json!({ "success": true, "stdout": text, "stderr": "", "filePath": file });
+                }
+                show_activity(services, hooks);
+                self.ask(services, hooks, details, &mut answer).await;
+            }
+        };
+        if call.is_changing() {
+            super::as_part_of_turn(services, cancel, ask_all).await;
+        } else {
+            cancel.run_until_cancelled(ask_all).await;
+        }
+        self.halt_if_asked(&mut answer);
+        let objection =
+            answer.objection().map(|text| format!("The user's {occasion} hook found a problem:\n{text}"));
+        if objection.is_some() {
+            output.summary += ", but a hook found a problem";
+        }
+        objection.into_iter().chain(answer.note(occasion)).for_each(|note| output.add_note(&note));
+    }
+
+    /// Each view of the call that has hooks, with those hooks.
+    fn on_call<'a>(
+        &'a self,
+        services: &Services,
+        occasion: Occasion,
+        call: &'a Call,
+    ) -> Vec<(View<'a>, Vec<&'a Hook>)> {
+        if !self.all.iter().any(|hook| hook.occasion == occasion) {
+            return Vec::new();
+        }
+        let aliases = services.toolbox.find(&call.name).map(|tool| tool.aliases()).unwrap_or_default();
+        let with_hooks = |view: View<'a>| {
+            let names = [&[view.tool, &call.name], aliases].concat();
+            let applies = |hook: &&Hook| {
+                hook.matches(occasion, &names)
+                    && hook.condition.iter().all(|rule| services.gate.covers(rule, view.tool, view.effects))
+            };
+            let hooks: Vec<_> = self.all.iter().filter(applies).collect();
+            (!hooks.is_empty()).then_some((view, hooks))
+        };
+        View::all(call).into_iter().filter_map(with_hooks).collect()
+    }
+}

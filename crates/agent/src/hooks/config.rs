@@ -1,0 +1,203 @@
+//! The `hooks` of a settings file. What cannot be used is named and left out, and the rest still counts.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::permissions::Rule;
+
+const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+/// The user is kept waiting for each prompt.
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// When a hook runs. Claude Code calls these events.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Occasion {
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse,
+    PostToolUse,
+    PostToolUseFailure,
+    Stop,
+    PreCompact,
+    Notification,
+}
+
+impl fmt::Display for Occasion {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Hook {
+    pub(super) occasion: Occasion,
+    matcher: Option<Regex>,
+    /// Narrows a hook on a tool to the calls that this rule covers.
+    pub(super) condition: Option<Rule>,
+    pub(super) command: String,
+    /// With these, `command` is a program rather than a shell line.
+    pub(super) args: Option<Vec<String>>,
+    pub(super) timeout: Duration,
+    pub(super) in_background: bool,
+    pub(super) status_message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    matcher: Option<String>,
+    hooks: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Handler {
+    command: String,
+    args: Option<Vec<String>>,
+    /// In seconds.
+    timeout: Option<f64>,
+    r#if: Option<String>,
+    #[serde(default)]
+    r#async: bool,
+    #[serde(default)]
+    async_rewake: bool,
+    status_message: Option<String>,
+}
+
+/// The hooks of one file.
+#[derive(Debug, Default)]
+pub struct HookList {
+    pub hooks: Vec<Hook>,
+    problems: Vec<String>,
+    unsupported: BTreeSet<String>,
+}
+
+impl HookList {
+    pub fn read(written: &Value) -> Self {
+        let mut list = Self::default();
+        match written {
+            Value::Null => {}
+            Value::Object(events) => events.iter().for_each(|(name, groups)| list.add_event(name, groups)),
+            _ => list.problems.push("`hooks` must map each event's name to a list".to_owned()),
+        }
+        list
+    }
+
+    /// For the user: what was left out, and why.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let names = Vec::from_iter(self.unsupported.iter().map(String::as_str)).join(", ");
+        let unsupported = (!names.is_empty()).then(|| format!("lathe does not run these hooks: {names}."));
+        self.problems.iter().map(|problem| format!("{problem}. It is left out.")).chain(unsupported)
+    }
+
+    fn add_event(&mut self, name: &str, groups: &Value) {
+        let Ok(occasion) = Occasion::deserialize(Value::from(name)) else {
+            self.unsupported.extend(groups.get(0).map(|_| name.to_owned()));
+            return;
+        };
+        let Some(groups) = groups.as_array() else {
+            return self.problems.push(format!("hooks.{name} must be a list"));
+        };
+        for (index, group) in groups.iter().enumerate() {
+            if let Err(problem) = self.add_group(occasion, group) {
+                self.problems.push(format!("hooks.{name}[{index}]: {problem}"));
+            }
+        }
+    }
+
+    fn add_group(&mut self, occasion: Occasion, group: &Value) -> Result<(), String> {
+        let Group { matcher, hooks } = Group::deserialize(group).map_err(|error| error.to_string())?;
+        let has_subject = !matches!(occasion, Occasion::UserPromptSubmit | Occasion::Stop);
+        let matcher =
+            matcher.as_deref().map(str::trim).filter(|text| has_subject && !matches!(*text, "" | "*"));
+        let matcher = matcher.map(compile).transpose()?;
+        let mut problem = Ok(());
+        for handler in &hooks {
+            match handler.get("type").and_then(Value::as_str).unwrap_or("command") {
+                "command" => match Hook::new(occasion, matcher.clone(), handler) {
+                    Ok(hook) => self.hooks.push(hook),
+                    Err(error) => problem = Err(error),
+                },
+                kind => drop(self.unsupported.insert(format!("{occasion} of type {kind}"))),
+            }
+        }
+        problem
+    }
+}
+
+/// A list of plain names matches them whole. Anything else is a regular expression, found anywhere.
+fn compile(matcher: &str) -> Result<Regex, String> {
+    let is_list = matcher.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
+    let names = || matcher.split(['|', ',']).map(str::trim).collect::<Vec<_>>().join("|");
+    let pattern = if is_list { format!("^(?:{})$", names()) } else { matcher.to_owned() };
+    Regex::new(&pattern).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.rsplit("error: ").next().unwrap_or_default();
+        format!("the matcher `{matcher}` cannot be used ({cause})")
+    })
+}
+
+impl Hook {
+    fn new(occasion: Occasion, matcher: Option<Regex>, handler: &Value) -> Result<Self, String> {
+        let handler = Handler::deserialize(handler).map_err(|error| error.to_string())?;
+        let timeout = match handler.timeout {
+            Some(seconds) => Duration::try_from_secs_f64(seconds)
+                .ok()
+                .filter(|timeout| !timeout.is_zero())
+                .ok_or("`timeout` must be a number of seconds above 0")?,
+            None if occasion == Occasion::UserPromptSubmit => PROMPT_TIMEOUT,
+            None => USUAL_TIMEOUT,
+        };
+        let condition = handler.r#if.map(|rule| rule.parse::<Rule>()).transpose();
+        Ok(Self {
+            condition: condition.map_err(|error| error.to_string())?,
+            command: handler.command,
+            args: handler.args,
+            in_background: handler.r#async || handler.async_rewake,
+            status_message: handler.status_message,
+            occasion,
+            matcher,
+            timeout,
+        })
+    }
+
+    /// `names` are those that the tool, or whatever else the occasion is about, goes by.
+    pub(super) fn matches(&self, occasion: Occasion, names: &[&str]) -> bool {
+        self.occasion == occasion
+            && self.matcher.as_ref().is_none_or(|matcher| names.iter().any(|name| matcher.is_match(name)))
+    }
+
+    /// All that it would run, for the question whether to trust a project.
+    pub fn describe(&self) -> String {
+        let matcher = self.matcher.iter().map(|matcher| format!(" of {matcher}"));
+        let condition = self.condition.iter().map(|rule| format!(" if {rule}"));
+        let args: String = self.args.iter().flatten().map(|arg| format!(" {arg:?}")).collect();
+        let when: String = matcher.chain(condition).collect();
+        format!("run a hook on {}{when}: {}{args}", self.occasion, self.command)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_plain_matcher_is_whole_names_and_any_other_a_pattern() {
+        let matches = |matcher: &str, name| {
+            let list =
+                HookList::read(&json!({"PreToolUse": [{"matcher": matcher, "hooks": [{"command": ":"}]}]}));
+            list.hooks[0].matches(Occasion::PreToolUse, &[name])
+        };
+        for matcher in ["", "*", "Write", "Edit|Write", "Edit, Write", "^Wr", "rit.*"] {
+            assert!(matches(matcher, "Write"), "{matcher}");
+        }
+        assert!(!matches("Write", "TodoWrite") && !matches("write", "Write"));
+        assert!(matches("mcp__db__.*", "mcp__db__query") && !matches("mcp__db", "mcp__db__query"));
+    }
+}

@@ -1,0 +1,134 @@
+//! The user's hooks: commands that run at set moments, in Claude Code's format and under its contract.
+//!
+//! `calls.rs` and `turn.rs` say what each moment tells its hooks and does with their answer.
+
+mod answer;
+mod calls;
+mod config;
+mod process;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use lathe_protocol::{Event, Level, words};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::answer::Answer;
+use self::config::Occasion;
+pub use self::config::{Hook, HookList};
+pub(crate) use self::turn::{Halt, StopHooks};
+use crate::blocking;
+use crate::services::Services;
+
+pub struct Hooks {
+    all: Vec<Hook>,
+    state: Mutex<State>,
+    has_turn_ended: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct State {
+    session_id: String,
+    transcript: PathBuf,
+    /// The SessionStart hooks, until a prompt waits for them.
+    starting: Option<AbortOnDropHandle<Option<String>>>,
+    /// What they said, until a prompt is sent.
+    greeting: Option<String>,
+    /// A hook has asked for this turn to end, sub-agents and all.
+    halt: Option<String>,
+}
+
+impl Hooks {
+    pub(crate) fn new(all: Vec<Hook>) -> Self {
+        Self { all, state: Mutex::default(), has_turn_ended: watch::Sender::default() }
+    }
+
+    /// The hooks of an occasion that is not a call.
+    fn on(&self, occasion: Occasion, subject: &str) -> Vec<&Hook> {
+        self.all
+            .iter()
+            .filter(|hook| hook.matches(occasion, &[subject]) && hook.condition.is_none())
+            .collect()
+    }
+
+    /// Runs `hooks` side by side, each told `details`. Dropping the future ends them.
+    async fn ask(&self, services: &Services, hooks: &[&Hook], details: Value, answer: &mut Answer) {
+        let Some(first) = hooks.first() else { return };
+        let input = self.input(services, first.occasion, details);
+        let is_same = |a: &Hook, b: &Hook| a.command == b.command && a.args == b.args;
+        let distinct =
+            hooks.iter().enumerate().filter(|(at, hook)| !hooks[..*at].iter().any(|h| is_same(h, hook)));
+        let (unawaited, awaited): (Vec<&Hook>, Vec<&Hook>) =
+            distinct.map(|(_, hook)| *hook).partition(|hook| hook.in_background);
+        for hook in unawaited {
+            let hook = hook.clone();
+            let (shell, workspace, input) =
+                (services.shell.clone(), services.workspace.clone(), input.clone());
+            tokio::spawn(async move { process::run(&hook, &shell, workspace.root(), &input).await });
+        }
+        let runs =
+            awaited.iter().map(|hook| process::run(hook, &services.shell, services.workspace.root(), &input));
+        let secrets = services.workspace.secrets();
+        for (hook, ended) in awaited.iter().zip(join_all(runs).await) {
+            if let Err(problem) = ended.and_then(|exit| answer.add(hook.occasion, &exit, secrets)) {
+                let command = words::headline(&secrets.mask(&hook.command), 60);
+                services
+                    .front
+                    .notice(Level::Warning, format!("The {} hook `{command}` {problem}", hook.occasion));
+            }
+        }
+        answer.messages.drain(..).for_each(|message| services.front.notice(Level::Warning, message));
+    }
+
+    fn halt_if_asked(&self, answer: &mut Answer) {
+        if let Some(reason) = answer.halt.take() {
+            self.state.lock().halt = Some(reason);
+        }
+    }
+
+    fn is_halted(&self) -> bool {
+        self.state.lock().halt.is_some()
+    }
+
+    fn input(&self, services: &Services, occasion: Occasion, mut details: Value) -> Arc<str> {
+        let state = self.state.lock();
+        details["hook_event_name"] = json!(occasion.to_string());
+        details["session_id"] = json!(state.session_id);
+        details["transcript_path"] = json!(state.transcript.to_string_lossy());
+        details["cwd"] = json!(services.shell.current_folder().to_string_lossy());
+        details["permission_mode"] = json!(services.gate.mode().name());
+        format!("{details}\n").into()
+    }
+}
+
+/// Tells the user what the turn is waiting for.
+fn show_activity(services: &Services, hooks: &[&Hook]) {
+    if let Some(hook) = hooks.iter().find(|hook| !hook.in_background) {
+        let own = hook.status_message.clone().map(|text| Event::Activity { text });
+        services.front.send(own.unwrap_or_else(|| activity(hook.occasion)));
+    }
+}
+
+fn activity(occasion: Occasion) -> Event {
+    Event::Activity { text: format!("Running a {occasion} hook") }
+}
+
+/// Runs hooks that may change files, such as a formatter, so that undo takes their changes back too.
+async fn as_part_of_turn(
+    services: &Services,
+    cancel: &CancellationToken,
+    hooks: impl Future<Output = ()>,
+) -> Option<()> {
+    let (checkpoints, token) = (services.checkpoints.clone(), cancel.clone());
+    blocking(move || checkpoints.before_command(&|| token.is_cancelled())).await;
+    let ended = cancel.run_until_cancelled(hooks).await;
+    let checkpoints = services.checkpoints.clone();
+    blocking(move || checkpoints.after_command("a hook")).await;
+    ended
+}

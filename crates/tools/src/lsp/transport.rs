@@ -1,0 +1,96 @@
+//! Carries a [`Dialogue`] to a server's process and back, in the protocol's frames.
+
+use std::convert::Infallible;
+use std::io;
+
+use lathe_shell::Child;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
+
+use super::dialogue::Dialogue;
+
+const MOST_MESSAGE_BYTES: usize = 32 << 20;
+const MOST_LINE_BYTES: u64 = 1024;
+
+/// Runs until the server fails, and says how.
+pub async fn converse(
+    child: Child,
+    dialogue: &watch::Sender<Dialogue>,
+    outbox: UnboundedReceiver<Value>,
+) -> String {
+    let Child { stdin, stdout, stderr, handle: _ends_it_when_dropped } = child;
+    let mut last_words = String::new();
+    let broke = tokio::select! {
+        biased;
+        never = keep_last_line(stderr, &mut last_words) => match never {},
+        Err(error) = read(stdout, dialogue) => error,
+        never = write(stdin, outbox) => match never {},
+        never = keep_time(dialogue) => match never {},
+    };
+    if broke.kind() == io::ErrorKind::UnexpectedEof {
+        format!("it ended. {last_words}")
+    } else {
+        broke.to_string()
+    }
+}
+
+async fn read(stdout: impl AsyncRead + Unpin, dialogue: &watch::Sender<Dialogue>) -> io::Result<Infallible> {
+    let (mut stdout, mut length) = (BufReader::new(stdout), None);
+    loop {
+        let line = next_line(&mut stdout).await?;
+        if let Some(number) = line.to_ascii_lowercase().strip_prefix("content-length:") {
+            let number = number.trim().parse().ok().filter(|length| *length <= MOST_MESSAGE_BYTES);
+            length = Some(number.ok_or_else(|| io::Error::other("it sent a message that is too long"))?);
+        }
+        if let Some(length) = length.take_if(|_| line.is_empty()) {
+            let mut body = vec![0; length];
+            stdout.read_exact(&mut body).await?;
+            let message = serde_json::from_slice(&body)?;
+            dialogue.send_modify(|dialogue| dialogue.receive(&message));
+        }
+    }
+}
+
+/// If the server stops reading, it is [`read`] that finds out why.
+async fn write(mut stdin: impl AsyncWrite + Unpin, mut outbox: UnboundedReceiver<Value>) -> Infallible {
+    while let Some(mut message) = outbox.recv().await {
+        message["jsonrpc"] = "2.0".into();
+        let body = message.to_string();
+        stdin.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await.ok();
+    }
+    std::future::pending().await
+}
+
+async fn keep_time(dialogue: &watch::Sender<Dialogue>) -> Infallible {
+    let mut changes = dialogue.subscribe();
+    loop {
+        let due = changes.borrow_and_update().due();
+        match due {
+            Some(due) if tokio::time::timeout_at(due.into(), changes.changed()).await.is_err() => {
+                dialogue.send_modify(Dialogue::advance);
+            }
+            Some(_) => {}
+            None => drop(changes.changed().await),
+        }
+    }
+}
+
+async fn keep_last_line(stderr: impl AsyncRead + Unpin, last: &mut String) -> Infallible {
+    let mut stderr = BufReader::new(stderr);
+    while let Ok(line) = next_line(&mut stderr).await {
+        if !line.is_empty() {
+            *last = line;
+        }
+    }
+    std::future::pending().await
+}
+
+async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<String> {
+    let mut line = Vec::new();
+    match reader.take(MOST_LINE_BYTES).read_until(b'\n', &mut line).await? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(String::from_utf8_lossy(&line).trim().to_owned()),
+    }
+}

@@ -1,0 +1,168 @@
+//! Getting a page: each redirect is judged afresh, and connections go only to addresses that were checked.
+
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+
+use lathe_shell::is_public;
+use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::{Client, ClientBuilder, Response, Url};
+
+use super::TIME_LIMIT;
+use crate::{Context, Effect, ToolError};
+
+const MOST_REDIRECTS: usize = 10;
+const MOST_BYTES: usize = 10 << 20;
+const WANTED_TYPES: &str = "text/markdown, text/html;q=0.9, */*;q=0.8";
+
+/// Sets up a client that follows no redirect, given whether it needs TLS and whether it avoids the proxy.
+pub type ClientMaker = fn(bool, bool) -> ClientBuilder;
+
+/// An address that may be fetched.
+pub fn web_address(url: Url) -> Result<Url, ToolError> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(ToolError(format!("Only http and https can be fetched, not {}.", url.scheme())));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(ToolError("A URL with a user name or password is not fetched.".to_owned()));
+    }
+    Ok(url)
+}
+
+/// The host as rules name it: an address has one spelling, and no brackets.
+pub fn host_of(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
+    host.parse::<IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_canonical().to_string())
+}
+
+/// Follows `url`, whose host has been allowed, to the response that is no redirect.
+pub async fn get(make: ClientMaker, mut url: Url, context: &Context) -> Result<Response, ToolError> {
+    let mut allowed = vec![host_of(&url)];
+    for _ in 0..=MOST_REDIRECTS {
+        let addresses = checked_addresses(&url, &mut allowed, context).await?;
+        let request = client(make, &url, &addresses).await?.get(url.clone()).header(ACCEPT, WANTED_TYPES);
+        let response = request.send().await.map_err(|error| failure(&error, &url))?;
+        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let Some(location) = location else { return Ok(response) };
+
+        let target = url.join(&String::from_utf8_lossy(location.as_bytes()));
+        let target = web_address(target.map_err(|error| ToolError(format!("Bad redirect: {error}.")))?)?;
+        let news = format!("{} redirects to {}", host_of(&url), host_of(&target));
+        clear(host_of(&target), &news, &mut allowed, context).await?;
+        url = target;
+    }
+    Err(ToolError(format!("Gave up after {MOST_REDIRECTS} redirects.")))
+}
+
+async fn clear(
+    host: String,
+    news: &str,
+    allowed: &mut Vec<String>,
+    context: &Context,
+) -> Result<(), ToolError> {
+    if !allowed.contains(&host) {
+        let cleared = (context.clear)(Effect::Reach(host.clone()), format!("{news}. Go there?")).await;
+        cleared.map_err(|refusal| ToolError(format!("{news}. {refusal}")))?;
+        allowed.push(host);
+    }
+    Ok(())
+}
+
+/// Empty if the name is unknown here. A proxy may still know it.
+async fn checked_addresses(
+    url: &Url,
+    allowed: &mut Vec<String>,
+    context: &Context,
+) -> Result<Vec<SocketAddr>, ToolError> {
+    let host = host_of(url);
+    let lookup = tokio::net::lookup_host((host.as_str(), url.port_or_known_default().unwrap_or_default()));
+    let found = tokio::time::timeout(TIME_LIMIT, lookup).await.ok().and_then(Result::ok);
+    match choose(&host, found.into_iter().flatten().collect()) {
+        Choice::Free(addresses) => Ok(addresses),
+        Choice::Private(address) => {
+            let ip = address.ip().to_canonical().to_string();
+            clear(ip.clone(), &format!("{host} is at the private address {ip}"), allowed, context).await?;
+            Ok(vec![address])
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Choice {
+    Free(Vec<SocketAddr>),
+    /// It takes an approval of its own.
+    Private(SocketAddr),
+}
+
+fn choose(host: &str, addresses: Vec<SocketAddr>) -> Choice {
+    let is_what_was_allowed = |ip: IpAddr| if host == "localhost" { ip.is_loopback() } else { is_public(ip) };
+    let (free, private): (Vec<_>, Vec<_>) =
+        addresses.into_iter().partition(|address| is_what_was_allowed(address.ip()));
+    match private.into_iter().min_by_key(SocketAddr::is_ipv6) {
+        Some(address) if free.is_empty() => Choice::Private(address),
+        _ => Choice::Free(free),
+    }
+}
+
+/// A client for one request, which looks the name up no second time.
+async fn client(make: ClientMaker, url: &Url, addresses: &[SocketAddr]) -> Result<Client, ToolError> {
+    let is_local = addresses.iter().any(|address| !is_public(address.ip()));
+    let builder = make(url.scheme() == "https", is_local);
+    build(builder.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses)).await
+}
+
+/// Reading the system's certificates takes long enough to be felt in the terminal.
+pub async fn build(builder: ClientBuilder) -> Result<Client, ToolError> {
+    Ok(tokio::task::spawn_blocking(|| builder.timeout(TIME_LIMIT).build()).await??)
+}
+
+pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
+    let too_large = || ToolError(format!("It is larger than {} MB, so it was not read.", MOST_BYTES >> 20));
+    if response.content_length().is_some_and(|length| length > MOST_BYTES as u64) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| failure(&error, response.url()))? {
+        if bytes.len() + chunk.len() > MOST_BYTES {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub fn failure(error: &reqwest::Error, url: &Url) -> ToolError {
+    let host = host_of(url);
+    if error.is_timeout() {
+        return ToolError(format!("{host} took too long to answer."));
+    }
+    let causes = std::iter::successors(Some::<&dyn Error>(error), |error| (*error).source());
+    ToolError(format!("Cannot reach {host}: {}.", causes.last().unwrap_or(error)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(addresses: &str) -> Vec<SocketAddr> {
+        addresses.split_whitespace().map(|ip| SocketAddr::new(ip.parse().unwrap(), 80)).collect()
+    }
+
+    #[test]
+    fn a_name_leads_to_a_private_address_only_with_an_approval() {
+        for private in ["10.0.0.5", "169.254.0.9", "127.0.0.1", "::ffff:192.168.0.1", "fe80::1"] {
+            assert_eq!(choose("site.example", at(private)), Choice::Private(at(private)[0]));
+        }
+        assert_eq!(choose("site.example", at("10.0.0.5 203.0.113.7")), Choice::Free(at("203.0.113.7")));
+        assert_eq!(choose("localhost", at("::1 127.0.0.1")), Choice::Free(at("::1 127.0.0.1")));
+        assert_eq!(choose("localhost", at("10.0.0.5")), Choice::Private(at("10.0.0.5")[0]));
+    }
+
+    #[test]
+    fn every_spelling_of_an_address_is_judged_as_that_address() {
+        let host = |url: &str| host_of(&url.parse().unwrap());
+        for url in ["http://167772165/", "http://0xa.0.0.5", "http://10.5", "http://[::ffff:10.0.0.5]:81/"] {
+            assert_eq!(host(url), "10.0.0.5");
+        }
+        assert_eq!(host("https://Docs.Example./a"), "docs.example");
+    }
+}

@@ -1,0 +1,178 @@
+//! The `WebFetch` tool: a page as text, one part at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
+use lathe_protocol::{Detail, ToolKind, words};
+use lathe_workspace::Workspace;
+use parking_lot::Mutex;
+use reqwest::Url;
+use reqwest::header::CONTENT_TYPE;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::connect::{self, ClientMaker};
+use super::{FRAME_BYTES, as_data, html, interruptibly, refuse_secrets};
+use crate::{Action, Context, Effect, Output, Tool, ToolError};
+
+const MOST_PART_BYTES: usize = 30_000;
+const PAGES_KEPT: usize = 4;
+const ERROR_EXCERPT: usize = 1_000;
+
+#[derive(Clone)]
+pub struct WebFetch {
+    workspace: Arc<Workspace>,
+    make_client: ClientMaker,
+    /// The latest pages that have more than one part.
+    long_pages: Arc<Mutex<VecDeque<Arc<Page>>>>,
+}
+
+struct Page {
+    asked: Url,
+    /// After redirects.
+    url: Url,
+    text: String,
+}
+
+impl WebFetch {
+    pub fn new(workspace: Arc<Workspace>, make_client: ClientMaker) -> Self {
+        Self { workspace, make_client, long_pages: Arc::default() }
+    }
+
+    fn kept(&self, url: &Url) -> Option<Arc<Page>> {
+        self.long_pages.lock().iter().find(|page| page.asked == *url).cloned()
+    }
+
+    fn keep(&self, page: Arc<Page>) {
+        let mut pages = self.long_pages.lock();
+        pages.retain(|kept| kept.asked != page.asked);
+        pages.push_front(page);
+        pages.truncate(PAGES_KEPT);
+    }
+
+    async fn download(&self, asked: &Url, context: &Context) -> Result<Page, ToolError> {
+        let response = connect::get(self.make_client, asked.clone(), context).await?;
+        let (status, url) = (response.status(), response.url().clone());
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let kind = kind.unwrap_or_default().to_ascii_lowercase();
+        let bytes = connect::body(response).await?;
+        let (workspace, base) = (self.workspace.clone(), url.clone());
+        let read =
+            move || text_of(&bytes, &kind, &base).map(|text| workspace.secrets().mask_known(&text).into());
+        let text: Result<String, _> = tokio::task::spawn_blocking(read).await?;
+        if !status.is_success() {
+            let text = text.unwrap_or_default();
+            let excerpt = as_data(&text[..text.floor_char_boundary(ERROR_EXCERPT)]);
+            return Err(ToolError(format!("The server answered {status}.\n{excerpt}")));
+        }
+        Ok(Page { asked: asked.clone(), url, text: text? })
+    }
+}
+
+fn text_of(bytes: &[u8], content_type: &str, url: &Url) -> Result<String, ToolError> {
+    let kind = content_type.split(';').next().unwrap_or_default().trim();
+    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).to_ascii_lowercase();
+    let is_html = kind.contains("html") || (kind.is_empty() && head.contains("<html"));
+    let declared = charset(content_type).or_else(|| charset(&head).filter(|_| is_html));
+    let (text, ..) = declared.unwrap_or(UTF_8).decode(bytes);
+    if kind == "application/pdf" || (!is_html && text.contains('\0')) {
+        let kind = words::headline(kind, 60);
+        return Err(ToolError(format!(
+            "It is not text ({kind}). Download it with a command, and Read the file."
+        )));
+    }
+    if is_html { html::to_markdown(&text, url) } else { Ok(text.into_owned()) }
+}
+
+/// The encoding that a header or a `meta` tag names.
+fn charset(declaration: &str) -> Option<&'static Encoding> {
+    let label = declaration.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
+    Encoding::for_label(label.split(['"', '\'', ';', ' ', '/', '>']).next()?.as_bytes())
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Arguments {
+    url: String,
+    offset: Option<usize>,
+}
+
+impl Tool for WebFetch {
+    const NAME: &str = "WebFetch";
+    const ALIASES: &[&str] = &["web_fetch"];
+    const KIND: ToolKind = ToolKind::Fetch;
+    const DESCRIPTION: &str = include_str!("fetch.txt");
+    type Arguments = Arguments;
+
+    fn prepare(&self, Arguments { url, offset }: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        refuse_secrets(&self.workspace, "URL", &url)?;
+        let url = if url.contains("://") { url } else { format!("https://{}", url.trim()) };
+        let url = url.parse().map_err(|error| ToolError(format!("That is not a URL: {error}.")))?;
+        let (mut url, offset) = (connect::web_address(url)?, offset.unwrap_or(0));
+        url.set_fragment(None);
+        let page = self.kept(&url).filter(|_| offset > 0);
+        Ok(Box::new(Fetch { tool: self.clone(), url, offset, page }))
+    }
+}
+
+struct Fetch {
+    tool: WebFetch,
+    url: Url,
+    offset: usize,
+    /// Set if this is a later part of a page that is still at hand.
+    page: Option<Arc<Page>>,
+}
+
+#[async_trait]
+impl Action for Fetch {
+    fn subject(&self) -> String {
+        self.url.to_string()
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        Vec::from_iter(self.page.is_none().then(|| Effect::Reach(connect::host_of(&self.url))))
+    }
+
+    async fn preview(&mut self) -> Result<Option<Detail>, ToolError> {
+        Ok(Some(Detail::Text(self.url.to_string())))
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
+        let Self { tool, url, offset, page } = *self;
+        let page = match page {
+            Some(page) => page,
+            None => Arc::new(interruptibly(&context, tool.download(&url, &context)).await?),
+        };
+        let length = page.text.len();
+        if page.text.trim().is_empty() {
+            return Ok(Output::text("The page has no text. It may need JavaScript to show any.", "no text"));
+        }
+        if offset >= length {
+            return Err(ToolError(format!("The page ends at offset {length}.")));
+        }
+        let start = page.text.floor_char_boundary(offset);
+        let room = context.output_limit.saturating_sub(FRAME_BYTES).clamp(FRAME_BYTES, MOST_PART_BYTES);
+        let part = first_part(&page.text[start..], room);
+        let mut text = as_data(part);
+        if page.url != url {
+            text += &format!("\nRedirected to {}", words::headline(page.url.as_str(), 200));
+        }
+        let (end, mut summary) = (start + part.len(), words::count(part.lines().count(), "line"));
+        if end < length {
+            text += &format!("\nThe page is {length} bytes long. For more, pass offset {end}.");
+            summary += ", more to come";
+            tool.keep(page);
+        }
+        Ok(Output::text(text, summary))
+    }
+}
+
+/// At most `room` bytes, ending with a line where that wastes little.
+fn first_part(text: &str, room: usize) -> &str {
+    let part = &text[..text.floor_char_boundary(room)];
+    match part.rfind('\n') {
+        Some(last) if part.len() < text.len() && last > room / 2 => &part[..=last],
+        _ => part,
+    }
+}

@@ -1,0 +1,87 @@
+//! The commands that lathe runs by itself: hooks, the check and language servers. A project's need trust.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::bail;
+use lathe_agent::hooks::{Hook, HookList};
+use lathe_tools::lsp::{DiagnosticsSettings, LanguageServer};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Setup;
+
+const USUAL_WAIT_MS: u64 = 1_000;
+
+/// `[diagnostics]` in `config.toml`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DiagnosticsConfig {
+    enabled: Option<bool>,
+    wait_ms: Option<u64>,
+    servers: BTreeMap<String, LanguageServer>,
+}
+
+pub fn read(written: &Value, path: &Path, warnings: &mut Vec<String>) -> Vec<Hook> {
+    let list = HookList::read(written);
+    warnings.extend(list.warnings().map(|warning| format!("{}: {warning}", path.display())));
+    list.hooks
+}
+
+impl Setup {
+    pub(super) fn hooks(&self) -> Vec<Hook> {
+        let policies = [Some(&self.policies.user), self.is_trusted.then_some(&self.policies.project)];
+        let policies = policies.iter().flatten();
+        let is_off = policies.clone().rev().find_map(|policy| policy.disables_hooks) == Some(true);
+        policies.filter(|_| !is_off).flat_map(|policy| policy.hooks.clone()).collect()
+    }
+
+    pub(super) fn check(&self) -> Option<String> {
+        self.trusted_configs().rev().find_map(|config| config.check.clone())
+    }
+
+    pub(super) fn diagnostics(&self) -> anyhow::Result<Option<DiagnosticsSettings>> {
+        let configs = || self.trusted_configs().map(|config| &config.diagnostics);
+        let is_on = match self.environment.get("LATHE_DIAGNOSTICS") {
+            Some("on") => true,
+            Some("off") => false,
+            Some(other) => bail!("LATHE_DIAGNOSTICS={other} is not valid: use on or off"),
+            None => [&self.config.user, &self.config.project]
+                .iter()
+                .all(|config| config.diagnostics.enabled != Some(false)),
+        };
+        let search_path = std::env::split_paths(self.environment.get("PATH").unwrap_or_default());
+        Ok(is_on.then(|| DiagnosticsSettings {
+            servers: configs().flat_map(|config| config.servers.clone()).collect(),
+            search_path: search_path.collect(),
+            wait: Duration::from_millis(
+                self.config.harmless(|config| config.diagnostics.wait_ms).unwrap_or(USUAL_WAIT_MS),
+            ),
+            is_project_trusted: self.is_trusted,
+        }))
+    }
+
+    /// For the question whether to trust the project.
+    pub(super) fn commands_of_project(&self) -> impl Iterator<Item = String> {
+        let (config, policy) = (&self.config.project, &self.policies.project);
+        let switch = match (policy.disables_hooks, self.policies.user.disables_hooks) {
+            (Some(true), None | Some(false)) => Some("turn off all hooks, yours too"),
+            (Some(false), Some(true)) => Some("turn on the hooks that you have turned off"),
+            _ => None,
+        };
+        let servers = config.diagnostics.servers.iter().map(|(name, server)| {
+            let options = Some(&server.options).filter(|options| !options.is_null());
+            let options = options.map(|options| format!(" with {options}")).unwrap_or_default();
+            format!(
+                "run the language server {name} on {}: {:?}{options}",
+                server.extensions.join(", "),
+                server.command
+            )
+        });
+        (policy.hooks.iter().map(Hook::describe))
+            .chain(switch.map(str::to_owned))
+            .chain(config.check.iter().map(|check| format!("check finished work with: {check}")))
+            .chain(servers)
+    }
+}
