@@ -59,8 +59,10 @@ fn a_denied_folder_is_kept_from_every_tool() {
 
 #[test]
 fn claude_codes_settings_apply_and_a_deny_from_any_file_wins() {
-    let scratch =
-        Scratch::new().with_file(".claude/settings.json", r#"{"permissions": {"deny": ["Edit(*.lock)"]}}"#);
+    let scratch = Scratch::new().with_file(
+        ".claude/settings.json",
+        r#"{"permissions": {"deny": ["Edit(*.lock)", /* generated */]}}"#,
+    );
     let users = json!({
         "model": "opus",
         "permissions": { "allow": ["Bash(touch:*)", "Skill(deploy)", "Edit"], "ask": ["Bash(touch asked)"] },

@@ -28,9 +28,15 @@ impl Wildcards {
 
     /// `git push:*` is the older way to write `git push *`.
     pub fn command(pattern: &str) -> Self {
-        pattern
-            .strip_suffix(":*")
-            .map_or_else(|| Self::new(pattern), |start| Self::new(&format!("{start} *")))
+        let pattern =
+            pattern.strip_suffix(":*").map_or_else(|| pattern.to_owned(), |start| format!("{start} *"));
+        let as_written = Self::new(&pattern);
+        // Commands are matched with single spaces, but an exact rule may spell out a whole script.
+        if as_written.is_exact() {
+            as_written
+        } else {
+            Self::new(&pattern.split_whitespace().collect::<Vec<_>>().join(" "))
+        }
     }
 
     /// The pattern that matches only `text`.

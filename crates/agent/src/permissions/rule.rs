@@ -109,6 +109,9 @@ impl FromStr for Rule {
             }
             None => (text, None),
         };
+        if tool.is_empty() || tool.contains(char::is_whitespace) {
+            return Err(malformed("it must start with a tool's name, as in Bash(git push *)"));
+        }
         if what == Some("") {
             return Err(malformed("put something between the brackets, or leave them out"));
         }

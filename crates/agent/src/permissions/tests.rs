@@ -196,7 +196,7 @@ fn a_deny_rule_survives_rephrasing_in_every_mode() {
 fn a_deny_rule_survives_options_in_another_order() {
     bench(
         Mode::Bypass,
-        &["deny Bash(rm -rf *)", "deny Bash(git push --force:*)", "deny Bash(npm publish *)"],
+        &["deny Bash(rm -rf *)", "deny Bash(git push --force:*)", "deny Bash(npm\u{a0} publish *)"],
     )
     .expect("deny", &["rm -fr a", "rm a -R --force", "git push origin main -f", "npm --silent publish"])
     .expect("run", &["rm -f a", "git push origin main", "git push --force-with-lease", "npm run publish"]);
@@ -351,7 +351,7 @@ fn a_bad_rule_names_its_fault() {
         ("Bash(git push", "must end with `)`"),
         ("Bash()", "between the brackets"),
         ("Bsh(ls)", "names nothing"),
-        ("git push", "names nothing"),
+        ("git push", "start with a tool"),
         ("Read(a[)", "unclosed character class"),
         ("WebFetch(https://docs.rs)", "domain:docs.rs"),
         ("Connect(db)", "name a port"),
