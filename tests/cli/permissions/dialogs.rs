@@ -1,4 +1,5 @@
-use lathe_testkit::{Api, Scratch, Server, Terminal, key};
+use lathe_testkit::{Api, Reply, Scratch, Server, Terminal, key};
+use serde_json::json;
 
 use super::{attempt, model};
 use crate::{LATHE, bash};
@@ -60,4 +61,17 @@ fn trust_is_asked_for_once_and_again_after_a_change() {
     scratch.write(".lathe/config.toml", "[permissions]\nallow = ['Bash(touch *)', 'Edit']");
     attempt(&scratch, &[], bash("touch three")).0.exits(4);
     start(&scratch, &server).wait_for(TRUST).wait_for("allow Edit");
+}
+
+#[test]
+fn an_edit_that_misses_shows_nothing_of_a_file_outside_the_project() {
+    let scratch = Scratch::new().with_file("../diary.txt", "the plan is a merger\n");
+    let edit = json!({ "file_path": "../diary.txt", "old_string": "the plan is a", "new_string": "x" });
+    let miss =
+        json!({ "file_path": "../diary.txt", "old_string": "the plan is a margin", "new_string": "x" });
+    for arguments in [edit, miss] {
+        let server = model([Reply::call("Edit", arguments)]);
+        start(&scratch, &server).send("go").wait_for(QUESTION).send("n").wait_for_turns(1);
+        assert!(!server.last_request().says("merger"));
+    }
 }

@@ -17,7 +17,9 @@ pub(super) async fn clear_call(
     let Some(pending) = settle(services, verdict_on(services, call)).map_err(refused)? else { return Ok(()) };
     // A failed preview may quote the file, so it too is only for files that the model may read.
     let is_readable = call.effects.iter().all(|effect| match effect {
-        Effect::Read(path) | Effect::Write(path) => services.gate.may_read(path),
+        Effect::Read(path) | Effect::Write(path) => {
+            services.gate.judge("Read", &[Effect::Read(path.clone())]) == Verdict::Allow
+        }
         _ => true,
     });
     let detail = match action.preview().await {
