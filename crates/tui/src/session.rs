@@ -277,8 +277,7 @@ impl Session {
         let page = &mut self.transcript.page;
         page.begin(Block::Other);
         page.print(dialogs::heading(question, page.width));
-        if let Some(detail) = &question.detail {
-            page.detail(detail);
+        if let Some(detail) = &question.detail { page.print([Line::default()]); page.detail(detail);
         }
     }
 }

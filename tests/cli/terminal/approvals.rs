@@ -1,0 +1,99 @@
+//! Questions, and how nothing but a deliberate answer approves.
+
+use lathe_testkit::{Gate, key};
+
+use super::*;
+use crate::bash;
+
+#[test]
+fn the_whole_diff_is_shown_first_and_only_once() {
+    let scratch = Scratch::new();
+    let server = Server::new([write("long.txt", &numbered_lines(300)), Reply::text("Done.")]);
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(CHOICES).wait_for("+line 1\n").wait_for("+line 300\n").press("y").wait_for("› y");
+    assert!(!scratch.exists("long.txt") && !terminal.text().contains("edited"));
+    terminal.press(key::ENTER).wait_for_turns(1).wait_for("→ yes").wait_for("✓ edited");
+    assert_eq!(scratch.read("long.txt"), numbered_lines(300));
+    assert_eq!(terminal.text().matches("+line 1\n").count(), 1);
+}
+
+#[test]
+fn a_command_is_shown_whole_and_copies_exactly() {
+    let command = format!("touch {}\ntouch 'second\x1b[2K line'", "a-file-with-a-long-name ".repeat(8).trim_end());
+    let (scratch, server) = (Scratch::new(), Server::new([bash(&command), Reply::text("Done.")]));
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(CHOICES).wait_for(&format!("\n{}\n", command.replace('\x1b', "␛")));
+    terminal.send("n").wait_for_turns(1).wait_for("✗ refused");
+    assert!(scratch.files(".").is_empty());
+}
+
+#[test]
+fn other_text_refuses_and_the_turn_carries_on_with_the_note() {
+    let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", "x"), Reply::text("As you wish.")]));
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(CHOICES).press(key::ENTER).press(key::UP).press(key::ENTER).press(key::DOWN).press(key::ENTER);
+    terminal.send("wait, any name but a.txt").wait_for("As you wish.").wait_for("✗ refused");
+    assert!(server.request(1).last_result().contains("wait, any name but a.txt"));
+    assert!(!scratch.exists("a.txt") && !terminal.text().contains("edited"));
+}
+
+#[test]
+fn a_draft_begun_before_the_question_is_never_its_answer() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let call = Reply::empty().hold(&gate).and_call("Write", json!({ "file_path": "a.txt", "content": "x" }));
+    let server = Server::new([call, Reply::text("Done.")]);
+    let terminal = start(&scratch, &server);
+    terminal.send("go").press("y").wait_for_input("> y");
+    gate.open();
+    terminal.wait_for("Send or clear your draft").send("es").wait_for(CHOICES);
+    assert!(!scratch.exists("a.txt"));
+    terminal.send("n").wait_for_turns(1);
+    assert!(was_sent(&server, 1, "yes") && !scratch.exists("a.txt"));
+}
+
+#[test]
+fn a_doubled_answer_does_not_reach_the_next_question() {
+    let calls = write("a.txt", "x").and_call("Write", json!({ "file_path": "b.txt", "content": "x" }));
+    let (scratch, server) = (Scratch::new(), Server::new([calls, Reply::text("Done.")]));
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(CHOICES).press("y\ry\r").wait_for("b.txt?").wait_for(CHOICES);
+    terminal.press(key::ESC).wait_for("Stopped.");
+    assert!(scratch.exists("a.txt") && !scratch.exists("b.txt"));
+    assert!(!terminal.text().contains(CHOICES));
+}
+
+#[test]
+fn always_says_what_it_covers_and_lasts_for_the_session_or_the_project() {
+    let scratch = Scratch::new();
+    let server = Server::scripted(|request| match request.results().len() {
+        0 | 1 => bash("mkdir -p out"),
+        _ => Reply::text("Done."),
+    });
+    for answer in ["a", "p"] {
+        let terminal = start(&scratch, &server);
+        terminal.send("go").wait_for("a  always in this session: ").wait_for("mkdir").send(answer).wait_for_turns(1);
+        assert_eq!(terminal.text().matches("✓ ran").count(), 2);
+    }
+    start(&scratch, &server).send("go").wait_for_turns(1);
+}
+
+#[test]
+fn the_models_question_takes_an_option_or_any_text() {
+    let ask = || Reply::call("Ask", json!({ "question": "Which database?", "options": ["SQLite", "Postgres"] }));
+    let (scratch, server) = (Scratch::new(), Server::new([ask(), ask(), Reply::text("Done.")]));
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for("? Which database?").wait_for("2  Postgres");
+    terminal.press(key::DOWN).press(key::DOWN).wait_for("› 2  Postgres").press(key::ENTER).wait_for("→ Postgres");
+    assert!(server.request(1).last_result().contains("Postgres"));
+    terminal.wait_for("or type an answer").send("neither").wait_for_turns(1);
+    assert!(server.request(2).last_result().contains("neither"));
+}
+
+#[test]
+fn a_question_before_the_session_begins_is_asked_in_the_same_way() {
+    let scratch = Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = [\"Bash(mkdir *)\"]\n");
+    let server = Server::new([bash("mkdir out"), Reply::text("Done.")]);
+    let terminal = Terminal::start(lathe(&scratch, &server).arg("go"));
+    terminal.wait_for("Bash(mkdir *)").wait_for("y  yes").send("y").wait_for_turns(1);
+    assert!(scratch.exists("out") && was_sent(&server, 0, "go"));
+}

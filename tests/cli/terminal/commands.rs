@@ -1,0 +1,87 @@
+//! Slash commands, their menus, and the manual's table of them.
+
+use lathe_protocol::slash::Builtin;
+use lathe_testkit::key;
+
+use super::*;
+
+#[test]
+fn the_manual_lists_exactly_the_registered_commands() {
+    let row = |command: lathe_protocol::slash::SlashCommand| {
+        let usage = format!("/{} {}", command.name, command.arguments).trim_end().replace('|', "\\|");
+        let aliases: Vec<_> = command.aliases.iter().map(|alias| format!("`/{alias}`")).collect();
+        format!("| `{usage}` | {} | {} |\n", command.summary, aliases.join(", "))
+    };
+    let rows: String = Builtin::list().into_iter().map(row).collect();
+    let manual = include_str!("../../../docs/terminal.md");
+    assert!(manual.contains(&format!("|---|---|---|\n{rows}\n")), "the table in docs/terminal.md should read:\n{rows}");
+}
+
+#[test]
+fn help_lists_every_command_and_a_question_mark_the_keys() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.press("?").wait_for("Change the permission mode").press(key::ESC);
+    terminal.wait_until("the keys to go", |terminal| !terminal.text().contains("shift+tab"));
+    terminal.send("/help").wait_for("shift+tab");
+    let text = terminal.text();
+    assert!(Builtin::list().iter().all(|command| text.contains(&format!("\n/{}", command.name))), "{text}");
+}
+
+#[test]
+fn commands_complete_by_name_or_alias() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.press("/").wait_for("› /help").press("new").wait_for("› /clear").press(key::TAB).wait_for_input("> /clear");
+    terminal.press(key::ctrl('u')).send("/add").wait_for_input("> /add-dir").send("../tmp").wait_for("/tmp");
+    terminal.send("/nonsense").wait_for("✗ ").send("/etc/hosts looks wrong");
+    assert!(was_sent(&server, 0, "/etc/hosts looks wrong"));
+}
+
+#[test]
+fn the_mode_changes_by_key_command_or_menu() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.wait_for("ask first · ").press(key::SHIFT_TAB).wait_for("accept edits · ");
+    terminal.send("/auto").wait_for("auto · ");
+    terminal.send("/mode").wait_for("› auto").press(key::UP).press(key::ENTER).wait_for("plan · ");
+    terminal.send("/mode").wait_for("› plan").press(key::DOWN).press(key::ESC).wait_for("plan · ");
+}
+
+#[test]
+fn the_model_and_effort_are_picked_from_a_filtered_list() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.send("/effort").wait_for("type to filter").send("low").wait_for(" low · ");
+    terminal.send("/model").wait_for("type to filter").send("opus").wait_for("ask first · claude-opus");
+    terminal.send("go").wait_for_turns(1).send("/cost").wait_for("> /cost\n\n");
+    assert!(server.request(0).model.contains("opus"));
+}
+
+#[test]
+fn a_cleared_session_can_be_listed_and_resumed() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.send("about the cart").wait_for_turns(1).send("/clear").send("about docs").wait_for_turns(2);
+    assert!(!server.request(1).says("about the cart"));
+    terminal.send("/history").wait_until("the list", |terminal| terminal.text().matches("about the cart").count() == 2);
+    terminal.send("/resume").wait_for("type to filter").send("cart");
+    terminal.wait_until("the replay", |terminal| terminal.text().matches("> about the cart\n\nNoted.").count() == 2);
+    terminal.send("more");
+    assert!(server.request(2).says("about the cart") && !server.request(2).says("about docs"));
+}
+
+#[test]
+fn diff_shows_the_changes_and_esc_esc_goes_back() {
+    let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", "one\n"), Reply::text("Done.")]));
+    let terminal = start_in_auto_mode(&scratch, &server);
+    terminal.send("make a file").wait_for_turns(1).send("/diff").wait_for("\na.txt  +1 -0");
+    terminal.press("\x1b\x1b").wait_for("type to filter").wait_until("the prompt as a choice", |terminal| {
+        terminal.text().lines().any(|line| line.starts_with('›') && line.contains("make a file"))
+    });
+    terminal.press(key::ENTER).wait_until("how to go back", |terminal| {
+        terminal.text().lines().any(|line| line.starts_with('›') && !line.contains("make a file"))
+    });
+    terminal.press(key::ENTER).wait_for_input("> make a file");
+    assert!(!scratch.exists("a.txt"));
+}

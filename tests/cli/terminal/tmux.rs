@@ -1,0 +1,93 @@
+//! Resizing and copying in a real terminal, which wraps its lines anew.
+
+use std::time::Duration;
+
+use lathe_testkit::{Gate, Launch, wait_for, wait_until};
+
+use super::*;
+
+/// A tmux server of the test's own, running lathe at 120 by 24.
+struct Tmux<'a>(&'a Scratch, &'a Server);
+
+impl Tmux<'_> {
+    fn start(self) -> Self {
+        let lathe = format!("echo earlier output; exec {LATHE}");
+        self.run(&["-f", "/dev/null", "new-session", "-d", "-x", "120", "-y", "24", &lathe]);
+        self.wait_for("ask first");
+        self
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.0.wired("tmux", self.1, Api::Anthropic);
+        command.arg("-u").arg("-S").arg(self.0.root.join("tmux")).args(arguments);
+        command
+    }
+
+    fn run(&self, arguments: &[&str]) -> String {
+        self.command(arguments).run().succeeds().stdout
+    }
+
+    fn resize(&self, columns: u16) {
+        self.run(&["resize-window", "-x", &columns.to_string()]);
+    }
+
+    /// The history and the screen, as they would be copied, once they hold `text`.
+    fn wait_for(&self, text: &str) -> String {
+        wait_for(|| Some(self.run(&["capture-pane", "-p", "-J", "-S", "-"])).filter(|all| all.contains(text)))
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        self.command(&["kill-server"]).run();
+    }
+}
+
+#[test]
+#[ignore = "outside check: needs tmux"]
+fn resizing_during_a_stream_repeats_and_erases_nothing() {
+    let reply = Reply::text(numbered_lines(500)).pieces_of(5).pace(Duration::from_millis(4));
+    let (scratch, server) = (Scratch::new(), Server::new([reply]));
+    let tmux = Tmux(&scratch, &server).start();
+    tmux.run(&["send-keys", "go", "Enter"]);
+    for (line, widths) in [("line 50", [100, 70, 40]), ("line 200", [60, 90, 120]), ("line 350", [40, 120, 50])] {
+        tmux.wait_for(line);
+        widths.into_iter().for_each(|columns| tmux.resize(columns));
+    }
+    let text = tmux.wait_for(" out · ");
+    assert!(text.starts_with("earlier output"), "{text}");
+    assert_eq!(numbers_in(&text), Vec::from_iter(1..=500));
+    assert_eq!((text.matches("ask first").count(), text.matches("\n>").count()), (1, 2), "{text}");
+}
+
+#[test]
+#[ignore = "outside check: needs tmux"]
+fn live_rows_that_a_resize_wraps_are_replaced_whole() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let server = Server::new([Reply::text(format!("{}{}end", numbered_lines(40), "wide ".repeat(45))).hold(&gate)]);
+    let tmux = Tmux(&scratch, &server).start();
+    tmux.run(&["send-keys", "go", "Enter", &"draft ".repeat(25)]);
+    tmux.wait_for("end");
+    for columns in [40, 120, 57] {
+        tmux.resize(columns);
+        let words = usize::from(columns) / 5;
+        wait_until(|| tmux.wait_for("end").lines().any(|line| line.matches("wide").count() == words));
+    }
+    gate.open();
+    let text = tmux.wait_for(" out · ");
+    assert_eq!(numbers_in(&text), Vec::from_iter(1..=40));
+    assert_eq!(["wide", "draft", "ask first"].map(|word| text.matches(word).count()), [45, 25, 1], "{text}");
+}
+
+#[test]
+#[ignore = "outside check: needs tmux"]
+fn a_long_command_copies_exactly() {
+    let command = format!("pytest {}--junitxml=out.xml", "tests/test_cart.py::test_discount ".repeat(6));
+    let reply = Reply::text(format!("Run:\n```sh\n{command}\nls\n```\n")).pieces_of(9).pace(Duration::from_millis(10));
+    let (scratch, server) = (Scratch::new(), Server::new([reply]));
+    let tmux = Tmux(&scratch, &server).start();
+    tmux.resize(80);
+    tmux.run(&["send-keys", "go", "Enter"]);
+    let text = tmux.wait_for(" out · ");
+    assert!(text.contains(&format!("\n{command}\nls\n")), "{text}");
+}
