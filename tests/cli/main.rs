@@ -16,6 +16,7 @@ mod sandbox;
 mod secrets;
 mod sessions;
 mod shell;
+mod terminal;
 mod undo;
 mod workers;
 

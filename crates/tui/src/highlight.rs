@@ -23,7 +23,7 @@ static PALETTE: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
         ("storage", Style::MAGENTA),
         ("entity.name", Style::BLUE),
         ("support.function", Style::BLUE),
-("variable.function", Style::BLUE),
+        ("variable.function", Style::BLUE),
         ("support.type", Style::CYAN),
         ("entity.other.attribute-name", Style::CYAN),
         ("markup.heading", Style::BOLD),

@@ -277,7 +277,9 @@ impl Session {
         let page = &mut self.transcript.page;
         page.begin(Block::Other);
         page.print(dialogs::heading(question, page.width));
-        if let Some(detail) = &question.detail { page.print([Line::default()]); page.detail(detail);
+        if let Some(detail) = &question.detail {
+            page.print([Line::default()]);
+            page.detail(detail);
         }
     }
 }

@@ -10,7 +10,13 @@ fn the_whole_diff_is_shown_first_and_only_once() {
     let scratch = Scratch::new();
     let server = Server::new([write("long.txt", &numbered_lines(300)), Reply::text("Done.")]);
     let terminal = start(&scratch, &server);
-    terminal.send("go").wait_for(CHOICES).wait_for("+line 1\n").wait_for("+line 300\n").press("y").wait_for("› y");
+    terminal
+        .send("go")
+        .wait_for(CHOICES)
+        .wait_for("+line 1\n")
+        .wait_for("+line 300\n")
+        .press("y")
+        .wait_for("› y");
     assert!(!scratch.exists("long.txt") && !terminal.text().contains("edited"));
     terminal.press(key::ENTER).wait_for_turns(1).wait_for("→ yes").wait_for("✓ edited");
     assert_eq!(scratch.read("long.txt"), numbered_lines(300));
@@ -19,7 +25,8 @@ fn the_whole_diff_is_shown_first_and_only_once() {
 
 #[test]
 fn a_command_is_shown_whole_and_copies_exactly() {
-    let command = format!("touch {}\ntouch 'second\x1b[2K line'", "a-file-with-a-long-name ".repeat(8).trim_end());
+    let command =
+        format!("touch {}\ntouch 'second\x1b[2K line'", "a-file-with-a-long-name ".repeat(8).trim_end());
     let (scratch, server) = (Scratch::new(), Server::new([bash(&command), Reply::text("Done.")]));
     let terminal = start(&scratch, &server);
     terminal.send("go").wait_for(CHOICES).wait_for(&format!("\n{}\n", command.replace('\x1b', "␛")));
@@ -31,7 +38,14 @@ fn a_command_is_shown_whole_and_copies_exactly() {
 fn other_text_refuses_and_the_turn_carries_on_with_the_note() {
     let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", "x"), Reply::text("As you wish.")]));
     let terminal = start(&scratch, &server);
-    terminal.send("go").wait_for(CHOICES).press(key::ENTER).press(key::UP).press(key::ENTER).press(key::DOWN).press(key::ENTER);
+    terminal
+        .send("go")
+        .wait_for(CHOICES)
+        .press(key::ENTER)
+        .press(key::UP)
+        .press(key::ENTER)
+        .press(key::DOWN)
+        .press(key::ENTER);
     terminal.send("wait, any name but a.txt").wait_for("As you wish.").wait_for("✗ refused");
     assert!(server.request(1).last_result().contains("wait, any name but a.txt"));
     assert!(!scratch.exists("a.txt") && !terminal.text().contains("edited"));
@@ -71,7 +85,12 @@ fn always_says_what_it_covers_and_lasts_for_the_session_or_the_project() {
     });
     for answer in ["a", "p"] {
         let terminal = start(&scratch, &server);
-        terminal.send("go").wait_for("a  always in this session: ").wait_for("mkdir").send(answer).wait_for_turns(1);
+        terminal
+            .send("go")
+            .wait_for("a  always in this session: ")
+            .wait_for("mkdir")
+            .send(answer)
+            .wait_for_turns(1);
         assert_eq!(terminal.text().matches("✓ ran").count(), 2);
     }
     start(&scratch, &server).send("go").wait_for_turns(1);
@@ -79,11 +98,17 @@ fn always_says_what_it_covers_and_lasts_for_the_session_or_the_project() {
 
 #[test]
 fn the_models_question_takes_an_option_or_any_text() {
-    let ask = || Reply::call("Ask", json!({ "question": "Which database?", "options": ["SQLite", "Postgres"] }));
+    let ask =
+        || Reply::call("Ask", json!({ "question": "Which database?", "options": ["SQLite", "Postgres"] }));
     let (scratch, server) = (Scratch::new(), Server::new([ask(), ask(), Reply::text("Done.")]));
     let terminal = start(&scratch, &server);
     terminal.send("go").wait_for("? Which database?").wait_for("2  Postgres");
-    terminal.press(key::DOWN).press(key::DOWN).wait_for("› 2  Postgres").press(key::ENTER).wait_for("→ Postgres");
+    terminal
+        .press(key::DOWN)
+        .press(key::DOWN)
+        .wait_for("› 2  Postgres")
+        .press(key::ENTER)
+        .wait_for("→ Postgres");
     assert!(server.request(1).last_result().contains("Postgres"));
     terminal.wait_for("or type an answer").send("neither").wait_for_turns(1);
     assert!(server.request(2).last_result().contains("neither"));
@@ -91,7 +116,8 @@ fn the_models_question_takes_an_option_or_any_text() {
 
 #[test]
 fn a_question_before_the_session_begins_is_asked_in_the_same_way() {
-    let scratch = Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = [\"Bash(mkdir *)\"]\n");
+    let scratch =
+        Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = [\"Bash(mkdir *)\"]\n");
     let server = Server::new([bash("mkdir out"), Reply::text("Done.")]);
     let terminal = Terminal::start(lathe(&scratch, &server).arg("go"));
     terminal.wait_for("Bash(mkdir *)").wait_for("y  yes").send("y").wait_for_turns(1);

@@ -14,7 +14,10 @@ fn the_manual_lists_exactly_the_registered_commands() {
     };
     let rows: String = Builtin::list().into_iter().map(row).collect();
     let manual = include_str!("../../../docs/terminal.md");
-    assert!(manual.contains(&format!("|---|---|---|\n{rows}\n")), "the table in docs/terminal.md should read:\n{rows}");
+    assert!(
+        manual.contains(&format!("|---|---|---|\n{rows}\n")),
+        "the table in docs/terminal.md should read:\n{rows}"
+    );
 }
 
 #[test]
@@ -32,7 +35,13 @@ fn help_lists_every_command_and_a_question_mark_the_keys() {
 fn commands_complete_by_name_or_alias() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start(&scratch, &server);
-    terminal.press("/").wait_for("› /help").press("new").wait_for("› /clear").press(key::TAB).wait_for_input("> /clear");
+    terminal
+        .press("/")
+        .wait_for("› /help")
+        .press("new")
+        .wait_for("› /clear")
+        .press(key::TAB)
+        .wait_for_input("> /clear");
     terminal.press(key::ctrl('u')).send("/add").wait_for_input("> /add-dir").send("../tmp").wait_for("/tmp");
     terminal.send("/nonsense").wait_for("✗ ").send("/etc/hosts looks wrong");
     assert!(was_sent(&server, 0, "/etc/hosts looks wrong"));
@@ -64,9 +73,13 @@ fn a_cleared_session_can_be_listed_and_resumed() {
     let terminal = start(&scratch, &server);
     terminal.send("about the cart").wait_for_turns(1).send("/clear").send("about docs").wait_for_turns(2);
     assert!(!server.request(1).says("about the cart"));
-    terminal.send("/history").wait_until("the list", |terminal| terminal.text().matches("about the cart").count() == 2);
+    terminal
+        .send("/history")
+        .wait_until("the list", |terminal| terminal.text().matches("about the cart").count() == 2);
     terminal.send("/resume").wait_for("type to filter").send("cart");
-    terminal.wait_until("the replay", |terminal| terminal.text().matches("> about the cart\n\nNoted.").count() == 2);
+    terminal.wait_until("the replay", |terminal| {
+        terminal.text().matches("> about the cart\n\nNoted.").count() == 2
+    });
     terminal.send("more");
     assert!(server.request(2).says("about the cart") && !server.request(2).says("about docs"));
 }

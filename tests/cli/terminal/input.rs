@@ -60,7 +60,11 @@ fn the_real_cursor_follows_wide_characters_also_while_text_streams() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
     let server = Server::new([Reply::empty().hold(&gate).and_text(numbered_lines(60)).stall()]);
     let terminal = start(&scratch, &server);
-    terminal.send("go").press("日本語a").press(key::LEFT).wait_until("the cursor", |terminal| terminal.cursor_column() == 8);
+    terminal
+        .send("go")
+        .press("日本語a")
+        .press(key::LEFT)
+        .wait_until("the cursor", |terminal| terminal.cursor_column() == 8);
     gate.open();
     terminal.wait_for("line 60");
     assert_eq!((terminal.input().as_str(), terminal.cursor_column()), ("> 日本語a", 8));
@@ -70,7 +74,10 @@ fn the_real_cursor_follows_wide_characters_also_while_text_streams() {
 fn readline_keys_and_undo_work_over_awkward_text() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start(&scratch, &server);
-    terminal.press("10\u{202f}AM 👩‍👩‍👧 extra\x17\x7f\x7f\x01at \x05now").press(key::ctrl('u')).wait_for("ctrl+y brings it back");
+    terminal
+        .press("10\u{202f}AM 👩‍👩‍👧 extra\x17\x7f\x7f\x01at \x05now")
+        .press(key::ctrl('u'))
+        .wait_for("ctrl+y brings it back");
     terminal.press(key::ctrl('y')).press(key::ctrl('c')).press("\x1f\r");
     assert!(was_sent(&server, 0, "at 10\u{202f}AM now"));
 }
@@ -83,7 +90,12 @@ fn history_outlasts_the_process_is_private_and_can_be_searched() {
     assert_eq!(mode & 0o777, 0o600);
 
     let terminal = start(&scratch, &server);
-    terminal.press("draft").press(key::UP).wait_for_input("> write docs").press(key::UP).wait_for_input("> fix the cart");
+    terminal
+        .press("draft")
+        .press(key::UP)
+        .wait_for_input("> write docs")
+        .press(key::UP)
+        .wait_for_input("> fix the cart");
     terminal.press(key::DOWN).press(key::DOWN).wait_for_input("> draft");
     terminal.press(key::ctrl('r')).wait_for("› write docs").press("CART fix").wait_for("› fix the cart");
     terminal.press(key::ENTER).wait_for_input("> fix the cart");
@@ -95,7 +107,8 @@ fn ctrl_g_edits_the_draft_in_the_users_editor() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let script = "#!/bin/sh\necho \"editor $1\"; read word; [ $word != fail ] && echo \" $word\" >> \"$2\"\n";
     let editor = scratch.write_executable(scratch.root.join("editor"), script);
-    let terminal = Terminal::start(lathe(&scratch, &server).env("EDITOR", format!("{} --wait", editor.display())));
+    let terminal =
+        Terminal::start(lathe(&scratch, &server).env("EDITOR", format!("{} --wait", editor.display())));
     terminal.press("draft").press(key::ctrl('g')).wait_for("editor --wait");
     assert!(terminal.is_restored());
     terminal.send("more").wait_for_input("> draft more").press(key::ctrl('g'));
@@ -105,11 +118,16 @@ fn ctrl_g_edits_the_draft_in_the_users_editor() {
 
 #[test]
 fn paths_complete_fuzzily_and_a_mention_attaches_its_file() {
-    let scratch = Scratch::new().with_file("src/cart.py", "the cart's code").with_file("my notes.md", "the notes");
+    let scratch =
+        Scratch::new().with_file("src/cart.py", "the cart's code").with_file("my notes.md", "the notes");
     (0..500).for_each(|number| drop(scratch.write(format!("lib/module{number}.c"), "")));
     let server = agreeable();
     let terminal = start(&scratch, &server);
-    terminal.press("see @scrt").wait_for("› src/cart.py").press(key::ENTER).wait_for_input("> see @src/cart.py");
+    terminal
+        .press("see @scrt")
+        .wait_for("› src/cart.py")
+        .press(key::ENTER)
+        .wait_for_input("> see @src/cart.py");
     terminal.press("@notes\t").wait_for_input("> see @src/cart.py @\"my notes.md\"").press(key::ENTER);
     assert!(server.request(0).says("the cart's code") && server.request(0).says("the notes"));
     scratch.write("made-later.txt", "");
@@ -120,7 +138,10 @@ fn paths_complete_fuzzily_and_a_mention_attaches_its_file() {
 fn images_come_from_a_dropped_path_or_the_clipboard() {
     let (scratch, server) = (Scratch::new().with_file("my shot.gif", GIF), agreeable());
     let terminal = start_with_clipboard(&scratch, &server, "cat 'my shot.gif'");
-    terminal.paste(&format!("{}/my\\ shot.gif ", scratch.project.display())).press(" and ").press(key::ctrl('v'));
+    terminal
+        .paste(&format!("{}/my\\ shot.gif ", scratch.project.display()))
+        .press(" and ")
+        .press(key::ctrl('v'));
     terminal.wait_for_input("> [image, 1 KB] and [image, 1 KB]").press(key::ENTER);
     assert_eq!(server.request(0).media_count(), 2);
 }
@@ -129,7 +150,13 @@ fn images_come_from_a_dropped_path_or_the_clipboard() {
 fn copy_uses_the_desktop_or_else_the_terminal() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start_with_clipboard(&scratch, &server, "cat > copied");
-    terminal.send("/copy").wait_for("no answer to copy").send("go").wait_for_turns(1).send("/copy").wait_for("Copied");
+    terminal
+        .send("/copy")
+        .wait_for("no answer to copy")
+        .send("go")
+        .wait_for_turns(1)
+        .send("/copy")
+        .wait_for("Copied");
     assert_eq!(scratch.read("copied"), "Noted.");
 
     let terminal = start(&scratch, &server);

@@ -32,7 +32,10 @@ fn sigterm_saves_the_turn_and_leaves_the_transcript_and_a_command_that_resumes_i
     terminal.send("go").wait_for("Half an ans").signal(Signal::TERM);
     assert_eq!(terminal.finish(), Some(0));
     let text = terminal.text();
-    assert!(terminal.is_restored() && text.contains("> go\n\nHalf an ans\n") && !text.contains("ask first"), "{text}");
+    assert!(
+        terminal.is_restored() && text.contains("> go\n\nHalf an ans\n") && !text.contains("ask first"),
+        "{text}"
+    );
     let arguments = text.lines().last().unwrap().strip_prefix("lathe ").unwrap().split(' ');
     Terminal::start(lathe(&scratch, &server).args(arguments)).wait_for("> go\n\nHalf an ans\n");
 }
@@ -55,7 +58,13 @@ fn ctrl_z_hands_the_terminal_to_the_shell_and_fg_takes_it_back() {
     terminal.wait_for_input("$").send(LATHE).wait_for_input(">").press("draft").press(key::ctrl('z'));
     terminal.wait_for("Stopped").wait_for_input("$");
     assert!(terminal.is_restored());
-    terminal.send("fg").wait_for_input("> draft").press(key::ENTER).wait_for_turns(1).send("exit").wait_for_input("$");
+    terminal
+        .send("fg")
+        .wait_for_input("> draft")
+        .press(key::ENTER)
+        .wait_for_turns(1)
+        .send("exit")
+        .wait_for_input("$");
     assert!(terminal.is_restored());
 }
 

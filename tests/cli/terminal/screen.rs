@@ -14,13 +14,19 @@ const MARKDOWN: &str = "## Plan\n\nA **strong** claim with `inline code` and a [
 #[test]
 fn markdown_is_styled_and_shows_before_the_reply_ends() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
-    let server = Server::new([Reply::text(format!("{MARKDOWN}half a li")).pieces_of(5).hold(&gate).and_text("ne")]);
+    let server =
+        Server::new([Reply::text(format!("{MARKDOWN}half a li")).pieces_of(5).hold(&gate).and_text("ne")]);
     let terminal = start(&scratch, &server);
     terminal.send("go").wait_for("half a li");
     let text = terminal.text();
-    assert!(text.contains("\nA strong claim with inline code and a link (https://example.com/a).\n"), "{text}");
+    assert!(
+        text.contains("\nA strong claim with inline code and a link (https://example.com/a).\n"),
+        "{text}"
+    );
     assert!(text.contains("\n• outer\n  ◦ inner\n\n│ quoted\n\nname  note\n"), "{text}");
-    assert!(terminal.look_of("Plan").bold && terminal.look_of("strong").bold && !terminal.look_of("claim").bold);
+    assert!(
+        terminal.look_of("Plan").bold && terminal.look_of("strong").bold && !terminal.look_of("claim").bold
+    );
     assert!(terminal.look_of("link").underline);
     assert_eq!(terminal.look_of("'text'").colour, GREEN);
     gate.open();
@@ -61,7 +67,9 @@ fn a_long_stream_is_printed_once_and_clears_nothing() {
     assert!(terminal.text().starts_with("earlier output\n"));
     assert_eq!(numbers_in(&terminal.text()), Vec::from_iter(1..=2_000));
     let output = terminal.output();
-    assert!(["\x1b[2J", "\x1b[3J", "\x1b[?1049h", "\x1b[6n"].iter().all(|sequence| !output.contains(sequence)));
+    assert!(
+        ["\x1b[2J", "\x1b[3J", "\x1b[?1049h", "\x1b[6n"].iter().all(|sequence| !output.contains(sequence))
+    );
     assert!(output.matches("line ").count() < 2_400, "finished lines are drawn again");
 }
 
@@ -94,7 +102,9 @@ fn control_sequences_from_models_and_commands_stay_text() {
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for_turns(1).wait_for("␛]52;c;aGk=␇").wait_for("␛[3J");
     let output = terminal.output();
-    for sequence in ["\x1b]0", "\x1b]52", "\u{9b}", "\x1b[2J", "\x1b[3J", "\x1b✓", "\x1b[?1049h", "\x1b[?1000h"] {
+    for sequence in
+        ["\x1b]0", "\x1b]52", "\u{9b}", "\x1b[2J", "\x1b[3J", "\x1b✓", "\x1b[?1049h", "\x1b[?1000h"]
+    {
         assert!(!output.contains(sequence), "{sequence:?} reached the terminal");
     }
 }
@@ -114,7 +124,13 @@ fn a_dumb_terminal_gets_plain_lines_and_can_approve_and_pick() {
     let server = Server::new([write("a.txt", "one\n"), Reply::text(MARKDOWN)]);
     let mut terminal = Terminal::start(lathe(&scratch, &server).env("TERM", "dumb"));
     terminal.send("go").wait_for("+one").wait_for(CHOICES).send("y").wait_for_turns(1).wait_for("◦ inner");
-    terminal.wait_for_input(">").send("/mode").wait_for("3  plan").wait_for_input(">").send("3").wait_for("plan · ");
+    terminal
+        .wait_for_input(">")
+        .send("/mode")
+        .wait_for("3  plan")
+        .wait_for_input(">")
+        .send("3")
+        .wait_for("plan · ");
     terminal.press(key::ctrl('d'));
     assert_eq!(terminal.finish(), Some(0));
     assert_eq!(scratch.read("a.txt"), "one\n");
@@ -124,7 +140,8 @@ fn a_dumb_terminal_gets_plain_lines_and_can_approve_and_pick() {
 
 #[test]
 fn a_tiny_window_breaks_nothing() {
-    let (scratch, server) = (Scratch::new(), Server::new([bash("echo 日本語; false"), Reply::text(MARKDOWN)]));
+    let (scratch, server) =
+        (Scratch::new(), Server::new([bash("echo 日本語; false"), Reply::text(MARKDOWN)]));
     let mut terminal = Terminal::sized(lathe(&scratch, &server).args(["--permission-mode", "auto"]), 4, 2);
     terminal.wait_for_input(">").send("go 日本語").press("/m");
     server.request(1);

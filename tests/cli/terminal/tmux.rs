@@ -50,7 +50,9 @@ fn resizing_during_a_stream_repeats_and_erases_nothing() {
     let (scratch, server) = (Scratch::new(), Server::new([reply]));
     let tmux = Tmux(&scratch, &server).start();
     tmux.run(&["send-keys", "go", "Enter"]);
-    for (line, widths) in [("line 50", [100, 70, 40]), ("line 200", [60, 90, 120]), ("line 350", [40, 120, 50])] {
+    for (line, widths) in
+        [("line 50", [100, 70, 40]), ("line 200", [60, 90, 120]), ("line 350", [40, 120, 50])]
+    {
         tmux.wait_for(line);
         widths.into_iter().for_each(|columns| tmux.resize(columns));
     }
@@ -64,7 +66,8 @@ fn resizing_during_a_stream_repeats_and_erases_nothing() {
 #[ignore = "outside check: needs tmux"]
 fn live_rows_that_a_resize_wraps_are_replaced_whole() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
-    let server = Server::new([Reply::text(format!("{}{}end", numbered_lines(40), "wide ".repeat(45))).hold(&gate)]);
+    let server =
+        Server::new([Reply::text(format!("{}{}end", numbered_lines(40), "wide ".repeat(45))).hold(&gate)]);
     let tmux = Tmux(&scratch, &server).start();
     tmux.run(&["send-keys", "go", "Enter", &"draft ".repeat(25)]);
     tmux.wait_for("end");
@@ -83,7 +86,9 @@ fn live_rows_that_a_resize_wraps_are_replaced_whole() {
 #[ignore = "outside check: needs tmux"]
 fn a_long_command_copies_exactly() {
     let command = format!("pytest {}--junitxml=out.xml", "tests/test_cart.py::test_discount ".repeat(6));
-    let reply = Reply::text(format!("Run:\n```sh\n{command}\nls\n```\n")).pieces_of(9).pace(Duration::from_millis(10));
+    let reply = Reply::text(format!("Run:\n```sh\n{command}\nls\n```\n"))
+        .pieces_of(9)
+        .pace(Duration::from_millis(10));
     let (scratch, server) = (Scratch::new(), Server::new([reply]));
     let tmux = Tmux(&scratch, &server).start();
     tmux.resize(80);

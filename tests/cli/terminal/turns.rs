@@ -21,7 +21,9 @@ fn a_turn_shows_a_spinner_short_reasoning_and_its_cost() {
     terminal.wait_until("the status", |terminal| {
         let text = terminal.text();
         let status = text.lines().last().unwrap_or_default();
-        status.starts_with("ask first · claude-sonnet-5-6") && status.contains("% · $0.") && !status.contains("$0.00")
+        status.starts_with("ask first · claude-sonnet-5-6")
+            && status.contains("% · $0.")
+            && !status.contains("$0.00")
     });
     assert!(!terminal.text().contains("Thinking"));
     terminal.press(key::ctrl('o')).wait_for("line 10");
@@ -30,12 +32,17 @@ fn a_turn_shows_a_spinner_short_reasoning_and_its_cost() {
 #[test]
 fn a_running_command_shows_its_tail_which_stays_when_it_fails() {
     let scratch = Scratch::new();
-    let server = Server::new([bash(&format!("seq -f 'line %g' 40; {UNTIL_GO}; exit 3")), Reply::text("Done.")]);
+    let server =
+        Server::new([bash(&format!("seq -f 'line %g' 40; {UNTIL_GO}; exit 3")), Reply::text("Done.")]);
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for("· running").wait_for("line 40");
     assert_eq!(numbers_in(&terminal.text()), Vec::from_iter(36..=40));
     scratch.write("go", "");
-    terminal.wait_for_turns(1).wait_for("✗ failed").wait_for("exit code 3 · ").wait_for("earlier lines: ctrl+o");
+    terminal
+        .wait_for_turns(1)
+        .wait_for("✗ failed")
+        .wait_for("exit code 3 · ")
+        .wait_for("earlier lines: ctrl+o");
     assert_eq!(numbers_in(&terminal.text()), Vec::from_iter(29..=40));
     terminal.press(key::ctrl('o')).wait_for("\nline 1\nline 2\n");
 }
@@ -45,7 +52,11 @@ fn a_successful_call_is_one_line_and_ctrl_o_goes_back_through_the_outputs() {
     let scratch = Scratch::new().with_file("a.txt", "inside the file\n");
     let server = Server::new([read("a.txt"), bash("expr 1200 + 34"), Reply::text("Done.")]);
     let terminal = start_in_auto_mode(&scratch, &server);
-    terminal.send("go").wait_for_turns(1).wait_for("✓ read      a.txt  1 line · ").wait_for("✓ ran       expr 1200 + 34");
+    terminal
+        .send("go")
+        .wait_for_turns(1)
+        .wait_for("✓ read      a.txt  1 line · ")
+        .wait_for("✓ ran       expr 1200 + 34");
     assert!(!terminal.text().contains("1234") && !terminal.text().contains("inside the file"));
     terminal.press(key::ctrl('o')).wait_for("1234").press(key::ctrl('o')).wait_for("inside the file");
     terminal.press(key::ctrl('o')).wait_for("nothing more is folded");
@@ -59,7 +70,9 @@ fn an_edit_shows_as_a_diff_with_its_changed_words_marked() {
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for_turns(1).wait_for("✓ edited    cart.py  +1 -1");
     terminal.wait_for("\n def total():\n-    return price + shipping\n+    return price + tax\n");
-    let looks = ["shipping", "tax", "price"].map(|word| terminal.look_of(word)).map(|look| (look.colour, look.reverse));
+    let looks = ["shipping", "tax", "price"]
+        .map(|word| terminal.look_of(word))
+        .map(|look| (look.colour, look.reverse));
     assert_eq!(looks, [(RED, true), (GREEN, true), (GREEN, false)]);
 }
 
@@ -70,7 +83,12 @@ fn the_todo_list_is_live_and_is_printed_once() {
         let todos = json!([{ "id": "1", "task": "Reproduce", "status": first }, { "id": "2", "task": "Fix", "status": second }]);
         Reply::call("Todo", json!({ "todos": todos }))
     };
-    let server = Server::new([todos("in_progress", "pending"), Reply::empty().hold(&gate).and_call("Glob", json!({ "pattern": "*" })), todos("done", "done"), Reply::text("Done.")]);
+    let server = Server::new([
+        todos("in_progress", "pending"),
+        Reply::empty().hold(&gate).and_call("Glob", json!({ "pattern": "*" })),
+        todos("done", "done"),
+        Reply::text("Done."),
+    ]);
     let terminal = start(&scratch, &server);
     terminal.send("go").wait_for("[>] Reproduce\n[ ] Fix\n");
     gate.open();
@@ -82,7 +100,12 @@ fn the_todo_list_is_live_and_is_printed_once() {
 fn a_worker_has_a_live_row_and_leaves_its_edits_and_last_state() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
     let task = json!({ "subagent_type": "code", "prompt": "Add notes", "files": ["notes.md"] });
-    let replies = [Reply::call("Agent", task), write("notes.md", "hello\n"), Reply::text("Added.").hold(&gate), Reply::text("Done.")];
+    let replies = [
+        Reply::call("Agent", task),
+        write("notes.md", "hello\n"),
+        Reply::text("Added.").hold(&gate),
+        Reply::text("Done."),
+    ];
     let server = Server::new(replies);
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for("  1 Add notes  running").wait_for("notes.md (worker 1)").wait_for("+hello");
@@ -94,9 +117,17 @@ fn a_worker_has_a_live_row_and_leaves_its_edits_and_last_state() {
 #[test]
 fn retries_and_failures_are_told_in_words() {
     let scratch = Scratch::new();
-    let server = Server::new([Reply::error(429, "Slow down").header("retry-after", "1"), Reply::error(401, "Bad key")]);
+    let server = Server::new([
+        Reply::error(429, "Slow down").header("retry-after", "1"),
+        Reply::error(401, "Bad key"),
+    ]);
     let terminal = start(&scratch, &server);
-    terminal.send("go").wait_for("! Try 1 failed").wait_for("Trying again in").wait_for("✗ ").wait_for("Bad key");
+    terminal
+        .send("go")
+        .wait_for("! Try 1 failed")
+        .wait_for("Trying again in")
+        .wait_for("✗ ")
+        .wait_for("Bad key");
 }
 
 #[test]
@@ -120,7 +151,11 @@ fn esc_stops_a_stream_keeps_its_text_and_hands_back_what_waited() {
     let server = Server::new([Reply::text("Half an ans").stall(), Reply::text("Done.")]);
     let terminal = start(&scratch, &server);
     terminal.send("go").wait_for("Half an ans").send("wait").wait_for("next: wait").press("\x1b");
-    terminal.wait_for("Half an ans\n\n! Stopped.").wait_for_input("> wait").press(key::ENTER).wait_for("Done.");
+    terminal
+        .wait_for("Half an ans\n\n! Stopped.")
+        .wait_for_input("> wait")
+        .press(key::ENTER)
+        .wait_for("Done.");
     assert!(server.request(1).says("Half an ans"));
 }
 
@@ -135,10 +170,16 @@ fn ctrl_c_stops_a_command_and_keeps_its_output() {
 #[test]
 fn ctrl_b_sends_a_command_to_the_background_and_its_end_starts_a_turn() {
     let scratch = Scratch::new();
-    let server = Server::new([bash(&format!("expr 1200 + 34; {UNTIL_GO}")), Reply::text("Meanwhile."), Reply::text("It ended.")]);
+    let server = Server::new([
+        bash(&format!("expr 1200 + 34; {UNTIL_GO}")),
+        Reply::text("Meanwhile."),
+        Reply::text("It ended."),
+    ]);
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for("1234").press(key::ctrl('b')).wait_for_turns(1);
-    terminal.send("/jobs").wait_until("the job", |terminal| terminal.text().rsplit("> /jobs").next().unwrap().contains("until"));
+    terminal.send("/jobs").wait_until("the job", |terminal| {
+        terminal.text().rsplit("> /jobs").next().unwrap().contains("until")
+    });
     terminal.press("a draft");
     scratch.write("go", "");
     terminal.wait_for("It ended.").wait_for_turns(2).wait_for_input("> a draft");
@@ -150,5 +191,8 @@ fn a_user_who_looks_elsewhere_is_notified_of_a_question_and_of_the_end() {
     let terminal = start(&scratch, &server);
     terminal.press("\x1b[O").send("go").wait_for(CHOICES).send("y").wait_for_turns(1);
     let output = terminal.output();
-    assert!(output.contains("\x1b]9;lathe has a question\x1b\\\x07") && output.contains("\x1b]9;lathe has finished"));
+    assert!(
+        output.contains("\x1b]9;lathe has a question\x1b\\\x07")
+            && output.contains("\x1b]9;lathe has finished")
+    );
 }

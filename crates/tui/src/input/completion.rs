@@ -32,13 +32,22 @@ pub struct Completion {
     stale: bool,
     /// Whether Tab came before the search had finished.
     accept_when_found: bool,
+    /// Whether Esc has closed the menu for this word.
+    dismissed: bool,
     files: FileSearch,
 }
 
 impl Completion {
     pub fn new(workspace: Arc<Workspace>) -> Self {
         let (candidates, files) = (List::new(Vec::new()), FileSearch::new(workspace));
-        Self { word: String::new(), candidates, stale: false, accept_when_found: false, files }
+        Self {
+            word: String::new(),
+            candidates,
+            stale: false,
+            accept_when_found: false,
+            dismissed: false,
+            files,
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -58,6 +67,7 @@ impl Completion {
         if word == self.word {
             return;
         }
+        self.dismissed = false;
         if let Some(query) = word.strip_prefix('@').filter(|_| !before.starts_with('!')) {
             if !self.word.starts_with('@') {
                 self.close();
@@ -78,7 +88,7 @@ impl Completion {
         match key {
             Key::Tab if self.stale => self.accept_when_found = true,
             _ if !self.is_open() => return None,
-            Key::Esc => self.candidates.items.clear(),
+            Key::Esc => (self.candidates, self.stale, self.dismissed) = (List::new(Vec::new()), false, true),
             Key::Tab => self.accept(editor),
             // What is typed in full needs no completing, and a stale menu must not change it.
             Key::Enter
@@ -101,12 +111,12 @@ impl Completion {
     /// Waits for a search to finish, and shows what it found. Nothing is lost if it is cancelled.
     pub async fn found(&mut self, editor: &mut Editor) {
         let Some((query, paths)) = self.files.found().await else { return };
-        let Some(wanted) = self.word.strip_prefix('@').filter(|_| self.stale || self.is_open()) else {
+        let Some(wanted) = self.word.strip_prefix('@').filter(|_| !self.dismissed) else {
             return;
         };
         let selected = self.candidates.current().filter(|_| !self.stale);
         let selected = selected.and_then(|selected| paths.iter().position(|path| *path == selected.label));
-        self.stale = query != wanted;
+        self.stale = query != wanted || (paths.is_empty() && self.files.is_listing());
         self.candidates =
             List { items: paths.into_iter().map(mention).collect(), selected: selected.unwrap_or_default() };
         if !self.stale && std::mem::take(&mut self.accept_when_found) {

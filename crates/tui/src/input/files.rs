@@ -51,6 +51,10 @@ impl FileSearch {
         }
     }
 
+    pub fn is_listing(&self) -> bool {
+        self.listing
+    }
+
     pub fn search(&mut self, query: &str) {
         query.clone_into(&mut self.last_query);
         self.next_query = Some(query.to_owned());

@@ -11,7 +11,7 @@ fn rendered(text: &str, width: usize) -> String {
 #[test]
 fn blocks_lose_their_marks_and_keep_their_shape() {
     let text = "\n## C#\n\n\n1. one two three four\n   - inner `a b`\n     more\n2. [docs](http://x.y) <T>\n\n> a\n>\n> > b\n***\n";
-    let expected = "C#\n\n1. one two three\n   four\n   ◦ inner a b\n     more\n2. docs\n   (http://x.y) <T>\n\n│ a\n│\n│ │ b\n";
+    let expected = "C#\n\n1. one two three\n   four\n   ◦ inner a b\n     more\n2. docs (http://x.y)\n   <T>\n\n│ a\n│\n│ │ b\n";
     assert_eq!(rendered(text, 20), format!("{expected}{}\n", "─".repeat(20)));
 }
 

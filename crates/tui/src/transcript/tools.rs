@@ -246,11 +246,11 @@ impl Call {
             if line.width() > OUTPUT_COLUMNS { line.clip(OUTPUT_COLUMNS) } else { line }
         };
         // The exit code ends the output for the model's sake, and already stands in the heading.
-let (mut output, repeated) = (ending.output.trim_end(), format!("[{}]", ending.summary));
-if output.lines().next_back().is_some_and(|last| last.eq_ignore_ascii_case(&repeated)) {
- output = output[..output.len() - repeated.len()].trim_end();
-}
-let mut lines: Vec<_> = output_lines(output).rev().take(most).map(shorten).collect();
+        let (mut output, repeated) = (ending.output.trim_end(), format!("[{}]", ending.summary));
+        if output.lines().next_back().is_some_and(|last| last.eq_ignore_ascii_case(&repeated)) {
+            output = output[..output.len() - repeated.len()].trim_end();
+        }
+        let mut lines: Vec<_> = output_lines(output).rev().take(most).map(shorten).collect();
         lines.reverse();
         let whole = lines.iter().filter(|line| line.width() < OUTPUT_COLUMNS - 1).count();
         Body { hidden: output.lines().count() - whole, lines }
