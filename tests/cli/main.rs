@@ -9,6 +9,7 @@ mod context;
 mod cost;
 mod files;
 mod headless;
+mod mcp;
 mod permissions;
 mod project;
 mod providers;
