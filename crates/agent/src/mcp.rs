@@ -14,6 +14,7 @@ use crate::agent::{Agent, Plugin};
 use crate::calls::Runner;
 use crate::conversation::{Epoch, Facts, Reason, Record};
 use crate::permissions::Verdict;
+use crate::services::Services;
 
 const FACT: &str = "MCP server ";
 const GONE: &str = "no longer configured.";
@@ -60,7 +61,7 @@ impl Plugin for TellOfServers {
         }
         let state = agent.conversation.state();
         if lists_mcp(&state.prefix.tools) {
-            let news = news(&agent.services.mcp, &state.facts);
+            let news = news(&agent.services, &state.facts);
             if !news.is_empty() {
                 agent.conversation.record(Record::Facts(news));
             }
@@ -69,7 +70,8 @@ impl Plugin for TellOfServers {
     }
 }
 
-fn news(servers: &Servers, told: &Facts) -> Facts {
+fn news(services: &Services, told: &Facts) -> Facts {
+    let servers = &services.mcp;
     let known = told.keys().filter(|name| name.starts_with(FACT));
     let mut facts: Facts = known.map(|name| (name.clone(), GONE.to_owned())).collect();
     let share = ROOM / servers.in_use().count().max(1);
@@ -90,7 +92,7 @@ fn news(servers: &Servers, told: &Facts) -> Facts {
                 "not available. A search for its name says why.".to_owned()
             }
         };
-        facts.insert(name, fact);
+        facts.insert(name, services.workspace.secrets().mask_known(&fact).into_owned());
     }
     facts.retain(|name, fact| told.get(name) != Some(fact));
     facts

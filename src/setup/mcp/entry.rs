@@ -136,14 +136,11 @@ impl McpEntry {
     }
 }
 
-/// Words as a shell would split them. `None` if a quote is left open.
-pub fn split_command(line: &str) -> Option<Vec<String>> {
-    shlex::split(line)
-}
-
-/// Fills in `${NAME}` and `${NAME:-default}`.
+/// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`.
 fn expand(text: &str, variables: Variables) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let in_home = variables("HOME").zip(text.strip_prefix('~').filter(|rest| rest.starts_with('/')));
+    let (home, mut rest) = in_home.unwrap_or(("", text));
+    let mut expanded = home.to_owned();
     while let Some((before, after)) = rest.split_once("${")
         && let Some((inside, after)) = after.split_once('}')
     {
@@ -165,6 +162,7 @@ mod tests {
     fn variables_are_filled_in_once_and_a_missing_one_is_named() {
         let variables = |name: &str| (name == "A").then_some("${B}");
         assert_eq!(expand("$A ${A}/${B:-b}${B:-} ${", &variables).unwrap(), "$A ${B}/b ${");
+        assert_eq!(expand("~/bin ~/x", &|_| Some("/home/me")).unwrap(), "/home/me/bin ~/x");
         assert!(expand("${A}${B}", &variables).unwrap_err().contains("variable B"));
     }
 }

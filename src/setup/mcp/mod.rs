@@ -15,7 +15,7 @@ use lathe_shell::Shell;
 use lathe_tools::mcp::{Host, ServerSettings, Servers, Transport, User};
 use serde_json::Value;
 
-pub use self::entry::{McpEntry, split_command};
+pub use self::entry::McpEntry;
 use super::Setup;
 use crate::config::{self, Config};
 use crate::folders::Folders;
@@ -88,7 +88,10 @@ impl Setup {
         entries: impl IntoIterator<Item = (&'a String, &'a McpEntry)>,
         source: &str,
     ) -> Vec<ServerSettings> {
-        let variable = |name: &str| self.environment.get(name);
+        let variable = |name: &str| match name {
+            "CLAUDE_PROJECT_DIR" | "workspaceFolder" => self.folders.project.to_str(),
+            name => self.environment.get(name),
+        };
         entries.into_iter().map(|(name, entry)| entry.resolve(name, source, &variable)).collect()
     }
 
@@ -105,7 +108,7 @@ impl Setup {
     /// The address is always shown as well, so a browser that fails to start needs no message.
     fn browser(&self) -> Box<dyn Fn(&str) + Send + Sync> {
         let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-        let words = split_command(self.environment.get("BROWSER").unwrap_or(opener)).unwrap_or_default();
+        let words = shlex::split(self.environment.get("BROWSER").unwrap_or(opener)).unwrap_or_default();
         let keys: Vec<String> = self.key_variables().into_iter().map(str::to_owned).collect();
         Box::new(move |address| {
             let Some((program, arguments)) = words.split_first() else { return };
@@ -145,7 +148,7 @@ fn entries_of_list(list: &str) -> anyhow::Result<McpEntries> {
         let start = piece.split_once('=').filter(|(name, _)| is_name(name.trim()));
         match (start, commands.last_mut()) {
             (Some((name, command)), last)
-                if last.as_ref().is_none_or(|(_, text)| split_command(text).is_some()) =>
+                if last.as_ref().is_none_or(|(_, text)| shlex::split(text).is_some()) =>
             {
                 commands.push((name.trim(), command.to_owned()));
             }
@@ -154,7 +157,7 @@ fn entries_of_list(list: &str) -> anyhow::Result<McpEntries> {
         }
     }
     let entry = |(name, command): (&str, String)| {
-        let words = split_command(&command)
+        let words = shlex::split(&command)
             .ok_or_else(|| anyhow!("a quote in the command of {name} is not closed"))?;
         ensure!(!words.is_empty(), "{name} has no command");
         Ok((name.to_owned(), McpEntry::of_words(words)))

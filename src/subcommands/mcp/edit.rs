@@ -1,6 +1,6 @@
 //! Adding a server to a `config.toml` and removing one, with the rest of the file left as it is.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -27,15 +27,21 @@ pub struct Addition {
     /// To the project's .lathe/config.toml, not your own
     #[arg(long)]
     project: bool,
+    /// Servers' guides often give it. The target says the same.
+    #[arg(short, long, hide = true, value_parser = ["stdio", "http"])]
+    transport: Option<String>,
 }
 
 pub fn add(
-    Addition { name, target, env, header, project }: Addition,
+    Addition { name, target, env, header, project, .. }: Addition,
     setup: &Setup,
 ) -> anyhow::Result<String> {
     let cleaned = names::of_server(&name);
     ensure!(name == cleaned, "A server's name is letters, digits, `-` and single `_`, such as {cleaned}");
-    let entry = McpEntry::of_words(target);
+    let entry = McpEntry::of_words(match target.as_slice() {
+        [line] if line.contains(' ') && !Path::new(line).exists() => shlex::split(line).unwrap_or(target),
+        _ => target,
+    });
     let mut table = Table::new();
     if let Some(url) = entry.url {
         ensure!(env.is_empty(), "--env is for a command. An address takes --header");

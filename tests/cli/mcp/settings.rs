@@ -136,9 +136,12 @@ fn adding_and_removing_keep_the_rest_of_the_file() {
         format!("# My settings\n{rest}")
     );
 
-    lathe_mcp(&scratch, &["add", "--project", "web", "http://localhost/mcp", "-H", "X-Team: tools"])
-        .run()
-        .succeeds();
+    lathe_mcp(
+        &scratch,
+        &["add", "--project", "--transport", "http", "web", "http://localhost/mcp", "-H", "X-Team: tools"],
+    )
+    .run()
+    .succeeds();
     let expected = "[mcp_servers.web]\nurl = \"http://localhost/mcp\"\nheaders = { X-Team = \"tools\" }\n";
     assert_eq!(scratch.read(".lathe/config.toml"), expected);
 }

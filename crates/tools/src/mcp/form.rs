@@ -7,6 +7,7 @@ use serde_json::{Map, Number, Value};
 use super::User;
 
 const LEAVE_OUT: &str = "(leave out)";
+const NO_NUMBER: &str = "-";
 
 pub(super) async fn fill(
     user: &dyn User,
@@ -50,6 +51,11 @@ impl Field {
     async fn ask(&self, user: &dyn User, server: &str, name: &str) -> Option<Value> {
         let title = format!("{server}: {}", self.schema["title"].as_str().unwrap_or(name));
         let mut reason = self.schema["description"].as_str().map(str::to_owned);
+        if self.is_number() {
+            let default = self.schema.get("default").map(|default| format!("The default is {default}."));
+            let optional = (!self.is_required).then(|| format!("Type {NO_NUMBER} to leave it out."));
+            reason = reason.into_iter().chain(default).chain(optional).reduce(|all, line| all + "\n" + &line);
+        }
         loop {
             let kind = QuestionKind::Open { options: self.options() };
             let Some(Answer::Text(text)) = user.ask(question(title.clone(), reason, kind)).await else {
@@ -62,8 +68,15 @@ impl Field {
         }
     }
 
-    /// The default first.
+    fn is_number(&self) -> bool {
+        matches!(self.schema["type"].as_str(), Some("integer" | "number"))
+    }
+
+    /// The default first. A number gets none, as typing 1 would pick the first.
     fn options(&self) -> Vec<String> {
+        if self.is_number() {
+            return Vec::new();
+        }
         let default = self.schema.get("default").map(spell);
         let mut choices = match self.schema["type"].as_str() {
             Some("boolean") => vec!["yes".to_owned(), "no".to_owned()],
@@ -88,7 +101,9 @@ impl Field {
             false => Err(choices.join(" or ")),
         };
         match self.schema["type"].as_str() {
-            _ if text == LEAVE_OUT && !self.is_required => Ok(Value::Null),
+            _ if !self.is_required && text == if self.is_number() { NO_NUMBER } else { LEAVE_OUT } => {
+                Ok(Value::Null)
+            }
             Some("boolean") => match text.to_lowercase().as_str() {
                 "yes" | "y" | "true" => Ok(true.into()),
                 "no" | "n" | "false" => Ok(false.into()),
@@ -122,8 +137,6 @@ mod tests {
     fn the_first_option_is_the_default_and_a_wrong_answer_is_explained() {
         for (schema, wrong) in [
             (json!({ "type": "boolean", "default": false }), "maybe"),
-            (json!({ "type": "integer", "default": 30 }), "1.5"),
-            (json!({ "type": "number", "default": 9.5 }), "many"),
             (json!({ "type": "string", "oneOf": [{ "const": "a" }, { "const": "b" }], "default": "b" }), "c"),
             (json!({ "type": "array", "items": { "enum": ["a", "b"] }, "default": ["a", "b"] }), "a, c"),
         ] {
@@ -132,5 +145,12 @@ mod tests {
             assert_eq!(field.parse(field.options().last().unwrap()), Ok(Value::Null));
             assert!(field.parse(wrong).is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_number_is_never_taken_for_an_option() {
+        let field = Field { schema: json!({ "type": "integer", "default": 30 }), is_required: false };
+        assert!(field.options().is_empty() && field.parse("1.5").is_err());
+        assert_eq!((field.parse("1"), field.parse("-")), (Ok(json!(1)), Ok(Value::Null)));
     }
 }
