@@ -14,6 +14,7 @@ mod inotify {
     use std::os::fd::OwnedFd;
     use std::os::unix::ffi::OsStrExt;
     use std::path::{Path, PathBuf};
+    use std::process::{Child, Command, Stdio};
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
@@ -25,6 +26,9 @@ mod inotify {
 
     pub(crate) struct Watcher {
         inotify: OwnedFd,
+        /// Whoever closes an inotify last waits some 15 ms for the kernel. That is left to an idle `cat`,
+        /// which holds it too and ends when its input closes, so that lathe can exit at once.
+        _last_holder: Option<Child>,
         root: PathBuf,
         folders: HashMap<i32, PathBuf>,
     }
@@ -35,7 +39,18 @@ mod inotify {
                 .ok()
                 .filter(|system| LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)))?;
             let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { inotify, root: root.to_owned(), folders: HashMap::new() })
+            let mut cat = Command::new("cat");
+            cat.env_clear()
+                .current_dir("/")
+                .stdin(Stdio::piped())
+                .stdout(inotify.try_clone().ok()?)
+                .stderr(Stdio::null());
+            Some(Self {
+                inotify,
+                _last_holder: cat.spawn().ok(),
+                root: root.to_owned(),
+                folders: HashMap::new(),
+            })
         }
 
         /// False if the watcher can no longer be relied on, as when the system has run out of watches.
