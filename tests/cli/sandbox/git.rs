@@ -168,3 +168,14 @@ fn changes_by_the_user_or_with_approval_are_kept() {
         assert!(case.exists(".git/hooks/pre-push") && case.read(".git/config").contains("Approved"));
     });
 }
+
+#[test]
+fn one_approval_lets_a_push_run_outside_the_sandbox() {
+    in_every_case(|case| {
+        case.git(&["init", "-q", "--bare", "../remote.git"]);
+        let push = "git push -q ../remote.git main";
+        case.start().run(push).has("needs an approval");
+        case.start_allowing(&["Unsandboxed(git push *)"]).run(push).is("(no output)");
+        assert!(case.exists("../remote.git/refs/heads/main"));
+    });
+}

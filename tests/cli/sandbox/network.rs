@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::thread;
 
-use lathe_testkit::{Api, Reply, Server, Terminal, wait_for, wait_until};
+use lathe_testkit::{Api, Reply, Server, Terminal, wait_until};
 use serde_json::json;
 
 use super::{Case, at_every_level, in_every_case, install_peer};
@@ -31,13 +31,17 @@ fn echo_head(mut client: TcpStream) -> io::Result<()> {
     write!(client, "HTTP/1.1 200 OK\r\n\r\ngot {head}")
 }
 
-/// Starts `./peer serve` as a job, and returns its number and where it listens.
-fn start_peer(case: &Case, lathe: &Puppet, address: &str) -> (u32, String) {
+/// One that the sandbox picked for itself could be taken on the host.
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Starts `./peer serve` as a job, and returns its number once it listens.
+fn start_peer(case: &Case, lathe: &Puppet, address: &str) -> u32 {
     let _ = std::fs::remove_file(case.path("listening"));
     let job = lathe.job(&format!("./peer serve {address}"));
-    let said =
-        wait_for(|| std::fs::read_to_string(case.path("listening")).ok().filter(|text| text.ends_with('\n')));
-    (job, said.trim().to_owned())
+    wait_until(|| case.exists("listening"));
+    job
 }
 
 /// A script that sends `request` to the proxy and prints the answer.
@@ -50,8 +54,9 @@ fn a_commands_server_is_reached_by_the_next_command_and_by_the_user() {
     in_every_case(|case| {
         install_peer(case);
         let lathe = case.start();
-        for address in ["127.0.0.1:0", "0.0.0.0:0"] {
-            let (job, port) = start_peer(case, &lathe, address);
+        for ip in ["127.0.0.1", "0.0.0.0"] {
+            let port = free_port();
+            let job = start_peer(case, &lathe, &format!("{ip}:{port}"));
             lathe.run(&format!("./peer fetch 127.0.0.1:{port}")).is("served");
             let as_user = || TcpStream::connect(format!("127.0.0.1:{port}")).and_then(io::read_to_string);
             wait_until(|| as_user().is_ok_and(|text| text == "served"));
@@ -59,7 +64,7 @@ fn a_commands_server_is_reached_by_the_next_command_and_by_the_user() {
             wait_until(|| as_user().is_err());
         }
         // Waiting for one's own server is not being blocked.
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let fetch = format!("./peer fetch 127.0.0.1:{port}");
         lathe
             .run(&format!("{fetch}; ./peer serve 127.0.0.1:{port} & until {fetch}; do sleep 0.02; done"))

@@ -9,12 +9,12 @@ fn main() -> io::Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve", path] if path.contains('/') => {
             let listener = UnixListener::bind(path)?;
-            std::fs::write("listening", format!("{path}\n"))?;
+            std::fs::write("listening", "")?;
             listener.incoming().try_for_each(|client| client?.write_all(b"served"))
         }
         ["serve", address] => {
             let listener = TcpListener::bind(address)?;
-            std::fs::write("listening", format!("{}\n", listener.local_addr()?.port()))?;
+            std::fs::write("listening", "")?;
             listener.incoming().try_for_each(|client| client?.write_all(b"served"))
         }
         ["fetch", path] if path.contains('/') => {
