@@ -366,3 +366,24 @@ fn a_plan_runs_only_once_it_is_approved() {
     assert!(scratch.exists("b") && !scratch.exists("early"));
     server.assert_each_extends_the_last();
 }
+
+#[test]
+fn a_custom_role_has_its_own_prompt_tools_and_model() {
+    let reviewer = "\u{feff}---\r\nname: reviewer\r\ndescription: Finds gaps\r\ntools: Read, Bash\r\nmodel: haiku\r\ncolor: red\r\n---\r\nBe picky.\r\n";
+    let scratch = Scratch::new()
+        .with_file(".claude/agents/review.md", reviewer)
+        .with_file(".lathe/agents/leaker.md", "---\nmodel: ollama/elsewhere\n---\nHello.");
+    let calls = ["reviewer", "leaker", "nobody"]
+        .map(|role| json!({"subagent_type": role, "prompt": format!("job-{role}")}));
+    let server = cast([(LEAD, vec![agents(calls)]), ("job-reviewer", vec![bash("touch a")])]);
+    let elsewhere = Server::new([]);
+    headless(&scratch, &server, "go").env("OLLAMA_HOST", elsewhere.url()).run().succeeds();
+
+    assert!(server.request(0).system.contains("reviewer: Finds gaps"));
+    let request = server.requests().into_iter().find(|request| speaker(request) == "job-reviewer").unwrap();
+    assert!(request.system.contains("Be picky.") && request.model.contains("haiku"));
+    assert_eq!(request.tool_names(), ["Read", "Bash"]);
+    assert!(!scratch.exists("a"), "a role that cannot edit claims nothing");
+    let told = results_of(&server, LEAD);
+    assert!(told[1] == "job-leaker is done." && told[2].contains("explore, plan, code"), "{told:?}");
+}

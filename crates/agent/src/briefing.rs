@@ -9,6 +9,7 @@ use lathe_protocol::{Mode, Outcome, ToolSpec};
 
 use crate::agent::{Agent, Plugin};
 use crate::conversation::{Epoch, Facts, Prefix, Reason, Record, State};
+use crate::crew::Role;
 use crate::project::Fact;
 
 const SYSTEM_PROMPT: &str = include_str!("prompts/system.md");
@@ -46,7 +47,9 @@ impl Agent {
             Mode::Plan => "plan (change nothing: investigate, then propose a plan)",
             mode => mode.name(),
         };
+        let roles = Role::advertise(&services.project).filter(|_| services.remit.is_none());
         let facts = [
+            ("More values for Agent's subagent_type", roles),
             ("Date", Some(Zoned::now().date().to_string())),
             ("Platform", Some(std::env::consts::OS.to_owned())),
             ("Permission mode", Some(mode.to_owned())),

@@ -162,7 +162,7 @@ impl Runner {
                 (name, serde_json::from_str(&call.arguments).unwrap_or_default())
             });
         let action = action.and_then(|action| match &self.services.remit {
-            Some(remit) => remit.check(&action.effects(), &self.services).map(|()| action),
+            Some(remit) => remit.check(&name, &action.effects(), &self.services).map(|()| action),
             None => Ok(action),
         });
         Call {

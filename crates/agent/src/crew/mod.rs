@@ -119,20 +119,6 @@ impl Crew {
         }
     }
 
-    pub fn roles(&self) -> Vec<Role> {
-        Role::built_in().into()
-    }
-
-    pub fn role(&self, name: &str) -> Result<Role, ToolError> {
-        // The name that models know from other agents.
-        let name = if name == "general-purpose" { "code" } else { name };
-        let roles = self.roles();
-        roles.iter().find(|role| role.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
-            let known = roles.iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", ");
-            ToolError(format!("There is no subagent_type `{name}`. Use one of: {known}."))
-        })
-    }
-
     /// Puts a worker in the queue. It works once it is run.
     pub fn hire(&self, assignment: Assignment) -> Result<Worker, ToolError> {
         let lead = self.lead()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lathe_tools::{Effect, ToolError};
 
-use super::claim::Claim;
+use super::{Claim, Role};
 use crate::services::Services;
 
 const ADVICE: &str = "Do not work around this. Do what you can, and say in your report what else is needed.";
@@ -12,13 +12,13 @@ const ADVICE: &str = "Do not work around this. Do what you can, and say in your 
 #[derive(Clone)]
 pub struct Remit {
     pub claim: Arc<Claim>,
-    /// Whether it may do more than read, for example build and test.
-    pub may_act: bool,
+    pub role: Role,
 }
 
 impl Remit {
-    pub fn check(&self, effects: &[Effect], services: &Services) -> Result<(), ToolError> {
-        match effects.iter().find_map(|effect| self.objection(effect, services)) {
+    pub fn check(&self, tool: &str, effects: &[Effect], services: &Services) -> Result<(), ToolError> {
+        let lacks_tool = (!self.role.has_tool(tool)).then(|| format!("your role does not include {tool}."));
+        match lacks_tool.or_else(|| effects.iter().find_map(|effect| self.objection(effect, services))) {
             Some(objection) => Err(ToolError(format!("Refused: {objection} {ADVICE}"))),
             None => Ok(()),
         }
@@ -29,7 +29,7 @@ impl Remit {
             Effect::Read(_) | Effect::Reach(_) | Effect::Session => return None,
             Effect::Run(analysis) if analysis.changes_nothing() => return None,
             Effect::Delegate => "a worker cannot start other workers.",
-            _ if !self.may_act => "your role is read-only.",
+            _ if self.role.is_read_only => "your role is read-only.",
             Effect::Write(path) if !self.claim.covers(path) => {
                 let path = services.workspace.display(path);
                 return Some(format!(

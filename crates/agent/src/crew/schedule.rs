@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use lathe_protocol::{Todo, TodoStatus, WorkerState};
 use lathe_tools::{Context, ToolError};
 
-use super::{Assignment, Claim, Crew, Worker};
+use super::{Assignment, Claim, Crew, Role, Worker};
 use crate::context::estimate;
 use crate::tools::todo::TodoList;
 
@@ -96,7 +96,7 @@ fn hire(todo: &Todo, reports: &[(String, String)], crew: &Crew) -> Result<Worker
         .collect();
     let background = format!("For background only, the user's whole request was:\n{}{earlier}", lead.request);
     crew.hire(Assignment {
-        role: crew.role("code")?,
+        role: Role::named("code", &lead.services.project)?,
         title: todo.task.clone(),
         prompt: format!("{background}\n\nYour task, which is one part of it:\n{}", todo.task),
         claim: Claim::of(&todo.files, &lead.services.workspace)?,

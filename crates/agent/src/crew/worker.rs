@@ -151,6 +151,7 @@ impl Worker {
         conversation.add_prompt(format!("{}{files}", self.prompt), Vec::new(), None);
         let model =
             self.role.model.as_ref().and_then(|name| self.crew.roster.for_role(name, &self.lead.model));
+        let model = model.filter(|model| self.role.is_trusted || model.provider == self.lead.model.provider);
         let model = model.unwrap_or_else(|| self.lead.model.clone());
         Agent {
             services,
@@ -172,7 +173,7 @@ impl Worker {
         Services {
             toolbox: tools::with_project_tools(lead.toolbox.clone(), &workspace, bash)
                 .only(|tool| self.role.has_tool(tool)),
-            remit: Some(Remit { claim: self.claim.clone(), may_act: !self.role.is_read_only }),
+            remit: Some(Remit { claim: self.claim.clone(), role: self.role.clone() }),
             role_prompt: Some(format!("{WORKER_PROMPT}\n{}", self.role.prompt.trim())),
             journal: Journal::default(),
             front,

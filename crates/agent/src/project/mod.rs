@@ -26,7 +26,7 @@ use lathe_workspace::git::Repository;
 use parking_lot::Mutex;
 
 use self::commands::Commands;
-use self::definitions::Definition;
+pub use self::definitions::Definition;
 use self::document::Document;
 pub use self::git_state::GitState;
 pub use self::knowledge::Fact;
@@ -35,6 +35,7 @@ use self::memory::Memory;
 use self::reader::Reader;
 use crate::agent::Agent;
 use crate::calls::approval;
+use crate::crew::Role;
 use crate::permissions::Gate;
 use crate::tools::memory::OutsideContent;
 use crate::{Front, blocking};
@@ -64,6 +65,7 @@ pub struct Project {
     repository: Option<Repository>,
     git: Mutex<Option<GitState>>,
     commands: Mutex<Arc<Commands>>,
+    roles: Mutex<Vec<Role>>,
     knowledge: Mutex<Option<Knowledge>>,
     /// The user's answers, in this session, on files that need an approval.
     answers: Mutex<HashMap<PathBuf, bool>>,
@@ -92,6 +94,7 @@ impl Project {
             repository: settings.git.as_ref().map(|git| git.repository().clone()),
             git: settings.git.into(),
             commands: Mutex::default(),
+            roles: Mutex::default(),
             knowledge: Mutex::default(),
             answers: Mutex::default(),
             warnings: Mutex::default(),
@@ -102,8 +105,17 @@ impl Project {
         self.commands.lock().clone()
     }
 
-    pub async fn load_commands(self: &Arc<Self>) {
-        let commands = self.read(Commands::load).await;
+    pub fn custom_roles(&self) -> Vec<Role> {
+        self.roles.lock().clone()
+    }
+
+    /// Commands, skills and the roles of workers.
+    pub async fn load_definitions(self: &Arc<Self>) {
+        let load = |project: &Self, reader: &mut Reader| {
+            (Commands::load(project, reader), project.definitions(reader, "agents"))
+        };
+        let (commands, agents) = self.read(load).await;
+        *self.roles.lock() = agents.into_iter().map(|agent| Role::custom(agent, self.is_trusted)).collect();
         for skill in commands.skills() {
             skill
                 .skill_folder

@@ -118,7 +118,7 @@ impl Session {
         .with(todos.clone())
         .with(Memory(project.clone()))
         .with(Ask { front: front.clone(), planning: planning.clone() })
-        .with(Delegate { crew: crew.clone(), todos: todos.clone(), workspace: workspace.clone() });
+        .with(Delegate { crew: crew.clone(), todos: todos.clone(), project: project.clone() });
         let check = Check::new(settings.check, workspace.clone());
         let checkpointing = Checkpointing { checkpoints: settings.checkpoints.clone(), shell: shell.clone() };
         let mut call_hooks: Vec<Arc<dyn CallHook>> = vec![
@@ -183,7 +183,7 @@ impl Session {
             planning: self.planning.clone(),
             checkpoints: self.checkpoints.clone(),
         };
-        services.project.load_commands().await;
+        services.project.load_definitions().await;
         self.show_conversation();
         services.mcp.start();
         tokio::select! {

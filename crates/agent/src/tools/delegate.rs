@@ -5,17 +5,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lathe_protocol::{ToolKind, WorkerState, words};
 use lathe_tools::{Action, Context, Effect, Output, Tool, ToolError};
-use lathe_workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::todo::{self, TodoList};
-use crate::crew::{Assignment, Claim, Crew};
+use crate::crew::{Assignment, Claim, Crew, Role};
+use crate::project::Project;
 
 pub struct Delegate {
     pub crew: Crew,
     pub todos: TodoList,
-    pub workspace: Arc<Workspace>,
+    pub project: Arc<Project>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,9 +41,9 @@ impl Tool for Delegate {
         if prompt.trim().is_empty() {
             return Err(ToolError("The prompt is empty. Give the worker its whole task.".to_owned()));
         }
-        let role = self.crew.role(&subagent_type)?;
+        let role = Role::named(&subagent_type, &self.project)?;
         let claim = if role.edits() {
-            Claim::of(&files.unwrap_or_default(), &self.workspace)?
+            Claim::of(&files.unwrap_or_default(), &self.project.workspace)?
         } else {
             Claim::default()
         };

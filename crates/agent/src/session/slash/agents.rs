@@ -10,7 +10,8 @@ impl Controls {
     pub(super) fn agents(&self) -> Obeyed {
         let role =
             |role: Role| [role.name, role.model.unwrap_or_default(), words::headline(&role.description, 70)];
-        let roles = Table::new(self.crew.roles().into_iter().map(role)).headed(&["role", "model", "purpose"]);
+        let roles = Table::new(Role::all(&self.services.project).into_iter().map(role))
+            .headed(&["role", "model", "purpose"]);
         let row = |worker: WorkerStatus| {
             let changes =
                 format!("{} +{} -{}", words::count(worker.files.len(), "file"), worker.added, worker.removed);

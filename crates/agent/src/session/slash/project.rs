@@ -12,7 +12,7 @@ impl Session {
         let (project, (name, _)) =
             (self.agent.services.project.clone(), slash::split(line).unwrap_or((line, "")));
         let listed = project.commands().list();
-        project.load_commands().await;
+        project.load_definitions().await;
         if project.commands().list() != listed {
             self.announce();
         }
