@@ -5,7 +5,7 @@ use std::process::Command;
 use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
 use serde_json::json;
 
-use super::{QUESTION, agreeable, request_for, terminal};
+use super::{QUESTION, agreeable, request_for, terminal, wide_terminal};
 use crate::{LATHE, bash, headless, read};
 
 const STAND_IN_GH: &str = r#"#!/bin/sh
@@ -124,10 +124,10 @@ fn pr_asks_before_each_step_that_publishes_and_shows_the_link() {
     let steps = ["git switch -c fix && git commit -qam Fix", "git push -u origin fix", "gh pr create --fill"];
     let server = running(&steps);
     let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
-    let terminal = lathe_testkit::Terminal::sized(with_stand_ins(&scratch, &mut command), 160, 50);
+    let terminal = wide_terminal(with_stand_ins(&scratch, &mut command));
 
     terminal.send("/pr").wait_for("git push -u origin fix").wait_for(QUESTION);
-    assert!(!scratch.exists("../remote.git/refs/heads/fix"));
+    assert!(terminal.text().contains(" on fix: Fix") && !scratch.exists("../remote.git/refs/heads/fix"));
     terminal.send("y").wait_for("Pushed fix to ../remote.git").wait_for("gh pr create").wait_for(QUESTION);
     assert!(scratch.exists("../remote.git/refs/heads/fix") && !scratch.exists("../home/gh.log"));
     terminal

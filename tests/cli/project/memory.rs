@@ -142,7 +142,12 @@ fn memory_opens_in_the_editor_and_the_change_is_appended() {
         .send("/memory")
         .wait_for("Nothing is remembered")
         .wait_for("Edit a memory");
-    terminal.send("").wait_for("Edited").wait_for_input(">").send("again").wait_for_turns(2);
+    terminal
+        .send("")
+        .wait_for("Edited")
+        .wait_until("the prompt", |terminal| terminal.input().starts_with('>'))
+        .send("again")
+        .wait_for_turns(2);
     assert!(server.request(1).says("- By hand") && !server.request(1).says("format 1"));
     server.assert_each_extends_the_last();
 }

@@ -6,6 +6,7 @@ mod instructions;
 mod memory;
 mod mentions;
 
+use std::process::Command;
 use std::sync::Arc;
 
 use lathe_testkit::{Api, Launch, Reply, Request, Run, Scratch, Server, Terminal};
@@ -29,11 +30,14 @@ fn request_for(scratch: &Scratch, prompt: &str, flags: &[&str]) -> (Arc<Request>
 
 fn terminal(scratch: &Scratch, server: &Server) -> Terminal {
     let mut command = scratch.wired(LATHE, server, Api::Anthropic);
-    Terminal::sized(
-        command.args(["--permission-mode", "auto"]).env("EDITOR", scratch.path("../editor")),
-        160,
-        50,
-    )
+    wide_terminal(command.args(["--permission-mode", "auto"]).env("EDITOR", scratch.path("../editor")))
+}
+
+/// So that no line with a path in it is wrapped.
+fn wide_terminal(command: &mut Command) -> Terminal {
+    let terminal = Terminal::sized(command, 160, 50);
+    terminal.wait_until("the prompt", |terminal| terminal.input().starts_with('>'));
+    terminal
 }
 
 fn times(request: &Request, text: &str) -> usize {

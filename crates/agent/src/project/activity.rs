@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use lathe_protocol::{Content, words};
+use lathe_shell::analysis::{Analysis, Command, Nature};
 use lathe_tools::{Effect, Output};
 use lathe_workspace::git::Repository;
 
@@ -34,35 +35,94 @@ impl Project {
 impl CallHook for GitActivity {
     async fn after(&self, call: &Call, output: &mut Output, _: &Runner) {
         let Some(Effect::Run(analysis)) = call.effects.first() else { return };
-        let commands = analysis.commands.iter().filter(|command| matches!(&*command.program, "git" | "gh"));
-        let lines: Vec<String> = commands.filter_map(|command| command.forms.last().cloned()).collect();
-        let has_ended_well = !output.failed && call.arguments["run_in_background"] != true;
-        if lines.is_empty() || !has_ended_well {
+        if output.failed || call.arguments["run_in_background"] == true {
+            return;
+        }
+        let steps = Step::all_in(analysis);
+        if steps.is_empty() {
             return;
         }
         let (repository, printed) = (self.0.clone(), Content::joined_text(&output.content));
-        let deeds = blocking(move || {
+        let deeds: Vec<_> = blocking(move || {
             let origin = || repository.as_ref()?.remote_address("origin");
-            lines.iter().filter_map(|line| describe(line, &printed, &origin)).collect::<Vec<_>>()
-        });
-        let deeds = deeds.await;
+            let deed =
+                |step: &Step| step.describe(&printed, &origin).or_else(|| step.quiet(repository.as_ref()?));
+            steps.iter().filter_map(deed).collect()
+        })
+        .await;
         if !deeds.is_empty() {
             output.summary = deeds.join("; ");
         }
     }
 }
 
-/// Git's deeds are read from what it printed, as a command line may succeed although a part of it failed.
-fn describe(line: &str, printed: &str, origin: &dyn Fn() -> Option<String>) -> Option<String> {
-    match line.split_whitespace().collect::<Vec<_>>()[..] {
-        ["git", "commit", ..] => printed.lines().find_map(committed),
-        ["git", "push", ..] => pushed(printed),
-        ["git", "pull", ..] => pulled(printed),
-        ["gh", topic @ ("pr" | "issue"), verb, ref rest @ ..] => {
-            on_github(topic, verb, rest, printed, origin)
-        }
-        _ => None,
+/// One `git` or `gh` command of a line that has succeeded.
+struct Step {
+    command: String,
+    /// In `git push | tail`, the line succeeds whatever comes of the push.
+    has_succeeded: bool,
+    /// It ran in the project's own repository.
+    is_here: bool,
+}
+
+impl Step {
+    fn all_in(Analysis { text, commands, .. }: &Analysis) -> Vec<Self> {
+        let is_here =
+            !text.contains("git -C") && commands.iter().all(|command| command.nature != Nature::Moves);
+        let step = |(index, command): (usize, &Command)| {
+            let decides = index + 1 == commands.len() || !text.contains(['|', ';', '\n']);
+            let form = command.forms.last().filter(|_| matches!(&*command.program, "git" | "gh"))?;
+            Some(Self { command: form.clone(), has_succeeded: decides && !text.contains("||"), is_here })
+        };
+        commands.iter().enumerate().filter_map(step).collect()
     }
+
+    fn words(&self) -> Vec<&str> {
+        self.command.split_whitespace().collect()
+    }
+
+    fn describe(&self, printed: &str, origin: &dyn Fn() -> Option<String>) -> Option<String> {
+        let gave_link = || printed.lines().any(|line| line.starts_with("https://"));
+        match self.words()[..] {
+            ["git", "commit", ..] => printed.lines().find_map(committed),
+            ["git", "push", ref rest @ ..]
+                if !rest.iter().any(|word| matches!(*word, "-n" | "--dry-run")) =>
+            {
+                pushed(printed)
+            }
+            ["git", "pull", ..] => pulled(printed),
+            ["gh", topic @ ("pr" | "issue"), verb, ref rest @ ..] if self.has_succeeded || gave_link() => {
+                on_github(topic, verb, rest, printed, &|| self.is_here.then(origin)?)
+            }
+            _ => None,
+        }
+    }
+
+    /// For when git printed nothing that tells, as with `--quiet` or in another language.
+    fn quiet(&self, repository: &Repository) -> Option<String> {
+        let words = self.words();
+        let is_trial = words.iter().any(|word| matches!(*word, "-n" | "--dry-run" | "-h" | "--help"));
+        match words[..] {
+            _ if is_trial || !self.has_succeeded || !self.is_here => None,
+            ["git", "commit", ..] => {
+                let (commit, branch) = (repository.recent_commits(1).pop()?, repository.branch()?);
+                let (hash, subject) = commit.split_once(' ')?;
+                committed(&format!("[{branch} {hash}] {subject}"))
+            }
+            ["git", verb @ ("push" | "pull"), ref rest @ ..] => {
+                let remote = rest.iter().find(|word| !word.starts_with('-'));
+                let page = repository
+                    .remote_address(remote.unwrap_or(&"origin"))
+                    .and_then(|address| web_page(&address));
+                Some(with_link(if verb == "push" { "Pushed" } else { "Pulled" }.to_owned(), page))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn with_link(deed: String, link: Option<String>) -> String {
+    link.map(|link| format!("{deed}: {link}")).unwrap_or(deed)
 }
 
 /// From `[main 1a2b3c4] Subject`.
@@ -114,8 +174,6 @@ fn on_github(
         Some(name) => web_page(name).or(Some(format!("https://{name}"))),
         None => web_page(&origin()?),
     };
-    let with_link =
-        |deed: String, link: Option<String>| link.map_or(deed.clone(), |link| format!("{deed}: {link}"));
     if verb == "list" {
         let list = if topic == "pr" { "pulls" } else { "issues" };
         return Some(with_link(
@@ -179,9 +237,11 @@ mod tests {
             ("gh issue comment 3 -b x", "PAGE/issues/3#c", "Commented on issue #3: PAGE/issues/3#c"),
             ("gh pr list -R a/b", "", "Listed pull requests: https://github.com/a/b/pulls"),
             ("git push", "To git.example:team/app.git\n ! [rejected] a -> a (fetch first)", ""),
+            ("gh pr merge 7 2>&1 | tail", "not mergeable", ""),
             ("gh pr create --fill", "a pull request needs commits", ""),
         ] {
-            let described = describe(line, &printed.replace("PAGE", page), &origin);
+            let step = &Step::all_in(&lathe_shell::analysis::analyse(line, "/no/project".as_ref(), None))[0];
+            let described = step.describe(&printed.replace("PAGE", page), &origin);
             assert_eq!(described.unwrap_or_default(), deed.replace("PAGE", page));
         }
     }

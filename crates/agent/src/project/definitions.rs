@@ -39,7 +39,10 @@ impl Project {
                 }
                 let skill_folder =
                     path.parent().filter(|_| is_skill(&path)).and_then(|folder| folder.canonicalize().ok());
-                if let Some((path, document)) = reader.document(&path, &origin) {
+                let Some((path, document)) = reader.document(&path, &origin) else { continue };
+                if document == Document::default() {
+                    reader.warn(format!("Skipped {}: it is empty.", self.workspace.display(&path)));
+                } else {
                     found.push(Definition {
                         name,
                         path,

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::blocking;
 use crate::calls::{Call, CallHook, Runner};
+use crate::context::estimate;
 use crate::permissions::Verdict;
 use crate::project::Project;
 use crate::project::memory::{self, Kind, Noted};
@@ -99,7 +100,9 @@ impl Action for Noting {
             let confirmed = context.cancel.run_until_cancelled(self.confirm()).await;
             confirmed.unwrap_or(Err(ToolError("Interrupted by the user, so nothing was saved.".into())))?;
         }
-        blocking(move || self.save()).await
+        // A refusal lists the notes, and a file that was written by hand may be of any length.
+        let shorten = |ToolError(text)| ToolError(estimate::shorten(&text, context.output_limit as u64 / 4));
+        blocking(move || self.save()).await.map_err(shorten)
     }
 }
 
