@@ -115,6 +115,20 @@ pub enum OutputFormat {
 
 #[derive(Subcommand)]
 pub enum Task {
+    /// Store a provider's key and make it the usual one. The key is asked for, or read from a pipe
+    Login {
+        provider: Option<String>,
+        /// Remove the stored key instead
+        #[arg(long, requires = "provider")]
+        remove: bool,
+    },
+    /// List the models that your providers serve, with window and price
+    Models {
+        /// Only this one's
+        provider: Option<String>,
+        #[command(flatten)]
+        listing: ListingFlags,
+    },
     /// List this folder's sessions
     Sessions {
         /// Those of every folder
@@ -142,7 +156,7 @@ pub enum Task {
     /// Manage MCP servers
     #[command(subcommand)]
     Mcp(crate::subcommands::McpTask),
-    /// Check the set-up and name the sandbox in force
+    /// Check config, model, sandbox, git and servers, and say how to mend each
     Doctor,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },

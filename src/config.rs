@@ -24,6 +24,8 @@ pub struct Config {
     pub permission_mode: Option<Mode>,
     pub context_window: Option<u64>,
     pub compact_at: Option<u64>,
+    /// Counts only in the user's file.
+    pub local_servers: Option<Vec<String>>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelOverrides>,
     pub mcp_servers: McpEntries,
@@ -45,6 +47,7 @@ pub struct ProviderConfig {
     pub api: Option<Api>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    pub api_key_command: Option<String>,
     pub headers: BTreeMap<String, String>,
 }
 

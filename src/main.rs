@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::cli::Cli;
+use crate::cli::{Cli, Task};
 use crate::exit::Exit;
 use crate::setup::Setup;
 
@@ -32,7 +32,11 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("Cannot start")?;
     let exit = runtime.block_on(async {
-        let mut setup = Setup::load(cli)?;
+        let is_doctor = matches!(cli.subcommand, Some(Task::Doctor));
+        let mut setup = match Setup::load(cli) {
+            Err(error) if is_doctor => return Ok(subcommands::doctor::run(Err(error)).await),
+            setup => setup?,
+        };
         match setup.cli.subcommand.take() {
             Some(subcommand) => subcommands::run(subcommand, &setup).await,
             None if setup.cli.print => print::run(setup).await,

@@ -1,14 +1,12 @@
 //! Which model to use, out of all the places where one can be named.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
 use lathe_agent::{Front, Roster};
-use lathe_models::{Client, Model, PRESETS, Preset, Provider};
+use lathe_models::{Client, Model, Preset, Provider};
 use lathe_protocol::Level;
 
-use super::Setup;
-
-const NO_MODEL: &str = "There is no model to use. Set one of ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, \
-    DEEPSEEK_API_KEY or OPENROUTER_API_KEY, or point OPENAI_BASE_URL or OLLAMA_HOST at a server of your own.";
+use super::remembered::Pick;
+use super::{Setup, Welcome};
 
 /// A provider and a model id, either of which may still be open.
 #[derive(Default, Clone, Copy)]
@@ -28,6 +26,10 @@ impl<'a> Wish<'a> {
         }
     }
 
+    fn with_maker(self, roster: &Roster) -> Self {
+        Self { provider: self.provider.or(self.id.and_then(|id| roster.maker_of(id))), ..self }
+    }
+
     /// Fills what is open from a weaker source, unless that speaks of another provider.
     fn or(self, weaker: Self) -> Self {
         match (self.provider, weaker.provider) {
@@ -38,63 +40,71 @@ impl<'a> Wish<'a> {
 }
 
 impl Setup {
-    /// `resumed` is the model that the session last used, or empty.
+    /// `resumed` is the model that the session last used, or empty. A first run adds to `roster`.
     pub async fn choose_model(
         &self,
-        roster: &Roster,
+        roster: &mut Roster,
         resumed: &str,
         client: &Client,
         front: &Front,
     ) -> anyhow::Result<Model> {
-        let named = |model| Wish::new(None, model, roster);
+        let welcome = Welcome { setup: self, client, front };
+        let mut pick = self.standing_pick(roster, client).await?;
+        let asked = self.asked(roster);
+        let wish =
+            asked.or(self.on_file(roster, resumed, pick.provider.as_deref(), front)).with_maker(roster);
+        let is_open = wish.provider.is_none() && pick.provider.is_none();
+        if is_open {
+            pick = self.usual(roster, wish.id, &welcome).await?;
+        }
+
+        let name = wish.provider.or(pick.provider.as_deref()).unwrap_or_default();
+        let provider = roster.provider(name).map_err(|remedy| anyhow!(remedy))?;
+        provider.url().map_err(|problem| anyhow!(problem))?;
+        let from_variable =
+            Preset::named(name).and_then(|preset| self.environment.get(preset.model_variable?));
+        let picked = pick.model.as_deref().filter(|_| pick.provider.as_deref() == Some(name));
+        let id = match asked.id.or(from_variable).or(wish.id).or(picked).or(self.default_model(provider)) {
+            Some(id) => id.to_owned(),
+            None => welcome.model_of(provider).await?,
+        };
+        let model = roster.model(name, &id).map_err(|remedy| anyhow!(remedy))?;
+        if is_open && !front.is_attended() && roster.set_up().count() > 1 {
+            let text =
+                format!("Using {}. Several providers are set up; --model picks another.", model.name());
+            front.notice(Level::Info, text);
+        }
+        Ok(model)
+    }
+
+    /// By flags and variables. A bare id goes to its maker before it goes to the provider in a file.
+    fn asked(&self, roster: &Roster) -> Wish<'_> {
         let flags = Wish::new(self.cli.provider.as_deref(), self.cli.model.as_deref(), roster);
         let model_variable = self.environment.get("LATHE_MODEL").filter(|_| flags.id.is_none());
-        let variables = Wish::new(self.environment.get("LATHE_PROVIDER"), model_variable, roster);
-        let asked = flags.or(variables);
+        flags.or(Wish::new(self.environment.get("LATHE_PROVIDER"), model_variable, roster)).with_maker(roster)
+    }
 
+    /// By the resumed session and the config files.
+    fn on_file<'a>(
+        &'a self,
+        roster: &Roster,
+        resumed: &'a str,
+        picked: Option<&str>,
+        front: &Front,
+    ) -> Wish<'a> {
+        let named = |model| Wish::new(None, model, roster);
         let resumed = Some(named(Some(resumed)))
             .filter(|wish| wish.provider.is_some_and(|name| roster.provider(name).is_ok()));
         let user = named(self.config.user.model.as_deref());
         let mut project = named(self.config.project.model.as_deref());
-        let candidates: Vec<_> = self.candidates(roster).collect();
-        let provider_for = |wish: Wish<'_>| -> Option<String> {
-            let maker = wish.id.and_then(|id| roster.maker_of(id));
-            wish.provider.or(maker).or(candidates.first().copied()).map(str::to_owned)
-        };
+        let usual = picked.or(roster.set_up().next().map(|provider| provider.name.as_str()));
+        let provider_for = |wish: Wish<'a>| wish.with_maker(roster).provider.or(usual).map(str::to_owned);
         if !self.is_trusted && provider_for(project.or(user)) != provider_for(user) {
-            front.notice(
-                Level::Warning,
-                "The project asks for another provider. That is ignored until it is trusted.",
-            );
+            let text = "The project asks for another provider. That is ignored until it is trusted.";
+            front.notice(Level::Warning, text);
             project = Wish::default();
         }
-        // A bare id that was asked for goes to its maker before it goes to the provider in a file.
-        let asked =
-            Wish { provider: asked.provider.or(asked.id.and_then(|id| roster.maker_of(id))), ..asked };
-        let wish = asked.or(resumed.unwrap_or_default()).or(project).or(user);
-
-        let provider =
-            roster.provider(&provider_for(wish).context(NO_MODEL)?).map_err(|remedy| anyhow!(remedy))?;
-        provider.url().map_err(|problem| anyhow!(problem))?;
-        let preset = Preset::named(&provider.name);
-        let from_variable = preset.and_then(|preset| self.environment.get(preset.model_variable?));
-        let id = match asked
-            .id
-            .or(from_variable)
-            .or(wish.id)
-            .or(preset.and_then(|preset| preset.default_model_on(provider)))
-        {
-            Some(id) => id.to_owned(),
-            None => only_model(provider, client).await?,
-        };
-        let model = roster.model(&provider.name, &id).map_err(|remedy| anyhow!(remedy))?;
-        if wish.provider.is_none() && candidates.len() > 1 {
-            front.notice(
-                Level::Info,
-                format!("Using {}. Several providers are set up; --model picks another.", model.name()),
-            );
-        }
-        Ok(model)
+        resumed.unwrap_or_default().or(project).or(user)
     }
 
     pub fn fallback_models(
@@ -115,39 +125,42 @@ impl Setup {
         Ok(names.into_iter().flatten().filter_map(|name| resolve(name).inspect_err(warn).ok()).collect())
     }
 
-    /// The providers that the user has done something to set up, in order of preference.
-    fn candidates<'a>(&self, roster: &'a Roster) -> impl Iterator<Item = &'a str> {
-        let is_untouched = |provider: &&Provider| {
-            PRESETS
-                .iter()
-                .any(|preset| preset.provider(None, None) == **provider && !self.names_address_of(preset))
+    pub(super) fn default_model(&self, provider: &Provider) -> Option<&'static str> {
+        Preset::named(&provider.name)?.default_model_on(provider)
+    }
+
+    /// What the user once picked, unless it can no longer be used.
+    async fn standing_pick(&self, roster: &Roster, client: &Client) -> anyhow::Result<Pick> {
+        let mut pick = Pick::load(&self.folders)?;
+        let Some(provider) = pick.provider.as_ref().and_then(|name| roster.provider(name).ok()) else {
+            return Ok(Pick::default());
         };
-        let (with_key, without): (Vec<_>, Vec<_>) = roster
-            .providers
-            .iter()
-            .filter(|provider| !is_untouched(provider))
-            .partition(|provider| provider.key.is_some());
-        with_key.into_iter().chain(without).map(|provider| provider.name.as_str())
+        if provider.key.is_none() && pick.model.is_some() {
+            let served = Roster::ids_if_running(provider, client).await;
+            pick.model.take_if(|id| !served.contains(id));
+            pick.provider.take_if(|_| served.is_empty());
+        }
+        Ok(pick)
     }
 
-    fn names_address_of(&self, preset: &Preset) -> bool {
-        preset.base_url_variable.is_some_and(|variable| self.environment.get(variable).is_some())
-    }
-}
-
-async fn only_model(provider: &Provider, client: &Client) -> anyhow::Result<String> {
-    const MOST_NAMED: usize = 12;
-    let advice = format!("Choose one with --model {}/ID", provider.name);
-    let listed = client.list_models(provider).await;
-    let mut ids =
-        listed.map_err(|error| anyhow!("No model is named, and none could be listed: {error} {advice}."))?;
-    match ids.len() {
-        0 => bail!("{} has no models. Load or pull one first.", provider.name),
-        1 => Ok(ids.remove(0)),
-        count => bail!(
-            "{} has {count} models. {advice}, such as: {}.",
-            provider.name,
-            ids[..count.min(MOST_NAMED)].join(", ")
-        ),
+    /// The provider and model to use where the user has named none.
+    async fn usual(
+        &self,
+        roster: &mut Roster,
+        id: Option<&str>,
+        welcome: &Welcome<'_>,
+    ) -> anyhow::Result<Pick> {
+        let candidates: Vec<_> = roster.set_up().map(|provider| provider.name.as_str()).collect();
+        match candidates.as_slice() {
+            [] => {
+                let pick = welcome.first_run(roster, id).await?;
+                *roster = self.roster()?;
+                Ok(pick)
+            }
+            [_, _, ..] if welcome.front.is_attended() && id.is_none() => {
+                welcome.pick_among(&candidates).await
+            }
+            [first, ..] => Ok(Pick { provider: Some((*first).to_owned()), model: None }),
+        }
     }
 }

@@ -3,14 +3,17 @@
 mod choice;
 mod claude_settings;
 mod hooks;
+mod key_command;
 mod mcp;
 mod permissions;
 mod project;
 mod providers;
+mod remembered;
 mod sandbox;
 mod search;
 mod terminal;
 mod trust;
+mod welcome;
 mod worktree;
 
 use std::sync::Arc;
@@ -31,8 +34,10 @@ use self::mcp::SharedServers;
 pub use self::mcp::{McpEntries, McpEntry};
 pub use self::permissions::PermissionsConfig;
 use self::permissions::Policies;
+pub use self::remembered::Credentials;
 pub use self::sandbox::SandboxConfig;
 pub use self::search::SearchConfig;
+pub use self::welcome::{NO_MODEL, Welcome};
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;
@@ -91,9 +96,10 @@ impl Setup {
         self.warn_if_untrusted(&front);
         self.add_configured_folders();
         let client = Client::new(self.patience());
-        let roster = self.roster()?;
+        let mut roster = self.roster()?;
         let conversation = self.conversation(&front)?;
-        let model = self.choose_model(&roster, &conversation.state().prefix.model, &client, &front).await?;
+        let model =
+            self.choose_model(&mut roster, &conversation.state().prefix.model, &client, &front).await?;
         if self.cli.max_cost.is_some() {
             Limits::require_price(&model).map_err(|problem| anyhow!(problem))?;
         }
@@ -109,8 +115,8 @@ impl Setup {
         roster
             .providers
             .iter()
-            .filter_map(|provider| provider.key.as_ref())
-            .for_each(|key| secrets.learn_key(key.secret()));
+            .filter_map(|provider| provider.key.as_ref()?.secret())
+            .for_each(|key| secrets.learn_key(&key));
         let (shell, shell_events) = Shell::new(self.shell_settings()?);
         self.workspace.dirs().into_iter().skip(1).for_each(|folder| shell.add_writable(folder));
 

@@ -1,13 +1,18 @@
-//! The providers that can be used: the built-in ones that have a key or an address, and those in config.
+//! The providers that can be used: the built-in ones that have a key or an address, those in config, and
+//! the servers that may be running on this machine.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::Context;
 use lathe_agent::Roster;
-use lathe_models::{Key, PRESETS, Patience, Preset, Provider};
+use lathe_models::{Api, Key, PRESETS, Patience, Preset, Provider};
 
 use super::Setup;
+use super::remembered::Credentials;
 use crate::config::{ProviderConfig, RetryConfig};
+
+const USUAL_LOCAL_SERVERS: &str =
+    "ollama=127.0.0.1:11434, llamacpp=127.0.0.1:8080, lmstudio=127.0.0.1:1234, vllm=127.0.0.1:8000";
 
 impl Setup {
     pub fn roster(&self) -> anyhow::Result<Roster> {
@@ -17,23 +22,19 @@ impl Setup {
             overrides: self.trusted_configs().flat_map(|config| config.models.clone()).collect(),
             ..Roster::default()
         };
-        let mut tables: BTreeMap<_, _> =
-            self.trusted_configs().flat_map(|config| &config.providers).collect();
-        let built_in = PRESETS.iter().map(|preset| {
-            (
-                preset.name,
-                self.built_in(
-                    preset,
-                    tables.remove(&preset.name.to_owned()).unwrap_or(&ProviderConfig::default()),
-                ),
-            )
-        });
-        let built_in: Vec<_> = built_in.collect();
-        let custom = tables.into_iter().map(|(name, table)| (name.as_str(), self.custom(name, table)));
-        for (name, provider) in built_in.into_iter().chain(custom) {
-            match provider {
+        let stored = Credentials::load(&self.folders)?.keys;
+        let custom = self.configured_providers().filter(|name| Preset::named(name).is_none());
+        for name in PRESETS.iter().map(|preset| preset.name as &str).chain(custom) {
+            match self.usable(name, stored.get(name)) {
                 Ok(provider) => roster.providers.push(provider),
                 Err(remedy) => drop(roster.unusable.insert(name.to_owned(), remedy)),
+            }
+        }
+        for server in self.local_servers()? {
+            if roster.provider(&server.name).is_err() && self.table(&server.name).is_none() {
+                roster.unusable.remove(&server.name);
+                roster.guessed.insert(server.name.clone());
+                roster.providers.push(server);
             }
         }
         for name in self.config.project.providers.keys() {
@@ -43,6 +44,12 @@ impl Setup {
             }
         }
         Ok(roster)
+    }
+
+    /// The names of the `[providers]` tables.
+    pub fn configured_providers(&self) -> impl Iterator<Item = &str> {
+        let names = self.trusted_configs().flat_map(|config| config.providers.keys());
+        names.map(String::as_str).collect::<std::collections::BTreeSet<_>>().into_iter()
     }
 
     /// Every variable that may hold a provider's key.
@@ -70,38 +77,88 @@ impl Setup {
         }
     }
 
-    /// On failure, what would make it usable.
-    fn built_in(&self, preset: &Preset, table: &ProviderConfig) -> Result<Provider, String> {
-        let variable = |name: Option<&str>| name.and_then(|name| self.environment.get(name));
-        let key_variable = table.api_key_env.as_deref().or(preset.key_variable);
-        let key = variable(key_variable).map(|key| Key::Api(key.to_owned()));
-        let key = key.or_else(|| variable(preset.token_variable).map(|token| Key::Bearer(token.to_owned())));
-        let base_url = variable(preset.base_url_variable).or(table.base_url.as_deref());
-        // A server of the user's own may need no key.
-        if let (Some(name), None, None) = (key_variable, &key, base_url) {
-            return Err(format!("{} has no key. Set {name}.", preset.name));
-        }
-        let provider = preset.provider(base_url, key);
-        Ok(Provider { api: table.api.unwrap_or(provider.api), headers: headers(table), ..provider })
+    /// The provider, without its key, if a stored key would serve it.
+    pub(super) fn taking_a_key(&self, name: &str) -> Option<Provider> {
+        let has_command = self.table(name).is_some_and(|table| table.api_key_command.is_some());
+        let takes_key = Preset::named(name).is_none_or(|preset| preset.key_variable.is_some());
+        self.keyless(name).ok().filter(|_| takes_key && !has_command)
     }
 
-    fn custom(&self, name: &str, table: &ProviderConfig) -> Result<Provider, String> {
-        let missing = |key| format!("[providers.{name}] in config.toml needs `{key}`.");
-        let key = table.api_key_env.as_ref().map(|variable| {
-            let key =
-                self.environment.get(variable).ok_or_else(|| format!("{name} has no key. Set {variable}."));
-            key.map(|key| Key::Api(key.to_owned()))
+    /// The variable that holds the provider's key now, if one does.
+    pub(super) fn variable_with_key(&self, name: &str) -> Option<&str> {
+        let token = Preset::named(name).and_then(|preset| preset.token_variable);
+        [self.key_variable(name), token]
+            .into_iter()
+            .flatten()
+            .find(|name| self.environment.get(name).is_some())
+    }
+
+    /// On failure, what would make it usable.
+    fn usable(&self, name: &str, stored_key: Option<&String>) -> Result<Provider, String> {
+        let from_variable = self.variable_with_key(name).and_then(|variable| {
+            let kind = if Some(variable) == self.key_variable(name) { Key::Api } else { Key::Bearer };
+            Some(kind(self.environment.get(variable)?.to_owned()))
         });
+        let from_command = || Some(self.key_from(self.table(name)?.api_key_command.as_ref()?));
+        let key = from_variable.or_else(from_command).or_else(|| stored_key.cloned().map(Key::Api));
+        // A server of the user's own under a built-in name may need no key.
+        let is_redirected = Preset::named(name).is_some() && self.base_url(name).is_some();
+        match self.key_variable(name) {
+            _ if key.is_some() || is_redirected => {}
+            Some(variable) => {
+                return Err(format!("{name} has no key. Set {variable}, or run `lathe login {name}`."));
+            }
+            None if self.table(name).is_none() => {
+                return Err(format!("{name} has no address. Set OLLAMA_HOST."));
+            }
+            None => {}
+        }
+        Ok(Provider { key, ..self.keyless(name)? })
+    }
+
+    fn keyless(&self, name: &str) -> Result<Provider, String> {
+        let missing = |key| format!("[providers.{name}] in config.toml needs `{key}`.");
+        let (table, base_url) = (self.table(name), self.base_url(name));
+        let preset = Preset::named(name).map(|preset| preset.provider(base_url, None));
+        let api = table.and_then(|table| table.api).or(preset.as_ref().map(|preset| preset.api));
+        let base_url = preset.map(|preset| preset.base_url).or(base_url.map(str::to_owned));
         Ok(Provider {
             name: name.to_owned(),
-            api: table.api.ok_or_else(|| missing("api"))?,
-            base_url: table.base_url.clone().ok_or_else(|| missing("base_url"))?,
-            key: key.transpose()?,
-            headers: headers(table),
+            api: api.ok_or_else(|| missing("api"))?,
+            base_url: base_url.ok_or_else(|| missing("base_url"))?,
+            key: None,
+            headers: table.into_iter().flat_map(|table| table.headers.clone()).collect(),
         })
     }
-}
 
-fn headers(table: &ProviderConfig) -> Vec<(String, String)> {
-    table.headers.clone().into_iter().collect()
+    fn table(&self, name: &str) -> Option<&ProviderConfig> {
+        self.trusted_configs().rev().find_map(|config| config.providers.get(name))
+    }
+
+    fn key_variable(&self, name: &str) -> Option<&str> {
+        let in_table = self.table(name).and_then(|table| table.api_key_env.as_deref());
+        in_table.or(Preset::named(name).and_then(|preset| preset.key_variable))
+    }
+
+    /// The address that the user gave.
+    fn base_url(&self, name: &str) -> Option<&str> {
+        let variable = Preset::named(name).and_then(|preset| self.environment.get(preset.base_url_variable?));
+        variable.or_else(|| self.table(name)?.base_url.as_deref())
+    }
+
+    /// Where to look for a server when no key is set.
+    fn local_servers(&self) -> anyhow::Result<Vec<Provider>> {
+        let configured = self.config.user.local_servers.as_ref().map(|entries| entries.join(","));
+        let list = self.environment.get("LATHE_LOCAL_SERVERS").or(configured.as_deref());
+        let entries = list.unwrap_or(USUAL_LOCAL_SERVERS).split(',').map(str::trim);
+        let server = |entry: &str| {
+            let (name, address) = entry
+                .split_once('=')
+                .with_context(|| format!("The local server `{entry}` must be written as NAME=ADDRESS"))?;
+            let (name, base_url) = (name.trim().to_owned(), address.trim().to_owned());
+            let api = if name == "ollama" { Api::Ollama } else { Api::Chat };
+            Ok(Provider { name, api, base_url, key: None, headers: Vec::new() })
+        };
+        entries.filter(|entry| !matches!(*entry, "" | "none")).map(server).collect()
+    }
 }

@@ -64,7 +64,12 @@ impl Setup {
             let url = provider.base_url.iter().map(|url| format!(" to {url}"));
             let key = provider.api_key_env.iter().map(|variable| format!(", with the key in {variable}"));
             let headers = provider.headers.iter().map(|(name, value)| format!(", with {name}: {value}"));
-            format!("send requests for {name}{}", url.chain(key).chain(headers).collect::<String>())
+            let command =
+                provider.api_key_command.iter().map(|command| format!(", with a key from running {command}"));
+            format!(
+                "send requests for {name}{}",
+                url.chain(key).chain(command).chain(headers).collect::<String>()
+            )
         });
         let allowed = policy.rules.iter().filter(|entry| entry.stance == Stance::Allow);
         providers

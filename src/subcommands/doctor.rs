@@ -1,16 +1,88 @@
-//! `lathe doctor`: where lathe keeps its files, and how well commands are confined.
+//! `lathe doctor`: checks the set-up, and says how to mend what is wrong.
 
+use std::os::unix::fs::PermissionsExt;
+
+use lathe_agent::Front;
+use lathe_agent::doctor::{self, Finding};
+use lathe_models::Client;
+use lathe_protocol::{Event, Level};
 use lathe_shell::Shell;
 
-use crate::setup::Setup;
+use crate::exit::Exit;
+use crate::print;
+use crate::setup::{Credentials, Setup};
 
-pub fn report(setup: &Setup) -> anyhow::Result<String> {
-    let (shell, _events) = Shell::new(setup.shell_settings()?);
-    Ok(format!(
-        "lathe {}\nConfig: {}\nData: {}\nSandbox: {}\n",
-        env!("CARGO_PKG_VERSION"),
-        setup.folders.config.display(),
-        setup.folders.data.display(),
-        shell.sandbox_status(),
-    ))
+pub async fn run(setup: anyhow::Result<&Setup>) -> Exit {
+    let findings = match setup {
+        Ok(setup) => examine(setup).await,
+        Err(error) => {
+            let text = format!("{error:#}\nMend that, then run `lathe doctor` again for the other checks.");
+            vec![Finding::new(Level::Error, "Config", text)]
+        }
+    };
+    let report: String = findings.iter().map(ToString::to_string).collect();
+    let printed = print::say(&format!("lathe {}\n{report}", env!("CARGO_PKG_VERSION")));
+    let is_well = printed.is_ok() && findings.iter().all(|finding| finding.level != Level::Error);
+    if is_well { Exit::Finished } else { Exit::Failed }
+}
+
+async fn examine(setup: &Setup) -> Vec<Finding> {
+    let mut findings = vec![Finding::new(Level::Info, "Config", setup.folders.config.display()), data(setup)];
+    findings.extend(keys(setup));
+    findings.extend(providers(setup).await.unwrap_or_else(|error| vec![failure("Model", &error)]));
+    findings.push(match setup.shell_settings() {
+        Ok(settings) => doctor::sandbox(&Shell::new(settings).0),
+        Err(error) => failure("Sandbox", &error),
+    });
+    findings.push(doctor::git(&setup.folders.project));
+    let servers = super::mcp::with_servers(setup, async |servers| {
+        servers.start();
+        Ok(doctor::mcp(servers).await)
+    });
+    findings.extend(servers.await.unwrap_or_else(|error| vec![failure("MCP", &error)]));
+    findings
+}
+
+fn failure(topic: &str, error: &anyhow::Error) -> Finding {
+    Finding::new(Level::Error, topic, format!("{error:#}"))
+}
+
+fn data(setup: &Setup) -> Finding {
+    let (folder, probe) = (&setup.folders.data, setup.folders.data.join(".doctor"));
+    match lathe_workspace::atomic::replace(&probe, b"?").and_then(|()| std::fs::remove_file(&probe)) {
+        Ok(()) => Finding::new(Level::Info, "Data", folder.display()),
+        Err(error) => {
+            let advice = "Sessions cannot be saved. Make it writable, or set XDG_DATA_HOME.";
+            Finding::new(Level::Error, "Data", format!("{}: {error}\n{advice}", folder.display()))
+        }
+    }
+}
+
+fn keys(setup: &Setup) -> Option<Finding> {
+    let path = Credentials::path(&setup.folders);
+    let is_private = path.metadata().ok()?.permissions().mode() & 0o077 == 0;
+    let (level, advice) =
+        if is_private { (Level::Info, "") } else { (Level::Error, "\nOthers can read it: chmod 600 it.") };
+    Some(Finding::new(level, "Keys", format!("{}{advice}", path.display())))
+}
+
+/// The model that a run would use, its fallbacks, and every other provider that is set up.
+async fn providers(setup: &Setup) -> anyhow::Result<Vec<Finding>> {
+    let (client, (front, mut events)) = (Client::new(setup.patience()), Front::new(false));
+    let mut roster = setup.roster()?;
+    let model = setup.choose_model(&mut roster, "", &client, &front).await?;
+    setup.fallback_models(&roster, &model, &front)?;
+    let mut findings = vec![doctor::model(&client, model.clone()).await];
+    for provider in roster.set_up().filter(|provider| provider.name != model.provider.name) {
+        findings.push(match client.check_key(provider).await {
+            Ok(()) => Finding::new(Level::Info, "Provider", &provider.name),
+            Err(error) => Finding::new(Level::Warning, "Provider", error),
+        });
+    }
+    let unusable = setup.configured_providers().filter_map(|name| roster.unusable.get(name));
+    findings.extend(unusable.map(|remedy| Finding::new(Level::Warning, "Provider", remedy)));
+    while let Ok(Event::Notice { level, text }) = events.try_recv() {
+        findings.push(Finding::new(level, "Provider", text));
+    }
+    Ok(findings)
 }

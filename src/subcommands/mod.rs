@@ -1,8 +1,10 @@
 //! What lathe does besides running the agent.
 
-mod doctor;
+pub mod doctor;
 mod listings;
+mod login;
 mod mcp;
+mod models;
 mod undo;
 
 use std::io;
@@ -20,7 +22,10 @@ pub async fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
         Task::Sessions { all, listing } => listings::sessions(&setup.folders, all, listing.json),
         Task::Usage { by, listing } => listings::usage(&setup.folders, by, listing.json),
         Task::Mcp(task) => mcp::run(task, setup).await?,
-        Task::Doctor => print::say(&doctor::report(setup)?).map(|()| Exit::Finished),
+        Task::Doctor => Ok(doctor::run(Ok(setup)).await),
+        Task::Login { provider: Some(provider), remove: true } => Ok(login::remove(setup, &provider)?),
+        Task::Login { provider, .. } => Ok(login::run(setup, provider).await?),
+        Task::Models { provider, listing } => models::run(setup, provider.as_deref(), listing.json).await?,
         Task::Undo { force: false } => undo::tell(setup.checkpoints().undo()),
         Task::Undo { force: true } => undo::tell(setup.checkpoints().undo_forcibly()),
         Task::Redo => undo::tell(setup.checkpoints().redo()),

@@ -10,9 +10,8 @@ use lathe_protocol::{Mode, Outcome, ToolSpec};
 use crate::agent::{Agent, Plugin};
 use crate::conversation::{Epoch, Facts, Prefix, Reason, Record, State};
 use crate::crew::Role;
+use crate::profile;
 use crate::project::Fact;
-
-const SYSTEM_PROMPT: &str = include_str!("prompts/system.md");
 
 /// The parts that the user supplies.
 #[derive(Debug, Clone, Default)]
@@ -35,7 +34,8 @@ impl Agent {
             _ => true,
         };
         let tools = self.services.toolbox.specs().into_iter().filter(is_offered).collect();
-        Prefix { model: self.model.name(), system: format!("{SYSTEM_PROMPT}{role}\n{facts}"), tools }
+        let (prompt, tools) = (profile::system_prompt(self.window()), profile::tools(self.window(), tools));
+        Prefix { model: self.model.name(), system: format!("{prompt}{role}\n{facts}"), tools }
     }
 
     /// What changes least comes first, so that sessions share as much of the provider's cache as they can.
@@ -57,7 +57,7 @@ impl Agent {
             ("Standing instructions", services.briefing.appended.clone()),
         ];
         let of_the_day = facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?)));
-        let git = services.project.git_facts(self.window().size <= 16_384);
+        let git = services.project.git_facts(self.window().is_small());
         services.project.facts().into_iter().chain(of_the_day).chain(git).collect()
     }
 

@@ -31,6 +31,7 @@ pub async fn stream(agent: &mut Agent, calls: &mut Calls) -> Result<Reply, Unans
             front.send(event);
         }
     };
+    agent.announce_reading();
     let result = send(agent, &agent.request(&agent.conversation.state().messages), &mut on_progress).await;
 
     let input = agent.conversation.state().tokens;

@@ -1,12 +1,21 @@
 //! The models within reach: configured providers, and what a name such as `provider/id` stands for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use lathe_models::{Model, ModelOverrides, Provider, catalogue};
+use futures_util::future::join_all;
+use lathe_models::{Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSource, catalogue};
+
+/// A server on this machine answers at once, if it is a model server at all.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server with more is a gateway, and asking about each would take long.
+const MOST_INSPECTED: usize = 50;
 
 #[derive(Default)]
 pub struct Roster {
     pub providers: Vec<Provider>,
+    /// The names of those that are only the usual address of a local server, which may not be running.
+    pub guessed: BTreeSet<String>,
     /// Providers that lathe knows but cannot use, with what would mend that.
     pub unusable: BTreeMap<String, String>,
     /// By `provider/id`, or by id alone.
@@ -15,7 +24,32 @@ pub struct Roster {
     pub context_window: Option<u64>,
 }
 
+/// A model that a provider says it serves.
+pub struct Offer {
+    pub model: Model,
+    pub retires: Option<String>,
+}
+
+impl Offer {
+    pub fn facts(&self) -> Vec<String> {
+        self.model
+            .info
+            .summary()
+            .into_iter()
+            .chain(self.retires.iter().map(|day| format!("retires {day}")))
+            .collect()
+    }
+}
+
 impl Roster {
+    /// The providers that the user has done something to set up, in order of preference.
+    pub fn set_up(&self) -> impl Iterator<Item = &Provider> {
+        let own = self.providers.iter().filter(|provider| !self.guessed.contains(&provider.name));
+        own.clone()
+            .filter(|provider| provider.key.is_some())
+            .chain(own.filter(|provider| provider.key.is_none()))
+    }
+
     pub fn provider(&self, name: &str) -> Result<&Provider, String> {
         self.providers.iter().find(|provider| provider.name == name).ok_or_else(|| match self.unusable.get(name) {
             Some(remedy) => remedy.clone(),
@@ -69,7 +103,57 @@ impl Roster {
         for overrides in [id, &model.name()].into_iter().filter_map(|name| self.overrides.get(name)) {
             overrides.apply(&mut model.info);
         }
-        model.info.window = self.context_window.unwrap_or(model.info.window);
+        if let Some(window) = self.context_window {
+            (model.info.window, model.info.window_source) = (window, WindowSource::User);
+        }
         Ok(model)
+    }
+
+    /// The guessed servers that answer with some models, and their ids. With a key, none is looked for.
+    pub async fn running_locally(&self, client: &Client) -> Vec<(Provider, Vec<String>)> {
+        let has_key = self.providers.iter().any(|provider| provider.key.is_some());
+        let guessed =
+            self.providers.iter().filter(|provider| !has_key && self.guessed.contains(&provider.name));
+        let probe = async |server: &Provider| (server.clone(), Self::ids_if_running(server, client).await);
+        let mut running = join_all(guessed.map(probe)).await;
+        running.retain(|(_, ids)| !ids.is_empty());
+        running
+    }
+
+    pub async fn ids_if_running(server: &Provider, client: &Client) -> Vec<String> {
+        let listed = tokio::time::timeout(PROBE_TIMEOUT, client.list_models(server)).await;
+        listed.into_iter().flatten().flatten().map(|listed| listed.id).collect()
+    }
+
+    pub async fn within_reach(&self, client: &Client) -> Vec<Provider> {
+        let running = self.running_locally(client).await;
+        self.set_up().cloned().chain(running.into_iter().map(|(server, _)| server)).collect()
+    }
+
+    /// What `providers` serve, and why some could not say.
+    pub async fn survey(&self, client: &Client, providers: &[Provider]) -> (Vec<Offer>, Vec<ModelError>) {
+        let (mut offers, mut problems) = (Vec::new(), Vec::new());
+        for outcome in join_all(providers.iter().map(|provider| self.offers_of(client, provider))).await {
+            match outcome {
+                Ok(more) => offers.extend(more),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        (offers, problems)
+    }
+
+    async fn offers_of(&self, client: &Client, provider: &Provider) -> Result<Vec<Offer>, ModelError> {
+        let mut offers = Vec::new();
+        for listed in client.list_models(provider).await? {
+            let Ok(mut model) = self.model(&provider.name, &listed.id) else { continue };
+            if offers.len() < MOST_INSPECTED {
+                client.inspect(&mut model, Depth::Glance).await;
+            }
+            if !matches!(model.info.window_source, WindowSource::Server(_)) {
+                listed.apply(&mut model.info);
+            }
+            offers.push(Offer { model, retires: listed.retires });
+        }
+        Ok(offers)
     }
 }

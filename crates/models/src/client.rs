@@ -4,14 +4,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lathe_protocol::{Message, Reply, Stop, words};
+use reqwest::Url;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::echo::EchoFilter;
 use crate::failure::Retry;
 use crate::http::Connections;
+use crate::prose::Prose;
 use crate::request::Listener;
-use crate::{Decoder, ErrorKind, Failure, Model, ModelError, Progress, Provider, Request};
+use crate::{
+    Api, Decoder, ErrorKind, Failure, Key, Listed, Model, ModelError, Progress, Provider, Request, listing,
+};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait is reported, so that the user or a fallback model can go on.
@@ -31,7 +35,7 @@ pub struct Patience {
     pub first_delay: Duration,
     /// The longest gap within a reply. Pings do not end a gap.
     pub idle_timeout: Duration,
-    /// The longest wait for a reply's first content from a server on another machine.
+    /// The longest wait for a reply's first content from a hosted provider.
     pub first_token_timeout: Duration,
 }
 
@@ -84,18 +88,20 @@ impl Client {
         let mut attempt = 1;
         loop {
             let outcome = self.attempt(model, request, &mut |progress| shown.pass(progress)).await;
-            let mut failure = match outcome.and_then(|reply| self.unless_empty(reply, request, attempt)) {
+            let failure = match outcome.and_then(|reply| self.unless_empty(reply, request, attempt)) {
                 Ok(reply) => {
                     shown.finish();
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
+            let key = model.provider.key.as_ref();
+            if failure.kind == ErrorKind::Auth && attempt == 1 && key.is_some_and(Key::expire) {
+                attempt += 1;
+                continue;
+            }
             let Some(delay) = self.patience.delay(&failure, attempt) else {
-                if let Some(wait) = failure.wait.filter(|wait| *wait > LONGEST_WAIT) {
-                    failure.message = format!("it asks for a wait of {}: {}", spelled(wait), failure.message);
-                }
-                return Err(ModelError::new(&failure, &model.provider, &model.name(), attempt));
+                return Err(self.give_up(failure, model, attempt).await);
             };
             shown.pass(Progress::Retrying { reason: failure.describe(&model.provider), attempt, delay });
             sleep(delay).await;
@@ -103,18 +109,20 @@ impl Client {
         }
     }
 
-    /// The ids of the models that the provider serves.
-    pub async fn list_models(&self, provider: &Provider) -> Result<Vec<String>, ModelError> {
-        let fetch = async {
-            let url = provider.listing_url().map_err(Failure::invalid)?;
-            let body = self.connections.send(provider, url, None).await?.read_up_to(LISTING_LIMIT).await?;
-            let listing = serde_json::from_slice(&body);
-            listing
-                .map(|listing| ids_in(&listing))
-                .map_err(|_| Failure::invalid("its list of models is not JSON"))
-        };
-        let listed = within(LISTING_TIMEOUT, Instant::now(), fetch).await;
-        listed.map_err(|mut failure| {
+    /// The models that the provider serves.
+    pub async fn list_models(&self, provider: &Provider) -> Result<Vec<Listed>, ModelError> {
+        Ok(listing::read(&self.look_up(provider, provider.listing_url()).await?, provider))
+    }
+
+    /// Makes a request that needs the key and costs nothing.
+    pub async fn check_key(&self, provider: &Provider) -> Result<(), ModelError> {
+        // OpenRouter lists its models for anyone.
+        let url = if provider.is_openrouter() { provider.below_root("/key") } else { provider.listing_url() };
+        self.look_up(provider, url).await.map(drop)
+    }
+
+    async fn look_up(&self, provider: &Provider, url: Result<Url, String>) -> Result<Value, ModelError> {
+        self.fetch(provider, url, None, LISTING_TIMEOUT).await.map_err(|mut failure| {
             // A 404 that mentions models is about this address, not about one of them.
             if failure.kind == ErrorKind::UnknownModel {
                 failure.kind = ErrorKind::Invalid;
@@ -123,17 +131,55 @@ impl Client {
         })
     }
 
+    /// One attempt at a page of JSON.
+    pub(crate) async fn fetch(
+        &self,
+        provider: &Provider,
+        url: Result<Url, String>,
+        body: Option<Value>,
+        limit: Duration,
+    ) -> Result<Value, Failure> {
+        let (url, body) = (url.map_err(Failure::invalid)?, body.map(|body| body.to_string().into_bytes()));
+        let fetch =
+            async { self.connections.send(provider, url, body).await?.read_up_to(LISTING_LIMIT).await };
+        let page = within(limit, Instant::now(), fetch).await?;
+        serde_json::from_slice(&page).map_err(|_| Failure::invalid("its answer is not JSON"))
+    }
+
+    async fn give_up(&self, mut failure: Failure, model: &Model, attempts: u32) -> ModelError {
+        if let Some(wait) = failure.wait.filter(|wait| *wait > LONGEST_WAIT) {
+            failure.message = format!("it asks for a wait of {}: {}", spelled(wait), failure.message);
+        }
+        let error = ModelError::new(&failure, &model.provider, &model.name(), attempts);
+        if error.kind == ErrorKind::UnknownModel
+            && let Ok(mut served) = self.list_models(&model.provider).await
+        {
+            served.retain(|listed| listed.id != model.id);
+            return error.suggesting(&model.provider, &served);
+        }
+        error
+    }
+
     async fn attempt(
         &self,
         model: &Model,
         request: &Request<'_>,
         on: Listener<'_>,
     ) -> Result<Reply, Failure> {
+        if !model.info.text_calls {
+            return self.stream(model, request, on).await;
+        }
+        let mut prose = Prose::new(request.tools);
+        let reply = self.stream(model, request, &mut |progress| prose.pass(progress, on)).await?;
+        Ok(prose.mend(reply, on))
+    }
+
+    async fn stream(&self, model: &Model, request: &Request<'_>, on: Listener<'_>) -> Result<Reply, Failure> {
         let provider = &model.provider;
         let url = provider.reply_url(&model.id).map_err(Failure::invalid)?;
         let json = request.encode(model).map_err(|error| Failure::invalid(error.to_string()))?;
         let mut limit = self.patience.first_token_timeout;
-        if provider.is_local() {
+        if provider.is_self_hosted() {
             limit = limit.max(LOCAL_FIRST_TOKEN);
         }
         let mut since = Instant::now();
@@ -146,7 +192,8 @@ impl Client {
                 body.release();
                 break;
             }
-            if decoder.received() > before {
+            // Ollama says nothing while the model writes a call, so silence is no sign of a stall.
+            if decoder.received() > before && provider.api != Api::Ollama {
                 (limit, since) = (self.patience.idle_timeout, Instant::now());
             }
         }
@@ -181,17 +228,4 @@ async fn within<T>(
 
 fn spelled(time: Duration) -> String {
     words::duration(time.as_millis().try_into().unwrap_or(u64::MAX))
-}
-
-fn ids_in(listing: &Value) -> Vec<String> {
-    let models = listing["data"].as_array().or(listing["models"].as_array()).into_iter().flatten();
-    let can_reply = |model: &&Value| {
-        let methods = model["supportedGenerationMethods"].as_array();
-        methods.is_none_or(|methods| methods.iter().any(|method| method == "generateContent"))
-    };
-    let id = |model: &Value| {
-        let google_name = model["name"].as_str().map(|name| name.trim_start_matches("models/"));
-        model["id"].as_str().or(google_name).map(str::to_owned)
-    };
-    models.filter(can_reply).filter_map(id).collect()
 }

@@ -57,7 +57,11 @@ impl<'a> EchoFilter<'a> {
                 (self.text.repeated, self.reasoning.repeated) = (0, 0);
                 (self.on)(progress);
             }
-            Progress::CallBegan { .. } | Progress::Call(_) | Progress::Restarted => (self.on)(progress),
+            Progress::Restarted => {
+                self.text = Shown::default();
+                (self.on)(progress);
+            }
+            Progress::CallBegan { .. } | Progress::Call(_) => (self.on)(progress),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A failure that retrying did not mend, worded for the user.
 
-use crate::{Failure, Key, Preset, Provider, catalogue};
+use crate::{Api, Failure, Key, Listed, Preset, Provider, catalogue};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -33,6 +33,7 @@ pub struct ModelError {
 
 /// Refusals that one known change cures.
 const CURES: &[(&str, &str)] = &[
+    ("requires more system memory", "Pick a smaller model, or lower LATHE_CONTEXT_WINDOW."),
     ("--jinja", "Start llama.cpp's server with --jinja."),
     ("--enable-auto-tool-choice", "Start vLLM with --enable-auto-tool-choice and a --tool-call-parser."),
     ("tools with reasoning_effort", "This model needs the Responses API: end the base URL in /responses."),
@@ -46,7 +47,7 @@ impl ModelError {
     pub(crate) fn new(failure: &Failure, provider: &Provider, subject: &str, attempts: u32) -> Self {
         let name = &provider.name;
         let (headline, advice) = match failure.kind {
-            ErrorKind::Auth if provider.key.is_none() => {
+            ErrorKind::Auth if provider.key.as_ref().and_then(Key::secret).is_none() => {
                 (format!("{name} needs a key"), key_advice(provider))
             }
             ErrorKind::Auth => (format!("{name} refused the key"), key_advice(provider)),
@@ -54,9 +55,10 @@ impl ModelError {
                 format!("the balance or quota at {name} is used up"),
                 "Add credit or raise the limit there, or pick another model.".into(),
             ),
-            ErrorKind::UnknownModel => {
-                (format!("{subject} is not a model that {name} serves"), model_advice(name))
-            }
+            ErrorKind::UnknownModel => (
+                format!("{subject} is not a model that {name} serves"),
+                model_advice(provider, &catalogue::ids(name)),
+            ),
             ErrorKind::Overflow { .. } => {
                 (format!("the conversation is too long for {subject}"), "Use /compact or /clear.".into())
             }
@@ -84,6 +86,12 @@ impl ModelError {
         let advice = cure.map_or(advice, |(_, cure)| (*cure).to_owned());
         Self { kind: failure.kind, cause, headline, advice }
     }
+
+    /// Has the advice name what the provider serves today, rather than what the catalogue remembers.
+    pub(crate) fn suggesting(self, provider: &Provider, served: &[Listed]) -> Self {
+        let ids: Vec<_> = served.iter().map(|listed| listed.id.as_str()).collect();
+        Self { advice: model_advice(provider, &ids), ..self }
+    }
 }
 
 fn after(attempts: u32) -> String {
@@ -91,17 +99,20 @@ fn after(attempts: u32) -> String {
 }
 
 fn key_advice(provider: &Provider) -> String {
-    let variable = Preset::named(&provider.name).and_then(|preset| match provider.key {
-        Some(Key::Bearer(_)) => preset.token_variable,
-        _ => preset.key_variable,
-    });
-    format!("Check {}.", variable.unwrap_or("the variable that its `api_key_env` names"))
+    let preset = Preset::named(&provider.name);
+    let variable = match provider.key {
+        Some(Key::Fetched(_)) => return "Check its `api_key_command`.".to_owned(),
+        Some(Key::Bearer(_)) => preset.and_then(|preset| preset.token_variable),
+        _ => preset.and_then(|preset| preset.key_variable),
+    };
+    let variable = variable.unwrap_or("the variable that its `api_key_env` names");
+    format!("Check {variable}, or run `lathe login {}`.", provider.name)
 }
 
-fn model_advice(provider_name: &str) -> String {
-    let mut current = catalogue::ids(provider_name);
-    current.truncate(4);
-    let examples =
-        if current.is_empty() { String::new() } else { format!(", such as {}", current.join(", ")) };
-    format!("Pick another with --model or /model{examples}.")
+fn model_advice(provider: &Provider, current: &[&str]) -> String {
+    const MOST_NAMED: usize = 5;
+    let named = current.get(..MOST_NAMED).unwrap_or(current).join(", ");
+    let examples = if named.is_empty() { named } else { format!(", such as {named}") };
+    let start = if provider.api == Api::Ollama { "Fetch it with `ollama pull`, or pick" } else { "Pick" };
+    format!("{start} another with --model or /model{examples}. `lathe models` lists them.")
 }

@@ -9,7 +9,7 @@ use lathe_protocol::words::headline;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::{ErrorKind, Provider};
+use crate::{ErrorKind, Key, Provider};
 
 // Providers agree on neither statuses nor codes, so these are matched in lower case against all they say.
 const BILLING: &[&str] = &[
@@ -39,6 +39,7 @@ const OVERFLOW: &[&str] = &[
     "exceed_context_size",
     "exceeds the available context size",
     "than the context length",
+    "exceeds the context length",
     "exceeded model token limit",
     "context window exceeds limit",
     "input is too long",
@@ -172,10 +173,16 @@ impl Failure {
         Self { kind, message, status, retry, wait }
     }
 
+    /// Whether the server itself sent it.
+    pub(crate) fn is_an_answer(&self) -> bool {
+        self.status.is_some()
+    }
+
     /// One line to show, without the secrets that a server may echo.
     pub(crate) fn describe(&self, provider: &Provider) -> String {
         let headers = provider.headers.iter().map(|(_, value)| value.trim());
-        let secrets = provider.key.iter().map(|key| key.secret()).chain(headers);
+        let key = provider.key.as_ref().and_then(Key::secret);
+        let secrets = key.as_deref().into_iter().chain(headers);
         // A short value is a placeholder such as `none`, and hiding it would garble the message.
         let long = secrets.filter(|secret| secret.len() >= 12);
         let masked = long.fold(self.message.clone(), |message, secret| message.replace(secret, "[hidden]"));
@@ -191,10 +198,15 @@ impl Failure {
 fn classify(status: Option<u16>, said: &str, message: &str, names_a_wait: bool) -> ErrorKind {
     let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     let message = message.to_lowercase();
-    // A server error may quote anything, so only llama.cpp's known lasting ones are read closely.
+    // A server error may quote anything, so only the local servers' known lasting ones are read closely.
     let is_refusal = match status {
         Some(408 | 409 | 429) => false,
-        Some(500..) => says(&["--jinja", "input is not supported", "failed to load image"]),
+        Some(500..) => says(&[
+            "--jinja",
+            "input is not supported",
+            "failed to load image",
+            "requires more system memory",
+        ]),
         Some(_) => true,
         None => says(&["invalid_"]),
     };

@@ -156,7 +156,7 @@ impl<'a> Shaper<'a, '_> {
         let mut parts: Vec<_> = result.content.iter().filter_map(|item| readable(self.model, item)).collect();
         let holds_media = match self.model.provider.api {
             Api::Anthropic | Api::Responses => true,
-            Api::Chat => false,
+            Api::Chat | Api::Ollama => false,
             // Gemini 3 brought both thinking levels and files inside results.
             Api::Gemini => self.model.info.thinking == Thinking::Levels,
         };

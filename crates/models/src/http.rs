@@ -32,7 +32,7 @@ impl Connections {
             request = request.header(CONTENT_TYPE, "application/json").body(body);
         }
         let response =
-            request.headers(headers(provider)?).send().await.map_err(|error| broken(&error, &url))?;
+            request.headers(headers(provider).await?).send().await.map_err(|error| broken(&error, &url))?;
         let (status, mut body) = (response.status(), Body(response));
         if status.is_success() {
             return Ok(body);
@@ -81,16 +81,17 @@ pub fn http_client(secure: bool, local: bool) -> reqwest::ClientBuilder {
     builder
 }
 
-fn headers(provider: &Provider) -> Result<HeaderMap, Failure> {
+async fn headers(provider: &Provider) -> Result<HeaderMap, Failure> {
     let mut headers = HeaderMap::new();
     if provider.api == Api::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
     if let Some(key) = &provider.key {
+        let secret = key.obtain().await.map_err(|why| Failure::lasting(ErrorKind::Auth, why))?;
         let (name, value) = match (key, provider.api) {
-            (Key::Api(_), Api::Anthropic) => ("x-api-key", key.secret().to_owned()),
-            (Key::Api(_), Api::Gemini) => ("x-goog-api-key", key.secret().to_owned()),
-            _ => ("authorization", format!("Bearer {}", key.secret())),
+            (Key::Api(_) | Key::Fetched(_), Api::Anthropic) => ("x-api-key", secret),
+            (Key::Api(_) | Key::Fetched(_), Api::Gemini) => ("x-goog-api-key", secret),
+            _ => ("authorization", format!("Bearer {secret}")),
         };
         let unusable =
             || Failure::lasting(ErrorKind::Auth, "it holds a line break or another control character");

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use lathe_protocol::{Effort, Usage};
+use lathe_protocol::{Effort, Usage, words};
 use serde::Deserialize;
 
 /// The default describes a model of which nothing is known.
@@ -10,6 +10,7 @@ use serde::Deserialize;
 pub struct ModelInfo {
     /// The most tokens of input.
     pub window: u64,
+    pub window_source: WindowSource,
     /// `None` leaves the limit to the server.
     pub max_output: Option<u64>,
     pub price: Option<Price>,
@@ -19,6 +20,8 @@ pub struct ModelInfo {
     pub apply_patch: bool,
     /// Whether it caches only what the request marks.
     pub cache_markers: bool,
+    /// Whether calls and reasoning are also looked for in its text.
+    pub text_calls: bool,
     pub thinking: Thinking,
     pub efforts: Vec<Effort>,
 }
@@ -27,6 +30,7 @@ impl Default for ModelInfo {
     fn default() -> Self {
         Self {
             window: 128_000,
+            window_source: WindowSource::Guess,
             max_output: None,
             price: None,
             // A model that cannot see says so, and the images are then dropped.
@@ -34,10 +38,20 @@ impl Default for ModelInfo {
             pdfs: false,
             apply_patch: false,
             cache_markers: false,
+            text_calls: true,
             thinking: Thinking::Unknown,
             efforts: Effort::ALL.to_vec(),
         }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WindowSource {
+    Guess,
+    Catalogue,
+    User,
+    /// The server holds this many tokens.
+    Server(u64),
 }
 
 /// How a model is told to think.
@@ -70,6 +84,9 @@ pub struct Price {
 }
 
 impl Price {
+    pub const FREE: Self =
+        Self { input: 0.0, output: 0.0, cache_read: None, cache_write: None, up_to: None, beyond: None };
+
     fn of(&self, usage: &Usage) -> Option<f64> {
         if self.up_to.is_some_and(|most| usage.input_tokens > most) {
             return self.beyond.as_ref()?.of(usage);
@@ -85,6 +102,27 @@ impl Price {
 }
 
 impl ModelInfo {
+    pub fn known_window(&self) -> Option<u64> {
+        (self.window_source != WindowSource::Guess).then_some(self.window)
+    }
+
+    /// The user may ask for less than the server holds, but not for more.
+    pub fn learn_window(&mut self, served: u64) {
+        self.window = if self.window_source == WindowSource::User { self.window.min(served) } else { served };
+        self.window_source = WindowSource::Server(served);
+    }
+
+    /// Its window and price, for people.
+    pub fn summary(&self) -> [String; 2] {
+        let window = self.known_window().map(|window| format!("{} window", words::tokens(window)));
+        let price = match &self.price {
+            Some(price) if price.input == 0.0 && price.output == 0.0 => "free".to_owned(),
+            Some(price) => format!("${} in, ${} out per million", price.input, price.output),
+            None => "price unknown".to_owned(),
+        };
+        [window.unwrap_or_else(|| "window unknown".to_owned()), price]
+    }
+
     /// What one request cost in US dollars, if that is known.
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         self.price.as_ref()?.of(usage)
@@ -115,6 +153,7 @@ pub struct ModelOverrides {
     pub pdfs: Option<bool>,
     pub apply_patch: Option<bool>,
     pub cache_markers: Option<bool>,
+    pub text_calls: Option<bool>,
     pub thinking: Option<Thinking>,
     pub efforts: Option<Vec<Effort>>,
 }
@@ -123,12 +162,14 @@ impl ModelOverrides {
     pub fn apply(&self, info: &mut ModelInfo) {
         *info = ModelInfo {
             window: self.window.map_or(info.window, NonZeroU64::get),
+            window_source: self.window.map_or(info.window_source, |_| WindowSource::User),
             max_output: self.max_output.map(NonZeroU64::get).or(info.max_output),
             price: self.price.clone().or(info.price.take()),
             images: self.images.unwrap_or(info.images),
             pdfs: self.pdfs.unwrap_or(info.pdfs),
             apply_patch: self.apply_patch.unwrap_or(info.apply_patch),
             cache_markers: self.cache_markers.unwrap_or(info.cache_markers),
+            text_calls: self.text_calls.unwrap_or(info.text_calls),
             thinking: self.thinking.unwrap_or(info.thinking),
             efforts: self.efforts.as_ref().unwrap_or(&info.efforts).clone(),
         };

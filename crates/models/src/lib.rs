@@ -5,7 +5,10 @@
 //! 1. `history` turns the messages into turns that the model's API accepts.
 //! 2. An adapter in `wire` words them as that API's JSON, and later reads its events.
 //! 3. `stream` assembles the events into a reply, reporting [`Progress`] on the way.
+//!    For open models, `prose` then picks out the calls and reasoning that came as text.
 //! 4. `failure` says what went wrong and whether to try again, which `client` then does.
+//!
+//! `listing` and `inspect` ask a provider which models it serves, and with what window.
 
 pub mod catalogue;
 mod client;
@@ -15,7 +18,11 @@ mod failure;
 mod history;
 mod http;
 mod info;
+mod inspect;
+mod key;
+mod listing;
 mod presets;
+mod prose;
 mod provider;
 mod request;
 mod stream;
@@ -25,8 +32,11 @@ pub use client::{Client, Patience};
 pub use error::{ErrorKind, ModelError};
 pub use failure::Failure;
 pub use http::http_client;
-pub use info::{ModelInfo, ModelOverrides, Price, Thinking};
+pub use info::{ModelInfo, ModelOverrides, Price, Thinking, WindowSource};
+pub use inspect::Depth;
+pub use key::Key;
+pub use listing::Listed;
 pub use presets::{PRESETS, Preset};
-pub use provider::{Api, Key, Provider};
+pub use provider::{Api, Provider};
 pub use request::{Model, Progress, Request};
 pub use stream::Decoder;

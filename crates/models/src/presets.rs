@@ -73,7 +73,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         name: "ollama",
-        api: Api::Chat,
+        api: Api::Ollama,
         base_url: "http://localhost:11434",
         key_variable: None,
         token_variable: None,
@@ -137,8 +137,8 @@ mod tests {
     #[test]
     fn a_bare_ollama_host_gets_the_usual_port() {
         let url = |host| Preset::named("ollama").unwrap().provider(Some(host), None).listing_url().unwrap();
-        assert_eq!(url("0.0.0.0").as_str(), "http://0.0.0.0:11434/v1/models");
-        assert_eq!(url("box:99").as_str(), "http://box:99/v1/models");
+        assert_eq!(url("0.0.0.0").as_str(), "http://0.0.0.0:11434/api/tags");
+        assert_eq!(url("box:99").as_str(), "http://box:99/api/tags");
     }
 
     #[test]

@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
+use crate::Key;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
@@ -13,6 +15,7 @@ pub enum Api {
     Chat,
     Responses,
     Gemini,
+    Ollama,
 }
 
 impl Api {
@@ -22,6 +25,7 @@ impl Api {
             Self::Chat => "chat",
             Self::Responses => "responses",
             Self::Gemini => "gemini",
+            Self::Ollama => "ollama",
         }
     }
 
@@ -32,32 +36,12 @@ impl Api {
             Self::Chat => "/chat/completions",
             Self::Responses => "/responses",
             Self::Gemini => "/models",
+            Self::Ollama => "/api/chat",
         }
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum Key {
-    /// Sent in the header that the API has for keys.
-    Api(String),
-    /// Sent as `Authorization: Bearer`, whatever the API.
-    Bearer(String),
-}
-
-impl Key {
-    pub fn secret(&self) -> &str {
-        let (Self::Api(secret) | Self::Bearer(secret)) = self;
-        secret.trim()
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Key(..)")
-    }
-}
-
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Provider {
     pub name: String,
     pub api: Api,
@@ -99,6 +83,11 @@ impl Provider {
         self.url().is_ok_and(|url| is_loopback(&url))
     }
 
+    /// Whether the server seems to be the user's own rather than a company's.
+    pub fn is_self_hosted(&self) -> bool {
+        self.key.is_none() || self.url().is_ok_and(|url| is_nearby(&url))
+    }
+
     pub(crate) fn is_on(&self, domain: &str) -> bool {
         let rest = self.url().ok().and_then(|url| Some(url.domain()?.strip_suffix(domain)?.to_owned()));
         rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
@@ -122,16 +111,28 @@ impl Provider {
     }
 
     pub(crate) fn listing_url(&self) -> Result<Url, String> {
-        let mut url = self.below_root("/models")?;
+        let mut url = self.below_root(if self.api == Api::Ollama { "/api/tags" } else { "/models" })?;
         match self.api {
             Api::Anthropic => drop(url.query_pairs_mut().append_pair("limit", "1000")),
             Api::Gemini => drop(url.query_pairs_mut().append_pair("pageSize", "1000")),
-            Api::Chat | Api::Responses => {}
+            Api::Chat | Api::Responses | Api::Ollama => {}
         }
         Ok(url)
     }
 
-    fn below_root(&self, below: &str) -> Result<Url, String> {
+    /// A page of the server's own, outside the API that it imitates.
+    pub(crate) fn beside_root(&self, page: &str) -> Result<Url, String> {
+        let mut url = self.url()?;
+        let endings = ["/", self.api.reply_path(), "/v1", "/api"];
+        let root = endings.iter().fold(url.path(), |path, ending| path.trim_end_matches(ending));
+        url.set_path(&format!("{root}{page}"));
+        Ok(url)
+    }
+
+    pub(crate) fn below_root(&self, below: &str) -> Result<Url, String> {
+        if self.api == Api::Ollama {
+            return self.beside_root(below);
+        }
         let mut url = self.url()?;
         let path = url.path().trim_end_matches('/');
         let before_endpoint = match self.api {
@@ -144,7 +145,7 @@ impl Provider {
             Api::Gemini => "/v1beta",
             // Compatible servers put their root anywhere, as in /api/paas/v4 or /v1beta/openai.
             Api::Chat | Api::Responses if !path.is_empty() => "",
-            Api::Anthropic | Api::Chat | Api::Responses => "/v1",
+            _ => "/v1",
         };
         let path = format!("{}{version}{below}", before_endpoint.unwrap_or(path));
         url.set_path(&path);
@@ -199,6 +200,8 @@ mod tests {
             (Api::Chat, "https://h.test/api/paas/v4", "https://h.test/api/paas/v4/chat/completions"),
             (Api::Chat, "https://h.test/chat/completions?v=1", "https://h.test/chat/completions?v=1"),
             (Api::Responses, "http://[::1]:1/v1/responses", "http://[::1]:1/v1/responses"),
+            (Api::Ollama, "box:11434/v1/", "http://box:11434/api/chat"),
+            (Api::Ollama, "https://h.test/ollama/api/chat", "https://h.test/ollama/api/chat"),
             (Api::Gemini, "h.test", gemini),
             (Api::Gemini, "https://h.test/v1beta", gemini),
             (Api::Gemini, "https://h.test/v1beta/models/old:streamGenerateContent?alt=sse", gemini),

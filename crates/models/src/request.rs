@@ -4,19 +4,24 @@ use std::time::Duration;
 
 use lathe_protocol::{Effort, Message, ToolCall, ToolSpec};
 
-use crate::{ModelInfo, Provider, catalogue, wire};
+use crate::{Api, ModelInfo, Provider, WindowSource, catalogue, wire};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Model {
     pub provider: Provider,
     pub id: String,
     pub info: ModelInfo,
+    /// Its server has yet to be asked about it: see [`crate::Client::inspect`].
+    pub needs_inspection: bool,
 }
 
 impl Model {
     /// The model as the catalogue knows it.
     pub fn new(provider: Provider, id: &str) -> Self {
-        Self { info: catalogue::lookup(&provider, id), provider, id: id.to_owned() }
+        let info = catalogue::lookup(&provider, id);
+        let is_unknown = info.window_source == WindowSource::Guess;
+        let needs_inspection = provider.api == Api::Ollama || is_unknown && provider.is_self_hosted();
+        Self { provider, id: id.to_owned(), info, needs_inspection }
     }
 
     /// `provider/id`.

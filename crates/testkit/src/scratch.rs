@@ -132,6 +132,8 @@ impl Scratch {
             ("LANG", "C.UTF-8".into()),
             // Results must not depend on which language servers are on that `PATH`.
             ("LATHE_DIAGNOSTICS", "off".into()),
+            // Whatever listens on the usual ports of local models is not the test's.
+            ("LATHE_LOCAL_SERVERS", "none".into()),
         ]
     }
 

@@ -72,7 +72,7 @@ pub async fn run(task: McpTask, setup: &Setup) -> anyhow::Result<io::Result<Exit
     }
 }
 
-async fn with_servers<T>(
+pub(super) async fn with_servers<T>(
     setup: &Setup,
     work: impl AsyncFnOnce(&Servers) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {

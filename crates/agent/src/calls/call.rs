@@ -11,7 +11,7 @@ use lathe_protocol::{Content, Defect, Event, ToolCall, ToolKind, ToolOutcome, To
 use lathe_tools::{Action, Context, Effect, Output, ToolError};
 use serde_json::Value;
 
-use super::approval;
+use super::{approval, slips};
 use crate::agent::Agent;
 use crate::conversation::{CallRecord, TouchedFile};
 use crate::permissions::Verdict;
@@ -154,7 +154,7 @@ impl Runner {
             (_, Some(Defect::Malformed(reason))) => Err(ToolError(format!(
                 "The arguments were not a valid JSON object ({reason}). Make the call again."
             ))),
-            (Some(tool), None) => tool.prepare_json(&call.arguments),
+            (Some(tool), None) => slips::prepare(tool, &mut call.arguments),
         };
         let (name, arguments) =
             action.as_ref().ok().and_then(|action| action.stands_for()).unwrap_or_else(|| {

@@ -7,6 +7,7 @@
 pub mod approval;
 mod call;
 mod diagnostics;
+mod slips;
 
 use std::collections::VecDeque;
 

@@ -24,6 +24,11 @@ impl Window {
         Self { size, threshold: (size / 5 * 4).min(compact_at) }
     }
 
+    /// Whether everything that lathe adds to a request must be as short as it can be.
+    pub fn is_small(self) -> bool {
+        self.size <= 16_384
+    }
+
     pub fn level(self, tokens: u64) -> ContextLevel {
         match tokens.saturating_mul(100) / self.threshold.max(1) {
             0..60 => ContextLevel::Fine,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lathe_models::{Api, Client, Key, Model, Patience, Provider, Request, catalogue};
+use lathe_models::{Api, Client, Key, Model, Patience, Provider, Request};
 use lathe_protocol::{Block, Content, Message, Reply, Stop, ToolCall, ToolResult};
 use lathe_testkit::{KEY, Server};
 use proptest::prelude::*;
@@ -59,7 +59,7 @@ impl Judge {
             let key = Some(Key::Api(KEY.to_owned()));
             let provider =
                 Provider { name: "test".into(), api, base_url: self.server.url(), key, headers: Vec::new() };
-            let model = Model { info: catalogue::lookup(&provider, "model"), provider, id: "model".into() };
+            let model = Model::new(provider, "model");
             let request = Request {
                 system: "Help.",
                 tools: &[],

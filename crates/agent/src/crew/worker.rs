@@ -18,7 +18,7 @@ use crate::conversation::{Conversation, Record};
 use crate::hooks::Halt;
 use crate::journal::Journal;
 use crate::mcp::TellOfServers;
-use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
+use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition, SelfHosted};
 use crate::services::Services;
 use crate::{Front, Limits, tools};
 
@@ -189,6 +189,7 @@ impl Worker {
             Box::new(Budget(Limits { max_turns: None, ..self.crew.run_limits })),
             Box::new(Ending::default()),
             Box::new(Repetition::default()),
+            Box::new(SelfHosted),
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
             Box::new(TellOfServers),

@@ -7,6 +7,7 @@ mod fallback;
 mod limits;
 mod repair;
 mod repetition;
+mod self_hosted;
 
 pub use check::Check;
 pub use ending::Ending;
@@ -14,3 +15,4 @@ pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
 pub use repair::Repair;
 pub use repetition::{Novelty, Repetition};
+pub use self_hosted::SelfHosted;

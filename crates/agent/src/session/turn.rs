@@ -14,7 +14,7 @@ use crate::context::Compaction;
 use crate::conversation::Turn;
 use crate::hooks::{Halt, StopHooks};
 use crate::mcp::TellOfServers;
-use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition};
+use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition, SelfHosted};
 
 /// Long enough for the first request to be on its way.
 const WARM_UP_DELAY: Duration = Duration::from_millis(3);
@@ -27,6 +27,8 @@ impl Session {
     /// For a turn that has begun already.
     pub(super) async fn answer_since(&mut self, started: Instant, prompt: Prompt) {
         let turn = self.agent.conversation.new_turn(&prompt.text);
+        // What is attached to the prompt is sized by the window.
+        self.agent.inspect_model().await;
         if let Err(blocked) = self.agent.add_prompt(prompt, Some(turn.clone())).await {
             return self.end(started, Err(blocked));
         }
@@ -69,6 +71,7 @@ impl Session {
             Box::new(Ending::default()),
             Box::new(self.inbox.clone()),
             Box::new(Repetition::default()),
+            Box::new(SelfHosted),
             Box::new(KeepBriefed),
             Box::new(Compaction::default()),
             Box::new(TellOfServers),

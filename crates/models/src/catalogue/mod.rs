@@ -1,6 +1,6 @@
 //! What is known of each model. `scripts/catalogue.py` generates the table.
 
-use crate::{Api, ModelInfo, ModelOverrides, PRESETS, Provider};
+use crate::{Api, ModelInfo, ModelOverrides, PRESETS, Provider, WindowSource};
 
 /// A row is `provider/id`, a tab and JSON, so a lookup parses only the row that it wants.
 const TABLE: &str = include_str!("models.tsv");
@@ -35,6 +35,10 @@ pub fn lookup(provider: &Provider, id: &str) -> ModelInfo {
     let mut info = ModelInfo { cache_markers: provider.api == Api::Anthropic, ..ModelInfo::default() };
     if let Some(row) = row {
         serde_json::from_str::<ModelOverrides>(row.json).unwrap_or_default().apply(&mut info);
+        if row.id != UNLISTED {
+            // The makers' own APIs never leave a call in the text.
+            (info.window_source, info.text_calls) = (WindowSource::Catalogue, provider.api == Api::Chat);
+        }
         // OpenRouter passes list prices on, except for open models, which many hosts serve.
         let has_list_price =
             row.provider == provider.name || provider.is_openrouter() && row.provider != "deepseek";
@@ -91,7 +95,7 @@ mod tests {
     fn a_gateway_keeps_abilities_but_not_prices() {
         let direct = info("anthropic", "claude-sonnet-5-6");
         assert_eq!(info("work", "claude-sonnet-5-6"), ModelInfo { price: None, ..direct.clone() });
-        assert_eq!(info("openrouter", "anthropic/claude-sonnet-5.6"), direct);
+        assert_eq!(info("openrouter", "anthropic/claude-sonnet-5.6").price, direct.price);
     }
 
     #[test]

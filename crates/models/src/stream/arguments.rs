@@ -2,24 +2,22 @@
 
 use serde_json::{Map, Value};
 
-/// Follows the nesting of braces, so that the JSON is parsed once, when its object closes.
+/// Follows the nesting of braces, so that JSON is parsed once, when its object closes.
 #[derive(Default)]
-pub(super) struct Arguments {
-    text: String,
+pub(crate) struct Nesting {
     depth: usize,
     in_string: bool,
     escaped: bool,
     closed: bool,
 }
 
-impl Arguments {
-    pub(super) fn text(&self) -> &str {
-        &self.text
+impl Nesting {
+    pub(crate) fn is_in_string(&self) -> bool {
+        self.in_string
     }
 
     /// Returns whether this piece closed the object.
-    pub(super) fn push(&mut self, piece: &str) -> bool {
-        self.text.push_str(piece);
+    pub(crate) fn push(&mut self, piece: &str) -> bool {
         let was_closed = self.closed;
         for byte in piece.bytes() {
             match (self.in_string, byte) {
@@ -35,6 +33,24 @@ impl Arguments {
             }
         }
         self.closed && !was_closed
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Arguments {
+    text: String,
+    nesting: Nesting,
+}
+
+impl Arguments {
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Returns whether this piece closed the object.
+    pub(super) fn push(&mut self, piece: &str) -> bool {
+        self.text.push_str(piece);
+        self.nesting.push(piece)
     }
 
     /// The JSON object, or why it is not one. Nothing is completed by guessing.

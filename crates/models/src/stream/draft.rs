@@ -35,6 +35,10 @@ pub(crate) struct Draft<'a> {
     pub ended: bool,
 }
 
+pub(crate) fn fresh_call_id() -> String {
+    format!("call_{:016x}", fastrand::u64(..))
+}
+
 impl<'a> Draft<'a> {
     pub(super) fn new(api: Api, history: &'a [Message], on: Listener<'a>) -> Self {
         let entries = Vec::new();
@@ -52,7 +56,7 @@ impl<'a> Draft<'a> {
     /// A missing or used id is replaced, so that an id names one call in the whole session.
     pub(crate) fn open_call(&mut self, id: &str, name: &str, replay: Option<Value>) -> Slot {
         let is_fresh = !id.is_empty() && !self.has_used(id);
-        let id = if is_fresh { id.to_owned() } else { format!("call_{:016x}", fastrand::u64(..)) };
+        let id = if is_fresh { id.to_owned() } else { fresh_call_id() };
         (self.on)(Progress::CallBegan { name });
         self.received += name.len();
         let replay = replay.map(|replay| self.tagged(replay));

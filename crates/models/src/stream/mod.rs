@@ -8,7 +8,8 @@ use lathe_protocol::words::headline;
 use lathe_protocol::{Message, Reply, Usage};
 use serde_json::Value;
 
-pub(crate) use self::draft::{Draft, Slot};
+pub(crate) use self::arguments::Nesting;
+pub(crate) use self::draft::{Draft, Slot, fresh_call_id};
 use self::sse::Splitter;
 use crate::failure::page_title;
 use crate::wire::{self, Reader};
@@ -26,7 +27,8 @@ impl<'a> Decoder<'a> {
     /// `history` is the conversation being answered, whose call ids the reply must not repeat.
     pub fn new(api: Api, history: &'a [Message], on: &'a mut (dyn FnMut(Progress<'_>) + Send)) -> Self {
         let draft = Draft::new(api, history, on);
-        Self { splitter: Splitter::default(), reader: wire::reader(api), draft, has_events: false }
+        let splitter = if api == Api::Ollama { Splitter::of_json_lines() } else { Splitter::default() };
+        Self { splitter, reader: wire::reader(api), draft, has_events: false }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-//! Splits bytes into server-sent events, however they were split across reads.
+//! Splits bytes into server-sent events or lines of JSON, however they were split across reads.
 
 use crate::Failure;
 
@@ -7,6 +7,8 @@ const STRAY_LIMIT: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Splitter {
+    /// Each line of JSON is an event.
+    is_json_lines: bool,
     /// The start of a line whose end has not arrived.
     line: Vec<u8>,
     after_carriage_return: bool,
@@ -16,6 +18,10 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
+    pub(super) fn of_json_lines() -> Self {
+        Self { is_json_lines: true, ..Self::default() }
+    }
+
     /// Calls `on_event` with the data of each event that `bytes` complete.
     pub(super) fn feed(
         &mut self,
@@ -47,7 +53,9 @@ impl Splitter {
 
     fn end_line(&mut self, on_event: impl FnOnce(&str) -> Result<(), Failure>) -> Result<(), Failure> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        if let Some(data) = line.strip_prefix(b"data:") {
+        if self.is_json_lines && line.starts_with(b"{") {
+            on_event(&String::from_utf8_lossy(line))?;
+        } else if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
         } else if line.is_empty() {

@@ -6,6 +6,7 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod ollama;
 mod responses;
 
 use lathe_protocol::{Effort, Media};
@@ -32,6 +33,7 @@ pub(crate) fn reader(api: Api) -> Box<dyn Reader> {
         Api::Chat => Box::<chat::read::Events>::default(),
         Api::Responses => Box::<responses::read::Events>::default(),
         Api::Gemini => Box::new(gemini::read::Events),
+        Api::Ollama => Box::new(ollama::read::Lines),
     }
 }
 
@@ -47,6 +49,7 @@ pub(crate) fn encode(model: &Model, request: &Request<'_>) -> serde_json::Result
         Api::Chat => serde_json::to_vec(&chat::write::body(model, &request, &turns)),
         Api::Responses => serde_json::to_vec(&responses::write::body(model, &request, &turns)),
         Api::Gemini => serde_json::to_vec(&gemini::write::body(model, &request, &turns)),
+        Api::Ollama => serde_json::to_vec(&ollama::write::body(model, &request, &turns)),
     }
 }
 

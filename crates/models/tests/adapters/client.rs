@@ -270,6 +270,7 @@ fn models_are_listed() {
     for api in APIS {
         let (server, caller) = (Server::new([]).with_models(&["a", "b"]), Caller::new(QUICK));
         let model = Model::new(provider("local", api, &server.url()), "");
-        assert_eq!(caller.runtime.block_on(caller.client.list_models(&model.provider)).unwrap(), ["a", "b"]);
+        let listed = caller.runtime.block_on(caller.client.list_models(&model.provider)).unwrap();
+        assert_eq!(listed.iter().map(|listed| &listed.id).collect::<Vec<_>>(), ["a", "b"]);
     }
 }

@@ -213,6 +213,7 @@ fn sample(api: Api) -> Vec<Value> {
                 (json!({"type": "tool_use", "id": "a", "name": "A"}), json!({"partial_json": arguments}));
             anthropic(&[text, call], "tool_use")
         }
+        Api::Ollama => unreachable!("it sends no events"),
         Api::Chat => fragments(&[(Some(0), "a", "A", arguments), (Some(1), "b", "B", "null")]),
         Api::Responses => responses_without_indexes(),
         Api::Gemini => {

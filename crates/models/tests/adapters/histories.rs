@@ -21,6 +21,7 @@ const MODELS: &[(&str, Api, &str)] = &[
     ("openai", Api::Responses, "gpt-6.2-sol"),
     ("gemini", Api::Gemini, "gemini-4-carbon"),
     ("gemini", Api::Gemini, "gemini-2.5-flash-lite"),
+    ("ollama", Api::Ollama, "small:3b"),
 ];
 
 #[derive(Debug, Clone)]

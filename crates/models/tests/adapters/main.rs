@@ -5,6 +5,7 @@ mod client;
 mod decoding;
 mod encoding;
 mod histories;
+mod prose;
 
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ fn model(api: Api, server: &Server) -> Model {
         Api::Chat => ("deepseek", "deepseek-flash"),
         Api::Responses => ("openai", "gpt-6.2-sol"),
         Api::Gemini => ("gemini", "gemini-flash-latest"),
+        Api::Ollama => ("ollama", "small:3b"),
     };
     Model::new(provider(name, api, &server.url()), id)
 }

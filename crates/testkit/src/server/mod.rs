@@ -1,4 +1,4 @@
-//! A scripted model on loopback. It speaks four APIs, and refuses what the real services refuse.
+//! A scripted model on loopback. It speaks five APIs, and refuses what the real services refuse.
 
 mod http;
 mod outline;
@@ -9,6 +9,7 @@ mod rules;
 mod signature;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +19,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use self::http::Connection;
+use self::http::{Connection, Incoming};
 use self::play::Player;
 pub use self::reply::Reply;
 pub use self::request::{Item, Request, Tool, ToolResult};
@@ -34,25 +35,28 @@ pub enum Api {
     Chat,
     Responses,
     Gemini,
+    Ollama,
 }
 
 impl Api {
+    /// Those of hosted providers.
     pub const ALL: [Self; 4] = [Self::Anthropic, Self::Chat, Self::Responses, Self::Gemini];
 
     fn serving(path: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|api| {
+        Self::ALL.into_iter().chain([Self::Ollama]).find(|api| {
             path.ends_with(match api {
                 Self::Anthropic => "/v1/messages",
                 Self::Chat => "/chat/completions",
                 Self::Responses => "/responses",
                 Self::Gemini => ":streamGenerateContent?alt=sse",
+                Self::Ollama => "/api/chat",
             })
         })
     }
 
     fn history_key(self) -> &'static str {
         match self {
-            Self::Anthropic | Self::Chat => "messages",
+            Self::Anthropic | Self::Chat | Self::Ollama => "messages",
             Self::Responses => "input",
             Self::Gemini => "contents",
         }
@@ -76,6 +80,9 @@ struct State {
     script: Script,
     window: u64,
     models: Vec<String>,
+    pages: BTreeMap<String, Value>,
+    key: Option<String>,
+    visits: Vec<String>,
     received: usize,
     keeps_requests: bool,
     requests: Vec<Arc<Request>>,
@@ -101,6 +108,9 @@ impl Server {
             script,
             window: u64::MAX,
             models: vec![MODEL.to_owned()],
+            pages: BTreeMap::new(),
+            key: None,
+            visits: Vec::new(),
             received: 0,
             keeps_requests: true,
             requests: Vec::new(),
@@ -131,6 +141,23 @@ impl Server {
         self
     }
 
+    /// Serves `page` at `path`, such as llama.cpp's `/props`.
+    pub fn with_page(self, path: &str, page: Value) -> Self {
+        self.shared.state().pages.insert(path.to_owned(), page);
+        self
+    }
+
+    /// Refuses any other key.
+    pub fn with_key(self, key: &str) -> Self {
+        self.shared.state().key = Some(key.to_owned());
+        self
+    }
+
+    /// The paths that were asked for, other than for replies.
+    pub fn visits(&self) -> Vec<String> {
+        self.shared.state().visits.clone()
+    }
+
     /// Records only the newest request, for sessions of thousands of steps.
     pub fn forgetful(self) -> Self {
         self.shared.state().keeps_requests = false;
@@ -143,7 +170,7 @@ impl Server {
     }
 
     /// The variables that make lathe use this server over `api`. Anthropic and Gemini get their default
-    /// models; Chat and Responses get `test-model`, which no catalogue knows.
+    /// models; the others get `test-model`, which no catalogue knows.
     pub fn env(&self, api: Api) -> Vec<(&'static str, String)> {
         let (url, key) = (self.url(), KEY.to_owned());
         let openai = |url| {
@@ -154,6 +181,7 @@ impl Server {
             Api::Chat => openai(format!("{url}/v1")),
             Api::Responses => openai(format!("{url}/v1/responses")),
             Api::Gemini => vec![("GEMINI_BASE_URL", url), ("GEMINI_API_KEY", key)],
+            Api::Ollama => vec![("OLLAMA_HOST", url)],
         }
     }
 
@@ -215,31 +243,41 @@ impl Shared {
         let mut connection = Connection::new(socket)?;
         loop {
             let incoming = connection.receive()?;
-            let route = incoming.path.split('?').next().unwrap_or_default();
-            if incoming.method == "GET" && route.ends_with("/models") {
-                let listing = self.state().listing(route.contains("/v1beta/"));
-                connection.send_whole(200, &[], &listing.to_string())?;
+            let is_key = |key: &String| {
+                incoming.headers.values().any(|sent| sent.trim_start_matches("Bearer ") == key)
+            };
+            if !self.state().key.as_ref().is_none_or(is_key) {
+                connection.send_whole(401, &[], &wire::error_body(Api::Chat, 401, "Bad key").to_string())?;
             } else if let Some(api) = Api::serving(&incoming.path) {
                 let request = Request::read(api, incoming, number);
                 let (request, reply) = self.state().answer(request);
                 Player { connection: &mut connection, request: &request, stopped: &self.stopped }
                     .play(&reply)?;
             } else {
-                connection.send_whole(404, &[], "404 page not found")?;
+                let page = self.state().page(&incoming);
+                match page {
+                    Some(page) => connection.send_whole(200, &[], &page.to_string())?,
+                    None => connection.send_whole(404, &[], "404 page not found")?,
+                }
             }
         }
     }
 }
 
 impl State {
-    fn listing(&self, gemini: bool) -> Value {
-        let ids = self.models.iter();
-        if gemini {
-            let model = |id| json!({"name": format!("models/{id}"), "supportedGenerationMethods": ["generateContent"]});
-            json!({"models": ids.map(model).collect::<Value>()})
-        } else {
-            json!({"data": ids.map(|id| json!({"id": id})).collect::<Value>()})
-        }
+    fn page(&mut self, incoming: &Incoming) -> Option<Value> {
+        let route = incoming.path.split('?').next().unwrap_or_default();
+        self.visits.push(route.to_owned());
+        let each = |entry: fn(&String) -> Value| self.models.iter().map(entry).collect::<Value>();
+        let google = |id: &String| json!({"name": format!("models/{id}"), "supportedGenerationMethods": ["generateContent"]});
+        Some(match route {
+            _ if self.pages.contains_key(route) => self.pages[route].clone(),
+            _ if incoming.method != "GET" => return None,
+            "/api/tags" => json!({"models": each(|id| json!({"name": id}))}),
+            _ if route.ends_with("/v1beta/models") => json!({"models": each(google)}),
+            _ if route.ends_with("/models") => json!({"data": each(|id| json!({"id": id}))}),
+            _ => return None,
+        })
     }
 
     fn answer(&mut self, request: Request) -> (Arc<Request>, Reply) {

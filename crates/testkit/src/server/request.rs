@@ -83,8 +83,10 @@ impl Request {
         let model = body["model"].as_str().or(in_path).unwrap_or_default().to_owned();
         let system = flat(match api {
             Api::Anthropic => &body["system"],
-            Api::Chat if body["messages"][0]["role"] == "system" => &body["messages"][0]["content"],
-            Api::Chat | Api::Responses => &body["instructions"],
+            Api::Chat | Api::Ollama if body["messages"][0]["role"] == "system" => {
+                &body["messages"][0]["content"]
+            }
+            Api::Chat | Api::Ollama | Api::Responses => &body["instructions"],
             Api::Gemini => &body["systemInstruction"]["parts"],
         });
         let declared =
@@ -215,7 +217,7 @@ fn read_result(id: &Value, content: &Value, is_error: bool, items: &mut Vec<Item
     items.extend(list(content).iter().filter_map(media));
 }
 
-/// The four APIs use different field names, so one reader serves them all.
+/// The APIs use different field names, so one reader serves them all.
 fn read_entry(entry: &Value, items: &mut Vec<Item>) {
     match (text(&entry["type"]), text(&entry["role"])) {
         ("function_call", _) => items.push(call(&entry["call_id"], entry, &entry["arguments"])),
@@ -230,6 +232,9 @@ fn read_entry(entry: &Value, items: &mut Vec<Item>) {
             let content = entry.get("content").unwrap_or(&entry["parts"]);
             items.extend(content.as_str().filter(|text| !text.is_empty()).map(|text| said(text.to_owned())));
             list(content).iter().for_each(|part| read_part(part, said, items));
+            // Ollama is not told the type.
+            let image = |data| Item::Media { media_type: String::new(), base64: text(data).to_owned() };
+            items.extend(list(&entry["images"]).iter().map(image));
             for made in list(&entry["tool_calls"]) {
                 items.push(call(&made["id"], &made["function"], &made["function"]["arguments"]));
             }

@@ -27,23 +27,28 @@ pub(super) fn check(request: &Request) -> Verdict {
     tools(request)?;
     calls(request)?;
     pairs(request)?;
-    media(request)?;
+    if request.api != Api::Ollama {
+        media(request)?;
+    }
     match request.api {
         Api::Anthropic => anthropic(request),
         Api::Chat => chat(request),
         Api::Responses => responses(request),
         Api::Gemini => gemini(request),
+        Api::Ollama => ollama(request),
     }
 }
 
 pub(super) fn overflow(request: &Request, window: u64) -> Option<String> {
     let tokens = request.tokens();
+    let window = request.body["options"]["num_ctx"].as_u64().unwrap_or(window);
     (tokens > window).then(|| match request.api {
         Api::Anthropic => format!("prompt is too long: {tokens} tokens > {window} maximum"),
         Api::Chat => format!(
             "This model's maximum context length is {window} tokens. However, your messages resulted in \
              {tokens} tokens. Please reduce the length of the messages."
         ),
+        Api::Ollama => "the input length exceeds the context length".to_owned(),
         Api::Responses => "Your input exceeds the context window of this model.".to_owned(),
         Api::Gemini => {
             format!(
@@ -53,6 +58,15 @@ pub(super) fn overflow(request: &Request, window: u64) -> Option<String> {
     })
 }
 
+fn ollama(request: &Request) -> Verdict {
+    for message in request.history() {
+        require!(message["content"].is_string(), "json: cannot unmarshal into content of type string");
+        let is_object = |call: &Value| call["function"]["arguments"].is_object();
+        require!(list(&message["tool_calls"]).iter().all(is_object), "json: cannot unmarshal into arguments");
+    }
+    Ok(())
+}
+
 fn is_word(word: &str, longest: usize) -> bool {
     (1..=longest).contains(&word.len())
         && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
@@ -60,7 +74,7 @@ fn is_word(word: &str, longest: usize) -> bool {
 
 fn is_tool_name(api: Api, name: &str) -> bool {
     match api {
-        Api::Anthropic => is_word(name, 128),
+        Api::Anthropic | Api::Ollama => is_word(name, 128),
         Api::Chat | Api::Responses => is_word(name, 64),
         Api::Gemini => {
             is_word(&name.replace(['.', ':'], "_"), 128)
@@ -92,7 +106,7 @@ fn calls(request: &Request) -> Verdict {
             Api::Anthropic => is_word(id, usize::MAX),
             Api::Chat => (1..=40).contains(&id.len()),
             Api::Responses => (1..=64).contains(&id.len()),
-            Api::Gemini => true,
+            Api::Gemini | Api::Ollama => true,
         };
         require!(well_formed, "call id `{id}`: String should match pattern");
         require!(id.is_empty() || seen.insert(id), "`tool_use` ids must be unique: {id}");
@@ -111,7 +125,7 @@ fn pairs(request: &Request) -> Verdict {
             "`tool_use` ids were found without `tool_result` blocks immediately after",
             "unexpected `tool_use_id` found in `tool_result` blocks",
         ),
-        Api::Chat => (
+        Api::Chat | Api::Ollama => (
             "An assistant message with 'tool_calls' must be followed by tool messages",
             "messages with role 'tool' must be a response to a preceeding message with 'tool_calls'",
         ),

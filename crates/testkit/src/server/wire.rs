@@ -16,6 +16,7 @@ pub(super) fn events(outline: &Outline, beat: &Beat) -> Vec<String> {
         (_, Api::Chat) => chat(outline, beat),
         (_, Api::Responses) => responses(outline, beat),
         (_, Api::Gemini) => gemini(outline, beat),
+        (_, Api::Ollama) => ollama(outline, beat),
     };
     values.iter().map(|value| frame(api, value)).collect()
 }
@@ -25,6 +26,7 @@ pub(super) fn ping(api: Api) -> String {
         Api::Anthropic => frame(api, &json!({"type": "ping"})),
         Api::Responses => frame(api, &json!({"type": "keepalive"})),
         Api::Chat | Api::Gemini => ": keep-alive\n\n".to_owned(),
+        Api::Ollama => "\n".to_owned(),
     }
 }
 
@@ -32,6 +34,7 @@ fn frame(api: Api, value: &Value) -> String {
     match (value["type"].as_str(), value.as_str()) {
         (Some(name), _) => format!("event: {name}\ndata: {value}\n\n"),
         (_, Some(word)) => format!("data: {word}\n\n"),
+        _ if api == Api::Ollama => format!("{value}\n"),
         _ if api == Api::Gemini => format!("data: {value}\r\n\r\n"),
         _ => format!("data: {value}\n\n"),
     }
@@ -57,6 +60,7 @@ pub(super) fn error_body(api: Api, status: u16, message: &str) -> Value {
         Api::Chat => json!({"error": {"type": kind, "code": code, "message": message}}),
         Api::Responses => json!({"type": "error", "error": {"type": kind, "code": code, "message": message}}),
         Api::Gemini => json!({"error": {"code": status, "status": google, "message": message}}),
+        Api::Ollama => json!({"error": message}),
     }
 }
 
@@ -260,6 +264,32 @@ fn gemini(outline: &Outline, beat: &Beat) -> Vec<Value> {
                 });
             }
             vec![last]
+        }
+        Beat::Begin | Beat::Open(_) | Beat::Break(_) => Vec::new(),
+    }
+}
+
+/// A call comes whole, or not at all.
+fn ollama(outline: &Outline, beat: &Beat) -> Vec<Value> {
+    let line = |message: Value| vec![json!({"message": message, "done": false})];
+    match *beat {
+        Beat::Piece(at, ref piece) => match outline.blocks[at].kind {
+            Kind::Text => line(json!({"content": piece})),
+            Kind::Reasoning => line(json!({"content": "", "thinking": piece})),
+            Kind::Call { .. } => Vec::new(),
+        },
+        Beat::Close(at) => match (&outline.blocks[at].kind, outline.blocks[at].content.parse::<Value>()) {
+            (Kind::Call { name }, Ok(arguments)) => line(
+                json!({"content": "", "tool_calls": [{"function": {"name": name, "arguments": arguments}}]}),
+            ),
+            _ => Vec::new(),
+        },
+        Beat::End => {
+            let reason = if *outline.ending == Ending::OutputLimit { "length" } else { "stop" };
+            let (input, output) = outline.tokens.as_ref().map(|tokens| (tokens.input, tokens.output)).unzip();
+            vec![
+                json!({"done": true, "done_reason": reason, "prompt_eval_count": input, "eval_count": output}),
+            ]
         }
         Beat::Begin | Beat::Open(_) | Beat::Break(_) => Vec::new(),
     }

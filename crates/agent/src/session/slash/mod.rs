@@ -69,9 +69,9 @@ impl Session {
         let Some(builtin) = Builtin::named(name) else { return self.run_command(line).await };
         match builtin {
             Builtin::Memory => self.memory(arguments).await,
-            Builtin::Model => self.pick_model(arguments),
+            Builtin::Model => self.pick_model(arguments).await,
             Builtin::Effort => self.pick_effort(arguments),
-            Builtin::Doctor => self.doctor(),
+            Builtin::Doctor => self.doctor().await,
             Builtin::Clear => self.clear(),
             Builtin::Resume => self.resume(arguments).await,
             Builtin::History => self.history().await,

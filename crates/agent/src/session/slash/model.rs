@@ -1,33 +1,57 @@
 //! `/model`, `/effort` and `/doctor`.
 
-use lathe_models::{Model, catalogue};
-use lathe_protocol::{Effort, words};
+use lathe_models::catalogue;
+use lathe_protocol::{Effort, Event, Level, Outcome};
 
 use super::{Obeyed, Session, item};
+use crate::{Offer, blocking, doctor};
 
 impl Session {
-    pub(super) fn pick_model(&mut self, name: &str) -> Obeyed {
+    pub(super) async fn pick_model(&mut self, name: &str) -> Obeyed {
         if name.is_empty() {
-            return self.offer_models();
+            return self.offer_models().await;
         }
         self.agent.model = self.roster.resolve(name, &self.agent.model.provider.name)?;
-        self.front().confirm(format!(
-            "Now using {} ({}).",
-            self.agent.model.name(),
-            describe(&self.agent.model)
-        ))
+        if self.agent.model.needs_inspection {
+            let started = self.begin();
+            self.agent.inspect_model().await;
+            self.end(started, Ok(()));
+        }
+        let model = &self.agent.model;
+        self.front().confirm(format!("Now using {} ({}).", model.name(), model.info.summary().join(", ")))
     }
 
-    fn offer_models(&self) -> Obeyed {
-        let current = &self.agent.model;
-        let known = self.roster.providers.iter().flat_map(|provider| {
-            catalogue::ids(&provider.name)
-                .into_iter()
-                .filter_map(|id| self.roster.model(&provider.name, id).ok())
-        });
-        let others = known.filter(|model| model.name() != current.name());
-        let entry = |model: Model| item(model.name(), describe(&model), format!("/model {}", model.name()));
-        self.front().offer("Model", [current.clone()].into_iter().chain(others).map(entry).collect(), None)
+    async fn offer_models(&mut self) -> Obeyed {
+        let (roster, client, current) =
+            (self.roster.clone(), self.agent.services.client.clone(), self.agent.model.clone());
+        let survey = async {
+            let mut providers = roster.within_reach(&client).await;
+            providers.retain(|provider| provider.name != current.provider.name);
+            providers.insert(0, current.provider.clone());
+            (roster.survey(&client, &providers).await, providers)
+        };
+        let Some(((mut offers, problems), providers)) = self.wait_for("Asking for the models", survey).await
+        else {
+            return Ok(());
+        };
+        problems.iter().for_each(|problem| self.front().notice(Level::Warning, problem.to_string()));
+        // For a provider that could not say, the catalogue is better than nothing.
+        for provider in &providers {
+            if !offers.iter().any(|offer| offer.model.provider.name == provider.name) {
+                let known = catalogue::ids(&provider.name)
+                    .into_iter()
+                    .flat_map(|id| roster.model(&provider.name, id));
+                offers.extend(known.map(|model| Offer { model, retires: None }));
+            }
+        }
+        let selected = offers.iter().position(|offer| offer.model.name() == current.name());
+        if selected.is_none() {
+            offers.insert(0, Offer { model: current, retires: None });
+        }
+        let entry = |offer: &Offer| {
+            item(offer.model.name(), offer.facts().join(", "), format!("/model {}", offer.model.name()))
+        };
+        self.front().offer("Model", offers.iter().map(entry).collect(), selected)
     }
 
     pub(super) fn pick_effort(&mut self, level: &str) -> Obeyed {
@@ -42,15 +66,32 @@ impl Session {
         self.front().confirm(format!("Effort: {level}."))
     }
 
-    pub(super) fn doctor(&self) -> Obeyed {
-        self.front().show(format!("Model: {} ({})", self.agent.model.name(), describe(&self.agent.model)))
+    pub(super) async fn doctor(&mut self) -> Obeyed {
+        let (services, model) = (self.agent.services.clone(), self.agent.model.clone());
+        let examine = async {
+            let model = doctor::model(&services.client, model).await;
+            let servers = doctor::mcp(&services.mcp).await;
+            let services = services.clone();
+            let others = move || [doctor::sandbox(&services.shell), doctor::git(services.workspace.root())];
+            [model]
+                .into_iter()
+                .chain(blocking(others).await)
+                .chain(servers)
+                .map(|finding| finding.to_string())
+                .collect::<String>()
+        };
+        match self.wait_for("Checking", examine).await {
+            Some(report) => self.front().show(report),
+            None => Ok(()),
+        }
     }
-}
 
-fn describe(model: &Model) -> String {
-    let price = match &model.info.price {
-        Some(price) => format!("${} in, ${} out per million", price.input, price.output),
-        None => "price unknown".to_owned(),
-    };
-    format!("{} window, {price}", words::tokens(model.info.window))
+    /// Runs `work` as a turn, so that the user sees it and can interrupt it.
+    async fn wait_for<T>(&mut self, activity: &str, work: impl Future<Output = T>) -> Option<T> {
+        let started = self.begin();
+        self.front().send(Event::Activity { text: activity.to_owned() });
+        let outcome = self.agent.turn.cancel.run_until_cancelled(work).await;
+        self.end(started, if outcome.is_some() { Ok(()) } else { Err(Outcome::Interrupted) });
+        outcome
+    }
 }

@@ -32,8 +32,8 @@ pub(in crate::wire) struct Body<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    function: &'a ToolSpec,
+pub(in crate::wire) struct Tool<'a> {
+    pub function: &'a ToolSpec,
 }
 
 #[skip_serializing_none]

@@ -1,0 +1,119 @@
+//! The models that a provider says it serves.
+
+use std::num::NonZeroU64;
+
+use serde_json::Value;
+
+use crate::{ModelInfo, Price, Provider, catalogue};
+
+/// Where Anthropic, Gemini, OpenRouter, Groq, vLLM and llama.cpp put the window.
+const WINDOW_FIELDS: &[&str] = &[
+    "/max_input_tokens",
+    "/inputTokenLimit",
+    "/context_length",
+    "/context_window",
+    "/max_model_len",
+    "/meta/n_ctx",
+];
+/// Most listings do not say what a model is for, so its name has to.
+const NOT_FOR_CHAT: &[&str] = &["embed", "rerank", "whisper", "-tts", "tts-", "dall-e", "moderation"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listed {
+    pub id: String,
+    pub window: Option<u64>,
+    pub price: Option<Price>,
+    /// The day on which it will be shut down, if that is announced.
+    pub retires: Option<String>,
+}
+
+impl Listed {
+    /// Ollama adds a tag to a name that has none.
+    pub fn is_named(&self, id: &str) -> bool {
+        self.id.trim_end_matches(":latest") == id.trim_end_matches(":latest")
+    }
+
+    /// Adds what the provider says to what is known.
+    pub fn apply(&self, info: &mut ModelInfo) {
+        if let Some(window) = self.window {
+            info.learn_window(window);
+        }
+        info.price = info.price.take().or_else(|| self.price.clone());
+    }
+}
+
+/// Those that can hold a conversation. The catalogue's come first, since its order is the newest first.
+pub(crate) fn read(listing: &Value, provider: &Provider) -> Vec<Listed> {
+    let entries = listing["data"].as_array().or(listing["models"].as_array()).into_iter().flatten();
+    let mut models: Vec<_> = entries.filter_map(read_entry).collect();
+    let known = catalogue::ids(&provider.name);
+    models.sort_by_cached_key(|model| known.iter().position(|id| *id == model.id).unwrap_or(usize::MAX));
+    models
+}
+
+fn read_entry(entry: &Value) -> Option<Listed> {
+    let id =
+        entry["id"].as_str().or(entry["name"].as_str().map(|name| name.trim_start_matches("models/")))?;
+    let methods = entry["supportedGenerationMethods"].as_array();
+    let can_reply = methods.is_none_or(|methods| methods.iter().any(|method| method == "generateContent"))
+        && !NOT_FOR_CHAT.iter().any(|word| id.contains(word));
+    let retires = entry["retires_at"].as_str().or(entry["shutdown_date"].as_str());
+    (can_reply && entry["lifecycle"] != "retired").then(|| Listed {
+        id: id.to_owned(),
+        window: WINDOW_FIELDS.iter().find_map(|field| positive(entry.pointer(field)?)),
+        price: price(&entry["pricing"]),
+        retires: retires.and_then(|when| when.split('T').next()).map(str::to_owned),
+    })
+}
+
+pub(crate) fn positive(number: &Value) -> Option<u64> {
+    number.as_u64().and_then(NonZeroU64::new).map(NonZeroU64::get)
+}
+
+/// OpenRouter gives dollars per token, as text, and a negative price for one that varies.
+fn price(pricing: &Value) -> Option<Price> {
+    let per_million = |name: &str| {
+        let per_token = pricing[name].as_str()?.parse::<f64>().ok().filter(|price| *price >= 0.0)?;
+        Some((per_token * 1e12).round() / 1e6)
+    };
+    Some(Price {
+        input: per_million("prompt")?,
+        output: per_million("completion")?,
+        cache_read: per_million("input_cache_read"),
+        cache_write: per_million("input_cache_write"),
+        ..Price::FREE
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Preset;
+
+    #[test]
+    fn each_providers_listing_is_understood() {
+        let listing = json!({"data": [
+            {"id": "old", "lifecycle": "retired"},
+            {"id": "text-embedding-9"},
+            {"name": "models/painter", "supportedGenerationMethods": ["predict"]},
+            {"id": "a/b", "context_length": 9000, "pricing": {"prompt": "0.00000007", "completion": "0.000002"}},
+            {"id": "router", "context_length": 0, "pricing": {"prompt": "-1", "completion": "-1"}},
+            {"id": "claude-opus-4-5", "max_input_tokens": 200_000, "retires_at": "2027-01-22T00:00:00Z"},
+        ]});
+        let models = read(&listing, &Preset::named("anthropic").unwrap().provider(None, None));
+        let facts = models.iter().map(|model| {
+            let price = model.price.as_ref().map(|price| (price.input, price.output));
+            (model.id.as_str(), model.window, price, model.retires.as_deref())
+        });
+        assert_eq!(
+            facts.collect::<Vec<_>>(),
+            [
+                ("claude-opus-4-5", Some(200_000), None, Some("2027-01-22")),
+                ("a/b", Some(9000), Some((0.07, 2.0)), None),
+                ("router", None, None, None),
+            ]
+        );
+    }
+}

@@ -1,0 +1,130 @@
+//! The body of an Ollama chat request.
+
+use std::borrow::Cow;
+
+use lathe_protocol::Effort;
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use crate::history::{Part, Said, Turn, joined};
+use crate::wire::chat::write::Tool;
+use crate::wire::object_or_empty;
+use crate::{Model, Request, Thinking, WindowSource};
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub(in crate::wire) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    /// With these two off, a prompt that is too long is an error, instead of losing its start.
+    truncate: bool,
+    shift: bool,
+    think: Option<Value>,
+    options: Options,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Options {
+    num_ctx: u64,
+    num_predict: Option<u64>,
+}
+
+#[skip_serializing_none]
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    images: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    tool_call_id: Option<&'a str>,
+    tool_name: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    #[serde(serialize_with = "object_or_empty")]
+    arguments: &'a str,
+}
+
+pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
+    let info = &model.info;
+    let num_ctx = match info.window_source {
+        // Not `window`, which shrinks after an overflow: another size would make Ollama load the model again.
+        WindowSource::Server(served) => served,
+        _ => info.window,
+    };
+    Body {
+        model: &model.id,
+        stream: true,
+        truncate: false,
+        shift: false,
+        think: request.effort.map(|effort| think(effort, info.thinking)),
+        options: Options { num_ctx, num_predict: info.max_output.map(|most| info.output_limit(most)) },
+        tools: request.tools.iter().map(|function| Tool { function }).collect(),
+        messages: messages(request.system, turns),
+    }
+}
+
+/// Most models take only a switch.
+fn think(effort: Effort, style: Thinking) -> Value {
+    match (effort, style) {
+        (Effort::None, _) => false.into(),
+        (_, Thinking::Levels) => effort.clamp(Effort::Low, Effort::High).name().into(),
+        _ => true.into(),
+    }
+}
+
+fn messages<'a>(system: &'a str, turns: &'a [Turn<'a>]) -> Vec<Message<'a>> {
+    let mut messages = Vec::from_iter((!system.is_empty()).then(|| message("system", &[Part::Text(system)])));
+    for turn in turns {
+        match turn {
+            Turn::User { results, parts } => {
+                messages.extend(results.iter().map(|outcome| Message {
+                    tool_call_id: Some(&outcome.id),
+                    tool_name: Some(&outcome.name),
+                    ..message("tool", &outcome.parts)
+                }));
+                messages.extend((!parts.is_empty()).then(|| message("user", parts)));
+            }
+            Turn::Assistant(said) => messages.push(reply(said)),
+        }
+    }
+    messages
+}
+
+fn message<'a>(role: &'static str, parts: &[Part<'a>]) -> Message<'a> {
+    let images = parts.iter().filter_map(|part| match part {
+        Part::Image(image) => Some(image.base64.as_str()),
+        Part::Text(_) | Part::Pdf(_) => None,
+    });
+    let content = joined(parts.iter().filter_map(|part| part.as_text()));
+    Message { role, content, images: images.collect(), ..Message::default() }
+}
+
+fn reply<'a>(said: &'a [Said<'a>]) -> Message<'a> {
+    let mut message = Message { role: "assistant", ..Message::default() };
+    for item in said {
+        match item {
+            Said::Text { text, .. } => message.content += *text,
+            Said::Reasoning { .. } => {}
+            Said::Call { id, name, arguments, .. } => {
+                message.tool_calls.push(Call { id, function: Function { name, arguments } });
+            }
+        }
+    }
+    message
+}

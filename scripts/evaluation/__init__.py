@@ -1,0 +1,1 @@
+"""Runs a coding agent on small repository tasks, and judges each with a hidden check."""

@@ -1,0 +1,96 @@
+//! What `lathe login` and the first run store: keys, and which model the user picked.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use lathe_workspace::atomic;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::config;
+use crate::folders::Folders;
+
+const VERSION: u32 = 1;
+
+/// `credentials.toml`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Credentials {
+    /// By provider.
+    pub keys: BTreeMap<String, String>,
+}
+
+/// The weakest of the places where a model can be named.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pick {
+    pub provider: Option<String>,
+    /// `None` follows the provider's default.
+    pub model: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Versioned<T> {
+    #[serde(default)]
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Credentials {
+    pub fn path(folders: &Folders) -> PathBuf {
+        folders.config.join("credentials.toml")
+    }
+
+    pub fn load(folders: &Folders) -> anyhow::Result<Self> {
+        // The parser's message may quote a key.
+        load(&Self::path(folders)).map_err(|error| match error.to_string().split_once(", line ") {
+            Some((place, _)) => {
+                anyhow::anyhow!("{place} is damaged. Keys belong under [keys], as provider = \"key\"")
+            }
+            None => error,
+        })
+    }
+
+    /// Changes what is on disk now, so that logins side by side keep each other's keys.
+    pub fn update<T>(folders: &Folders, change: impl FnOnce(&mut Self) -> T) -> anyhow::Result<T> {
+        let path = Self::path(folders);
+        let lock = || {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folders.config)?;
+            let folder = File::open(&folders.config)?;
+            folder.lock()?;
+            if path.exists() {
+                fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+            }
+            std::io::Result::Ok(folder)
+        };
+        let _lock = lock().with_context(|| format!("Cannot write {}", path.display()))?;
+        let mut credentials = Self::load(folders)?;
+        let outcome = change(&mut credentials);
+        store(&path, credentials).map(|()| outcome)
+    }
+}
+
+impl Pick {
+    pub fn load(folders: &Folders) -> anyhow::Result<Self> {
+        load(&folders.data.join("model.toml"))
+    }
+
+    pub fn store(&self, folders: &Folders) -> anyhow::Result<()> {
+        store(&folders.data.join("model.toml"), self)
+    }
+}
+
+fn load<T: Default + DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    let Versioned { version, content } = config::load(path)?;
+    ensure!(version <= VERSION, "{} was written by a newer lathe. Upgrade to use it", path.display());
+    Ok(content)
+}
+
+fn store(path: &Path, content: impl Serialize) -> anyhow::Result<()> {
+    let text = toml::to_string(&Versioned { version: VERSION, content })?;
+    atomic::replace(path, text.as_bytes()).with_context(|| format!("Cannot write {}", path.display()))
+}

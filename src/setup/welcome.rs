@@ -1,0 +1,196 @@
+//! Getting from no model, or too many, to one: the questions of the first run and of `lathe login`.
+
+use anyhow::{Context, anyhow, bail};
+use lathe_agent::{Front, Roster};
+use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider};
+use lathe_protocol::{Answer, Level, Question, QuestionKind};
+
+use super::Setup;
+use super::remembered::{Credentials, Pick};
+
+pub const NO_MODEL: &str = "There is no model to use. Run `lathe login`, or set one of ANTHROPIC_API_KEY, \
+    OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY. For a local model, start Ollama, \
+    llama.cpp, LM Studio or vLLM, and set OLLAMA_HOST or OPENAI_BASE_URL if it is not on its usual port.";
+const NOT_A_SUBSCRIPTION: &str =
+    "A chat subscription, such as Claude Pro or ChatGPT Plus, is not an API key.";
+const CHANGE_LATER: &str = "lathe remembers. `lathe login` changes it.";
+const MOST_OPTIONS: usize = 9;
+
+pub struct Welcome<'a> {
+    pub setup: &'a Setup,
+    pub client: &'a Client,
+    pub front: &'a Front,
+}
+
+/// A local server that answers, and its models.
+pub(super) type Running = (Provider, Vec<String>);
+
+impl Welcome<'_> {
+    /// Nothing is set up. `wanted` is a model's id, if the user has named one.
+    pub(super) async fn first_run(&self, roster: &Roster, wanted: Option<&str>) -> anyhow::Result<Pick> {
+        let running = roster.running_locally(self.client).await;
+        let has_wanted =
+            |(_, ids): &&Running| ids.iter().any(|id| Some(id.trim_end_matches(":latest")) == wanted);
+        let is_plain = running.len() == 1 || wanted.is_some() || !self.front.is_attended();
+        match running.iter().find(has_wanted).or(running.first()).filter(|_| is_plain) {
+            Some((server, _)) => {
+                let text = format!("No key is set, so lathe uses {} at {}.", server.name, server.base_url);
+                self.front.notice(Level::Info, text);
+                Ok(Pick { provider: Some(server.name.clone()), model: None })
+            }
+            None => {
+                let name = self.ask_for_provider(roster, &running).await?;
+                self.log_in(roster, &name).await
+            }
+        }
+    }
+
+    /// Several providers are set up.
+    pub(super) async fn pick_among(&self, names: &[&str]) -> anyhow::Result<Pick> {
+        let provider = self.choose("Which provider should lathe use?", CHANGE_LATER, names, names).await?;
+        Ok(self.remember(Pick { provider: Some(provider), model: None }))
+    }
+
+    pub async fn ask_for_provider(&self, roster: &Roster, running: &[Running]) -> anyhow::Result<String> {
+        let local = running.iter().map(|(server, _)| server.name.as_str());
+        let hosted = PRESETS.iter().filter(|preset| preset.key_variable.is_some()).map(|preset| preset.name);
+        let own = roster.set_up().map(|provider| provider.name.as_str());
+        let mut names = Vec::new();
+        for name in local.chain(hosted).chain(own).chain(self.setup.configured_providers()) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        let reason = format!(
+            "A hosted one needs an API key. {NOT_A_SUBSCRIPTION} \
+             Ollama, llama.cpp, LM Studio and vLLM need none, and are found when they run."
+        );
+        self.choose("Where should lathe get its model?", &reason, &names, &names).await
+    }
+
+    /// Gets a key for the provider if it takes one, and makes it the usual one.
+    pub async fn log_in(&self, roster: &Roster, name: &str) -> anyhow::Result<Pick> {
+        let known = roster.provider(name);
+        let provider = match self.setup.taking_a_key(name) {
+            Some(provider) => self.obtain_key(provider, known.ok()).await?,
+            None => known.map_err(|remedy| anyhow!(remedy))?.clone(),
+        };
+        let has_default = self.setup.default_model(&provider).is_some();
+        let model = if has_default { None } else { Some(self.model_of(&provider).await?) };
+        Ok(self.remember(Pick { provider: Some(name.to_owned()), model }))
+    }
+
+    /// For a provider with no default: its only model, or the one that the user picks.
+    pub(super) async fn model_of(&self, provider: &Provider) -> anyhow::Result<String> {
+        let advice = format!("Choose one with --model {}/ID", provider.name);
+        let listed = self.client.list_models(provider).await;
+        let listed = listed
+            .map_err(|error| anyhow!("No model is named, and none could be listed: {error} {advice}."))?;
+        let ids: Vec<_> = listed.iter().map(|listed| listed.id.as_str()).collect();
+        let shown = ids.get(..MOST_OPTIONS).unwrap_or(&ids);
+        match ids.as_slice() {
+            [] => bail!("{} has no models. Load or pull one first.", provider.name),
+            [only] => Ok((*only).to_owned()),
+            _ if self.front.is_attended() => {
+                let reason = format!("Pick one, or type the id of any of its {}. {CHANGE_LATER}", ids.len());
+                let id =
+                    self.choose(&format!("Which model of {}?", provider.name), &reason, shown, &ids).await?;
+                self.remember(Pick { provider: Some(provider.name.clone()), model: Some(id.clone()) });
+                Ok(id)
+            }
+            _ => {
+                bail!("{} has {} models. {advice}, such as: {}.", provider.name, ids.len(), shown.join(", "))
+            }
+        }
+    }
+
+    /// Asks until a key is accepted, and stores it.
+    async fn obtain_key(&self, provider: Provider, working: Option<&Provider>) -> anyhow::Result<Provider> {
+        let name = provider.name.clone();
+        let mut reason =
+            format!("It stays hidden, and is stored where only you can read it. {NOT_A_SUBSCRIPTION}");
+        if working.is_some() {
+            reason += " Enter alone keeps things as they are.";
+        }
+        loop {
+            let answer =
+                self.ask(&format!("Your API key for {name}?"), &reason, QuestionKind::Secret).await?;
+            let key =
+                answer.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'));
+            if let Some(working) = working.filter(|_| key.is_empty()) {
+                return Ok(working.clone());
+            }
+            let offered = Provider { key: Some(Key::Api(key.to_owned())), ..provider.clone() };
+            if let Err(problem) = self.check(&offered, key).await {
+                self.front.notice(Level::Error, problem);
+                continue;
+            }
+            let folders = &self.setup.folders;
+            Credentials::update(folders, |stored| stored.keys.insert(name.clone(), key.to_owned()))?;
+            self.front.notice(
+                Level::Info,
+                format!("The key is stored in {}.", Credentials::path(folders).display()),
+            );
+            if let Some(variable) = self.setup.variable_with_key(&name) {
+                self.front.notice(
+                    Level::Warning,
+                    format!("{variable} is set, and is used instead until you unset it."),
+                );
+            }
+            return Ok(offered);
+        }
+    }
+
+    /// A key is turned down only when it is known to be wrong, not when the network is down.
+    async fn check(&self, provider: &Provider, key: &str) -> Result<(), String> {
+        if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err("That is not a key. Paste the key alone: it has no spaces.".to_owned());
+        }
+        match self.client.check_key(provider).await {
+            Err(error) if error.kind == ErrorKind::Auth => {
+                return Err(format!(
+                    "{} refused that key: {}.",
+                    provider.name,
+                    error.cause.replace(key, "[hidden]")
+                ));
+            }
+            Err(error) => self.front.notice(Level::Warning, format!("The key could not be checked: {error}")),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn remember(&self, pick: Pick) -> Pick {
+        if let Err(error) = pick.store(&self.setup.folders) {
+            self.front.notice(Level::Warning, format!("The choice holds for this session only. {error:#}."));
+        }
+        pick
+    }
+
+    async fn choose(
+        &self,
+        title: &str,
+        reason: &str,
+        shown: &[&str],
+        valid: &[&str],
+    ) -> anyhow::Result<String> {
+        loop {
+            let options = shown.iter().map(ToString::to_string).collect();
+            let answer = self.ask(title, reason, QuestionKind::Open { options }).await?;
+            match valid.iter().find(|name| name.eq_ignore_ascii_case(answer.trim())) {
+                Some(name) => return Ok((*name).to_owned()),
+                // It is not repeated, as it may be a key that was pasted too early.
+                None => self.front.notice(Level::Error, "That is not one of them."),
+            }
+        }
+    }
+
+    async fn ask(&self, title: &str, reason: &str, kind: QuestionKind) -> anyhow::Result<String> {
+        let (title, reason) = (title.to_owned(), Some(reason.to_owned()));
+        let question = Question { id: 0, call_id: None, title, reason, detail: None, kind };
+        match self.front.ask(question).await.context(NO_MODEL)? {
+            Answer::Text(text) => Ok(text),
+            _ => bail!("Nothing was chosen. `lathe login` asks again."),
+        }
+    }
+}
