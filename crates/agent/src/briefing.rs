@@ -47,7 +47,8 @@ impl Agent {
             Mode::Plan => "plan (change nothing: investigate, then propose a plan)",
             mode => mode.name(),
         };
-        let roles = Role::advertise(&services.project).filter(|_| services.remit.is_none());
+        let roles = Role::advertise(&services.project)
+            .filter(|_| services.remit.is_none() && !self.window().is_small());
         let facts = [
             ("More values for Agent's subagent_type", roles),
             ("Date", Some(Zoned::now().date().to_string())),

@@ -151,7 +151,8 @@ impl Worker {
         conversation.add_prompt(format!("{}{files}", self.prompt), Vec::new(), None);
         let model =
             self.role.model.as_ref().and_then(|name| self.crew.roster.for_role(name, &self.lead.model));
-        let model = model.filter(|model| self.role.is_trusted || model.provider == self.lead.model.provider);
+        let model = model
+            .filter(|model| self.role.is_trusted || model.provider.name == self.lead.model.provider.name);
         let model = model.unwrap_or_else(|| self.lead.model.clone());
         Agent {
             services,
