@@ -102,7 +102,11 @@ impl App {
             Key::Ctrl('r') => {
                 self.overlay = Some((Picker::new(self.composer.history_menu()), Purpose::Recall))
             }
-            Key::Ctrl('o') if !self.session.transcript.page.unfold() => self.remark("nothing more is folded"),
+            Key::Ctrl('o') => {
+                if !self.session.transcript.page.unfold() {
+                    self.remark("nothing more is folded");
+                }
+            }
             Key::Ctrl('b') if self.session.transcript.tools.is_running_command() => {
                 self.session.send(Command::Background)
             }
@@ -262,6 +266,7 @@ impl App {
     fn progress_rows(&self, width: usize) -> Vec<Line> {
         let session = &self.session;
         match (session.question(), &session.turn) {
+            (Some(_), _) if self.overlay.is_some() => Vec::new(),
             (Some(question), _) if self.is_answering() || session.asks_secret() => {
                 dialogs::choices(question, self.composer.editor.text(), width)
             }
@@ -312,5 +317,55 @@ impl App {
             None if editor.is_empty() && session.question().is_none() => "? for keys",
             None => "",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use lathe_protocol::{Answer, Detail, Question};
+    use lathe_workspace::Workspace;
+
+    use super::*;
+    use crate::{Clipboard, Display, Options};
+
+    #[test]
+    fn a_question_hides_nothing_of_its_detail_and_all_of_a_secret() {
+        let folder = tempfile::tempdir().unwrap();
+        let options = Options {
+            workspace: Arc::new(Workspace::new(folder.path().to_owned(), None)),
+            history_file: folder.path().join("history"),
+            editor: String::new(),
+            clipboard: Clipboard::default(),
+            display: Display::Plain,
+            first_prompt: None,
+        };
+        let (sender, mut commands) = tokio::sync::mpsc::unbounded_channel();
+        let mut app = App::new(Session::new(sender, &options.workspace, 79), Composer::new(&options));
+        let shown = |app: &mut App| {
+            let live = app.frame(Size { columns: 80, rows: 24 }).rows;
+            app.session.transcript.page.take().iter().chain(&live).map(Line::to_string).collect::<String>()
+        };
+        let (detail, kind) = (Some(Detail::Text("first\rsecond".into())), QuestionKind::Secret);
+        app.event(Event::Question(Question {
+            id: 7,
+            call_id: None,
+            title: "Key?".into(),
+            reason: None,
+            detail,
+            kind,
+        }));
+        app.paste("made-up\n");
+        let before = shown(&mut app);
+        assert!(before.contains("first␍second") && before.ends_with("> •••••••"), "{before}");
+        for key in [Key::Enter, Key::Up, Key::Ctrl('_')] {
+            app.key(key);
+        }
+        assert_eq!(
+            commands.try_recv(),
+            Ok(Command::Answer { question: 7, answer: Answer::Text("made-up".into()) })
+        );
+        assert!(!shown(&mut app).contains("made-up") && !options.history_file.exists());
     }
 }

@@ -55,7 +55,7 @@ fn a_successful_call_is_one_line_and_ctrl_o_goes_back_through_the_outputs() {
     terminal
         .send("go")
         .wait_for_turns(1)
-        .wait_for("✓ read      a.txt  1 line · ")
+        .wait_for("✓ read      a.txt  1 line")
         .wait_for("✓ ran       expr 1200 + 34");
     assert!(!terminal.text().contains("1234") && !terminal.text().contains("inside the file"));
     terminal.press(key::ctrl('o')).wait_for("1234").press(key::ctrl('o')).wait_for("inside the file");

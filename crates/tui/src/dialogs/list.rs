@@ -4,6 +4,7 @@ use crate::terminal::Key;
 use crate::text::{Line, Style};
 
 const PAGE: usize = 8;
+const NARROW: usize = 60;
 
 pub struct List<T> {
     pub items: Vec<T>,
@@ -33,29 +34,31 @@ impl<T> List<T> {
     }
 
     /// At most `height` rows. `describe` gives an item's label and the hint beside it.
+    /// On a narrow screen only the selected item's hint is shown, below the list.
     pub fn rows(&self, width: usize, height: usize, describe: impl Fn(&T) -> (String, String)) -> Vec<Line> {
+        let is_narrow = width < NARROW;
+        let hint = self.current().map(|item| describe(item).1).filter(|hint| is_narrow && !hint.is_empty());
+        let hint = hint.map(|hint| Line::dim(&hint).behind(&Line::plain("  "), width)).unwrap_or_default();
+        let height = height.saturating_sub(hint.len());
         let scrolls = self.items.len() > height.min(PAGE);
         let count = if scrolls { height.saturating_sub(1).clamp(1, PAGE) } else { self.items.len() };
         let first = self.selected.saturating_sub(count / 2).min(self.items.len().saturating_sub(count));
         let shown: Vec<_> = self.items.iter().skip(first).take(count).map(describe).collect();
-        let widest =
-            |texts: &mut dyn Iterator<Item = &String>| texts.map(|text| Line::plain(text).width()).max();
-        let labels = widest(&mut shown.iter().map(|(label, _)| label)).unwrap_or_default();
-        let hints = widest(&mut shown.iter().map(|(_, hint)| hint)).unwrap_or_default();
+        let labels = shown.iter().map(|(label, _)| Line::plain(label).width()).max().unwrap_or_default();
+        let hints = shown.iter().map(|(_, hint)| Line::plain(hint).width()).max().unwrap_or_default();
         let column = (labels + 2).min(width.saturating_sub(hints + 2).max(width * 2 / 3));
         let row = |(index, (label, hint)): (usize, &(String, String))| {
             let (marker, style) =
                 if first + index == self.selected { ("› ", Style::ACCENT) } else { ("  ", Style::PLAIN) };
             let label = Line::new(marker, style).with(label, style);
-            let row = if hint.is_empty() {
+            if is_narrow || hint.is_empty() {
                 label
             } else {
                 label.clip(column).padded(column + 2).with(hint, Style::DIM)
-            };
-            row.clip(width)
+            }
         };
         let position =
             scrolls.then(|| Line::dim(&format!("  {} of {}", self.selected + 1, self.items.len())));
-        shown.iter().enumerate().map(row).chain(position).collect()
+        shown.iter().enumerate().map(row).chain(position).chain(hint).collect()
     }
 }

@@ -129,3 +129,25 @@ impl Size {
         self.columns.saturating_sub(1).max(1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lathe_testkit::Terminal;
+
+    use super::*;
+
+    /// Runs itself again in a pseudo-terminal, and panics there with no destructor to help.
+    #[test]
+    fn a_panic_restores_the_terminal_before_it_is_reported() {
+        if std::env::var_os("PANIC_IN_RAW_MODE").is_some() {
+            std::mem::forget(RawMode::enter().unwrap());
+            panic!("on purpose");
+        }
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["a_panic_restores_the_terminal", "--nocapture"]).env("PANIC_IN_RAW_MODE", "1");
+        let mut terminal = Terminal::sized(&mut command, 200, 50);
+        assert_eq!(terminal.finish(), Some(101));
+        assert!(terminal.output().contains(ENABLE) && terminal.is_restored());
+        assert!(terminal.text().contains("\non purpose\n"), "{}", terminal.text());
+    }
+}

@@ -7,7 +7,7 @@ use lathe_protocol::Detail;
 use crate::diff;
 use crate::highlight::Highlighter;
 use crate::markdown::Markdown;
-use crate::text::{Line, Style, output_lines};
+use crate::text::{Line, Style};
 
 /// Older folds are forgotten, so that memory does not grow with the session.
 const MOST_FOLDS: usize = 30;
@@ -71,10 +71,10 @@ impl Page {
         lines
     }
 
-    /// Prints all of it. Only Markdown is wrapped: the rest has to copy exactly.
+    /// Prints all of it, hiding no character. Only Markdown is wrapped: the rest has to copy exactly.
     pub fn detail(&mut self, detail: &Detail) {
         match detail {
-            Detail::Text(text) => self.print(output_lines(text).map(|line| Line::plain(&line))),
+            Detail::Text(text) => self.print(text.trim_end().lines().map(Line::plain)),
             Detail::Markdown(text) => self.print(Markdown::render(text, self.width)),
             Detail::Diffs(diffs) => self.print(diff::render(diffs)),
             Detail::Command(command) => {

@@ -142,7 +142,7 @@ impl Tools {
         }
         if hidden > 0 || !is_printed {
             let whole = if ending.diffs.is_empty() {
-                Detail::Text(ending.output)
+                Detail::Text(output_lines(&ending.output).map(|line| line + "\n").collect())
             } else {
                 Detail::Diffs(ending.diffs)
             };
@@ -220,7 +220,8 @@ impl Call {
         }
         // A command that does not fit goes below, where the terminal wraps it and it copies whole.
         let mut lines = figures.behind(&heading, width);
-        lines.extend(self.subject.trim().lines().take(COMMAND_LINES).map(Line::plain));
+        lines
+            .extend(self.subject.trim().lines().take(COMMAND_LINES).map(|line| Line::new(line, Style::CYAN)));
         lines.extend((self.subject.trim().lines().count() > COMMAND_LINES).then(|| Line::dim("…")));
         lines
     }
@@ -262,13 +263,13 @@ fn label(mark: Line, verb: &str, style: Style) -> Line {
     mark.join(&verb.padded(VERB_WIDTH))
 }
 
-/// "exit 1 · 2.7s". A call that never ran has no duration.
+/// "exit 1 · 2.7s". A call that never ran, or took no time to speak of, has no duration.
 fn figures(ending: &Ending) -> Line {
     let summary = match ending.diffs.as_slice() {
         [only] => diff::counts(only),
         _ => Line::dim(&ending.summary.trim().replace('\n', " ")),
     };
-    if ending.outcome == ToolOutcome::Refused {
+    if ending.outcome == ToolOutcome::Refused || ending.duration_ms == 0 {
         return summary;
     }
     let separator = if summary.is_empty() { "" } else { " · " };
