@@ -19,7 +19,6 @@ use async_trait::async_trait;
 use lathe_models::Model;
 use lathe_protocol::{Effort, Outcome, WorkerStatus, words};
 use lathe_tools::ToolError;
-use lathe_workspace::checkpoints::Checkpoints;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -63,7 +62,6 @@ pub struct Crew {
     run_limits: Limits,
     roster: Arc<Roster>,
     fallback_models: Vec<Model>,
-    checkpoints: Checkpoints,
     queue: Queue,
     state: Arc<Mutex<State>>,
 }
@@ -106,14 +104,12 @@ impl Crew {
         run_limits: Limits,
         roster: Arc<Roster>,
         fallback_models: Vec<Model>,
-        checkpoints: Checkpoints,
     ) -> Self {
         Self {
             limits,
             run_limits,
             roster,
             fallback_models,
-            checkpoints,
             queue: Queue::new(limits.at_once.get()),
             state: Arc::default(),
         }

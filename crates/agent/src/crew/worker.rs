@@ -92,7 +92,7 @@ impl Worker {
 
     async fn work(&mut self, cancel: CancellationToken) -> (Result<(), Outcome>, String) {
         self.row.begin();
-        let changed_before = self.crew.checkpoints.changed_so_far().len();
+        let changed_before = self.lead.services.checkpoints.changed_so_far().len();
         let (front, mut events) = self.lead.services.front.for_worker();
         let mut agent = self.agent(front, cancel);
         let mut plugins = self.plugins();
@@ -111,7 +111,8 @@ impl Worker {
         }
         // Nobody else's commands could change what this worker has claimed.
         for path in self
-            .crew
+            .lead
+            .services
             .checkpoints
             .changed_so_far()
             .iter()

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use lathe_protocol::{Command, Level, words};
 use lathe_shell::ShellEvent;
 use lathe_tools::Effect;
-use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -23,7 +22,6 @@ pub struct Controls {
     pub todos: TodoList,
     pub crew: Crew,
     pub planning: Planning,
-    pub checkpoints: Checkpoints,
 }
 
 impl Controls {
@@ -74,7 +72,7 @@ impl Controls {
     fn hear(&self, event: ShellEvent) {
         match event {
             ShellEvent::JobEnded { id, command, status, tail } => {
-                super::undo::note_jobs(&self.checkpoints, &self.services.shell);
+                super::undo::note_jobs(&self.services.checkpoints, &self.services.shell);
                 let headline = format!("Job {id} ended ({status}): {}", words::headline(&command, 200));
                 self.inbox
                     .push(Work::JobEnded { job: id, news: format!("{headline}\nIts last output:\n{tail}") });

@@ -3,6 +3,7 @@
 //! Two things go on at once. [`Controls`] reacts to commands that cannot wait, such as an interrupt or an
 //! answer, and queues the rest. The session works through that queue, one piece at a time.
 
+mod assembly;
 mod controls;
 mod inbox;
 mod replay;
@@ -12,68 +13,25 @@ mod undo;
 
 use std::sync::Arc;
 
-use lathe_models::{Client, Model, http_client};
+use lathe_models::Model;
 use lathe_protocol::slash::{Builtin, SlashCommand};
-use lathe_protocol::{Command, Effort, Event, Level, SessionInfo};
-use lathe_shell::{Shell, ShellEvent};
-use lathe_tools::lsp::{Diagnostics, DiagnosticsSettings};
-use lathe_tools::mcp::Servers;
-use lathe_tools::web::{SearchSettings, WebFetch, WebSearch};
-use lathe_tools::{Bash, Toolbox};
-use lathe_workspace::Workspace;
-use lathe_workspace::checkpoints::Checkpoints;
+use lathe_protocol::{Command, Event, Level, SessionInfo};
+use lathe_shell::ShellEvent;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+pub use self::assembly::Settings;
 use self::controls::Controls;
 use self::inbox::{Inbox, Work};
 pub use self::slash::mcp_overview;
-use self::undo::{Checkpointing, Rewound};
+use self::undo::Rewound;
 use crate::agent::{Agent, TurnState};
-use crate::calls::CallHook;
 use crate::conversation::{Conversation, Sessions};
-use crate::crew::{Crew, CrewLimits};
-use crate::hooks::{Hook, Hooks};
-use crate::journal::Journal;
-use crate::ledger::Ledger;
-use crate::mcp;
-use crate::permissions::Gate;
+use crate::crew::Crew;
 use crate::planning::Planning;
 use crate::plugins::Check;
-use crate::project::{Project, ProjectSettings};
-use crate::services::Services;
-use crate::tools::memory::Memory;
 use crate::tools::todo::TodoList;
-use crate::tools::{Ask, Delegate};
-use crate::{Briefing, Front, Limits, Roster, tools};
-
-/// Everything that a session needs, as values.
-pub struct Settings {
-    pub front: Front,
-    pub client: Client,
-    pub roster: Roster,
-    pub model: Model,
-    pub fallback_models: Vec<Model>,
-    pub effort: Option<Effort>,
-    pub limits: Limits,
-    pub workers: CrewLimits,
-    pub compact_at: u64,
-    pub briefing: Briefing,
-    pub project: ProjectSettings,
-    pub workspace: Arc<Workspace>,
-    pub shell: Arc<Shell>,
-    pub mcp: Arc<Servers>,
-    pub gate: Arc<Gate>,
-    pub hooks: Vec<Hook>,
-    /// The command that checks finished work.
-    pub check: Option<String>,
-    pub diagnostics: Option<DiagnosticsSettings>,
-    pub search: SearchSettings,
-    pub checkpoints: Checkpoints,
-    pub sessions: Sessions,
-    pub conversation: Conversation,
-    pub ledger: Ledger,
-}
+use crate::{Front, Limits, Roster, mcp};
 
 pub struct Session {
     agent: Agent,
@@ -86,7 +44,6 @@ pub struct Session {
     crew: Crew,
     planning: Planning,
     check: Check,
-    checkpoints: Checkpoints,
     /// What `/redo` can bring back, the latest last.
     rewound: Vec<Rewound>,
     is_announced_as_saved: bool,
@@ -95,79 +52,6 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(settings: Settings) -> Self {
-        let Settings { front, workspace, shell, .. } = settings;
-        let (roster, journal) = (Arc::new(settings.roster), Journal::default());
-        let crew = Crew::new(
-            settings.workers,
-            settings.limits,
-            roster.clone(),
-            settings.fallback_models.clone(),
-            settings.checkpoints.clone(),
-        );
-        let todos = TodoList::new(front.clone(), journal.clone(), crew.clone());
-        let planning = Planning::new(settings.gate.clone(), front.clone(), todos.clone());
-        let project = Arc::new(Project::new(settings.project, &workspace, &settings.gate, &front));
-        let toolbox = tools::with_project_tools(
-            Toolbox::default(),
-            &workspace,
-            Bash::new(shell.clone(), workspace.clone()),
-        )
-        .with(WebFetch::new(workspace.clone(), http_client))
-        .with(WebSearch::new(workspace.clone(), http_client, settings.search))
-        .with(todos.clone())
-        .with(Memory(project.clone()))
-        .with(Ask { front: front.clone(), planning: planning.clone() })
-        .with(Delegate { crew: crew.clone(), todos: todos.clone(), project: project.clone() });
-        let check = Check::new(settings.check, workspace.clone());
-        let checkpointing = Checkpointing { checkpoints: settings.checkpoints.clone(), shell: shell.clone() };
-        let mut call_hooks: Vec<Arc<dyn CallHook>> = vec![
-            Arc::new(checkpointing),
-            Arc::new(project.git_activity()),
-            Arc::new(project.outside_content.clone()),
-            Arc::new(check.clone()),
-        ];
-        if let Some(diagnostics) = settings.diagnostics {
-            call_hooks.push(Arc::new(Diagnostics::new(diagnostics, shell.clone(), workspace.clone())));
-        }
-        let services = Arc::new(Services {
-            toolbox: mcp::with_tool(toolbox, &settings.mcp),
-            mcp: settings.mcp,
-            call_hooks,
-            hooks: Arc::new(Hooks::new(settings.hooks)),
-            checkpoints: settings.checkpoints.clone(),
-            client: settings.client,
-            gate: settings.gate,
-            briefing: settings.briefing,
-            ledger: Arc::new(settings.ledger),
-            compact_at: settings.compact_at,
-            remit: None,
-            role_prompt: None,
-            journal,
-            project,
-            front,
-            workspace,
-            shell,
-        });
-        let (conversation, model, effort) = (settings.conversation, settings.model, settings.effort);
-        Self {
-            agent: Agent { services, conversation, model, effort, turn: TurnState::default() },
-            inbox: Inbox::default(),
-            roster,
-            fallback_models: settings.fallback_models,
-            limits: settings.limits,
-            sessions: settings.sessions,
-            todos,
-            crew,
-            planning,
-            check,
-            checkpoints: settings.checkpoints,
-            rewound: Vec::new(),
-            is_announced_as_saved: false,
-            mcp_commands: Vec::new(),
-        }
-    }
-
     /// Runs until the front end closes `commands`, and leaves no process behind.
     pub async fn serve(
         mut self,
@@ -181,7 +65,6 @@ impl Session {
             todos: self.todos.clone(),
             crew: self.crew.clone(),
             planning: self.planning.clone(),
-            checkpoints: self.checkpoints.clone(),
         };
         services.project.load_definitions().await;
         self.show_conversation();

@@ -87,8 +87,9 @@ impl Session {
 
     async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
         self.rewound.clear();
-        self.checkpoints.begin_turn(self.label(turn));
-        let (shell, checkpoints) = (self.agent.services.shell.clone(), self.checkpoints.clone());
+        self.agent.services.checkpoints.begin_turn(self.label(turn));
+        let (shell, checkpoints) =
+            (self.agent.services.shell.clone(), self.agent.services.checkpoints.clone());
         let warm_up = tokio::spawn(async move {
             tokio::time::sleep(WARM_UP_DELAY).await;
             shell.warm_up();
@@ -104,7 +105,7 @@ impl Session {
         if result == Err(Outcome::Interrupted) {
             self.agent.conversation.add_note("The user interrupted you here.");
         }
-        let checkpoints = self.checkpoints.clone();
+        let checkpoints = self.agent.services.checkpoints.clone();
         if let Some(warning) = blocking(move || checkpoints.end_turn()).await {
             self.front().notice(Level::Warning, warning);
         }

@@ -227,7 +227,8 @@ impl Session {
         &self,
         question: impl FnOnce(&Checkpoints, &str) -> io::Result<T> + Send + 'static,
     ) -> Result<T, String> {
-        let (checkpoints, session) = (self.checkpoints.clone(), self.agent.conversation.id().to_owned());
+        let (checkpoints, session) =
+            (self.agent.services.checkpoints.clone(), self.agent.conversation.id().to_owned());
         let answer = blocking(move || question(&checkpoints, &session)).await;
         answer.map_err(|error| format!("Cannot use the checkpoints: {error}."))
     }
