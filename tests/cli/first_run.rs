@@ -123,13 +123,8 @@ fn login_takes_a_key_from_a_pipe_or_unseen_from_the_terminal() {
     scratch.command(LATHE).args(["login", "work", "--remove"]).run().succeeds();
     scratch.command(LATHE).args(["-p", "hi"]).run().exits(2);
 
-    let terminal = Terminal::start(scratch.command(LATHE).arg("login"));
-    terminal
-        .wait_for("6. work")
-        .press("6\r")
-        .wait_for("API key for work")
-        .press(format!("{KEY}\r"))
-        .wait_for("now uses");
+    let terminal = Terminal::sized(scratch.command(LATHE).arg("login"), 100, 30);
+    terminal.wait_for("6. work").send("6").wait_for("API key for work").send(KEY).wait_for("now uses");
     assert!(!terminal.output().contains(KEY));
 }
 

@@ -59,7 +59,7 @@ fn the_mode_changes_by_key_command_or_menu() {
 
 #[test]
 fn the_model_and_effort_are_picked_from_a_filtered_list() {
-    let (scratch, server) = (Scratch::new(), agreeable());
+    let (scratch, server) = (Scratch::new(), agreeable().with_models(&["claude-opus-5-6"]));
     let terminal = start(&scratch, &server);
     terminal.send("/effort").wait_for("type to filter").send("low").wait_for(" low · ");
     terminal.send("/model").wait_for("type to filter").send("opus").wait_for("ask first · claude-opus");
