@@ -70,9 +70,13 @@ impl Process {
         }
     }
 
-    /// Returns when it and all that it started are gone.
-    pub async fn end(mut self) {
+    /// Gives it a moment to save its work, once its input has been closed.
+    pub async fn let_finish(&mut self) {
         timeout(GRACE, self.handle.exited()).await.ok();
+    }
+
+    /// Returns when it and all that it started are gone.
+    pub async fn end(self) {
         self.handle.stop().await;
         self.reader.abort();
     }

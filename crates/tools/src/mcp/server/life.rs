@@ -121,7 +121,10 @@ impl Run {
         if let Some(connection) = self.connection {
             connection.close().await;
         }
-        if let Some(process) = self.process {
+        if let Some(mut process) = self.process {
+            if self.was_ready {
+                process.let_finish().await;
+            }
             process.end().await;
         }
     }
