@@ -51,6 +51,34 @@ fn a_call_asks_unless_a_rule_allows_it_and_a_deny_rule_holds_under_every_name() 
 }
 
 #[test]
+fn a_hook_sees_the_whole_name_and_the_tools_own_arguments() {
+    let scratch = Scratch::new();
+    Stub::configured(&scratch, "");
+    let hook =
+        json!({ "matcher": "mcp__stub__.*", "hooks": [{ "type": "command", "command": "cat >seen" }] });
+    scratch.write(
+        scratch.home.join(".claude/settings.json"),
+        json!({ "hooks": { "PreToolUse": [hook] } }).to_string(),
+    );
+    results(&scratch, [call("echo", json!({ "text": "a" }))]);
+    let seen: Value = serde_json::from_str(&scratch.read("seen")).unwrap();
+    assert_eq!(
+        (&seen["tool_name"], &seen["tool_input"]),
+        (&json!("mcp__stub__echo"), &json!({ "text": "a" }))
+    );
+}
+
+#[test]
+fn a_model_with_a_small_window_has_the_servers_too() {
+    let scratch = Scratch::new();
+    Stub::configured(&scratch, "");
+    let model = model([call("echo", json!({ "text": "a" }))]);
+    allowed(&scratch, &model).env("LATHE_CONTEXT_WINDOW", "8192").run().succeeds();
+    assert!(model.request(0).tool_names().contains(&"Mcp") && model.request(1).says("echo(text?)"));
+    assert_eq!(model.request(1).last_result(), "echo got a");
+}
+
+#[test]
 fn the_user_sees_the_arguments_and_can_approve() {
     let scratch = Scratch::new();
     Stub::configured(&scratch, "");

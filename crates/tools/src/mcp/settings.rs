@@ -11,6 +11,8 @@ use lathe_shell::Shell;
 use lathe_workspace::Workspace;
 use serde::{Deserialize, Serialize};
 
+use crate::web::ClientMaker;
+
 #[derive(Debug, Clone)]
 pub struct ServerSettings {
     pub name: String,
@@ -104,8 +106,7 @@ pub struct Host {
     pub workspace: Arc<Workspace>,
     /// Where OAuth tokens are kept.
     pub logins: PathBuf,
-    /// Given whether it needs TLS, and whether it must avoid the proxy.
-    pub http_client: fn(bool, bool) -> reqwest::ClientBuilder,
+    pub http_client: ClientMaker,
     pub open_browser: Box<dyn Fn(&str) + Send + Sync>,
 }
 

@@ -59,12 +59,10 @@ impl Server {
                 .fill(line)
                 .ok_or_else(|| Failure::Other(format!("{name} takes {}", prompt.usage())))?;
             let params = GetPromptRequestParams::new(&prompt.name).with_arguments(arguments);
+            let filled =
+                connection.patiently(connection.service.get_prompt(params), &*context.progress).await?;
             let mut parts = Parts::default();
-            for message in connection
-                .patiently(connection.service.get_prompt(params), &*context.progress)
-                .await?
-                .messages
-            {
+            for message in filled.messages {
                 if message.role == Role::Assistant {
                     parts.add_text("[The prompt has the assistant say:]");
                 }
