@@ -4,14 +4,17 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
 mod agent_loop;
+mod check;
 mod configuration;
 mod context;
 mod cost;
+mod diagnostics;
 mod files;
 mod first_run;
 mod headless;
 mod local;
 mod mcp;
+mod hooks;
 mod permissions;
 mod project;
 mod providers;
@@ -21,6 +24,7 @@ mod sessions;
 mod shell;
 mod terminal;
 mod undo;
+mod web;
 mod workers;
 
 use std::process::Command;
@@ -43,6 +47,10 @@ fn headless(scratch: &Scratch, server: &Server, prompt: &str) -> Command {
 
 fn read(path: &str) -> Reply {
     Reply::call("Read", json!({ "file_path": path }))
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    Reply::call("Write", json!({ "file_path": path, "content": content }))
 }
 
 fn bash(command: &str) -> Reply {

@@ -1,0 +1,70 @@
+use lathe_testkit::{Reply, Scratch, Server};
+use serde_json::json;
+
+use super::{greet, group, terminal, with_hooks};
+
+fn settings(word: &str) -> String {
+    json!({ "hooks": { "SessionStart": group("", &format!("echo {word}")) } }).to_string()
+}
+
+fn config(word: &str) -> String {
+    format!("[[hooks.SessionStart]]\nhooks = [{{ command = 'echo {word}', timeout = 30 }}]\n")
+}
+
+fn words_heard(scratch: &Scratch, flags: &[&str]) -> Vec<&'static str> {
+    let (run, server) = greet(scratch, flags);
+    run.succeeds();
+    ["alfa", "bravo", "charlie", "delta", "echo-"]
+        .into_iter()
+        .filter(|word| server.request(0).says(word))
+        .collect()
+}
+
+#[test]
+fn hooks_come_from_five_files_and_a_projects_need_trust() {
+    let scratch = Scratch::new()
+        .with_file(".claude/settings.json", format!("\u{feff}{}\r\n", settings("charlie")))
+        .with_file(".claude/settings.local.json", settings("delta"))
+        .with_file(".lathe/config.toml", config("echo-"));
+    scratch.write(scratch.home.join(".claude/settings.json"), settings("alfa"));
+    scratch.write_config(&config("bravo"));
+    assert_eq!(words_heard(&scratch, &[]), ["alfa", "bravo"]);
+    assert_eq!(words_heard(&scratch, &["--trust"]).len(), 5);
+
+    scratch.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+    assert_eq!(words_heard(&scratch, &[]), ["alfa", "bravo"]);
+    assert!(words_heard(&scratch, &["--trust"]).is_empty());
+}
+
+#[test]
+fn trust_lapses_when_a_hook_or_the_check_changes() {
+    for (file, changed) in
+        [(".claude/settings.json", settings("bravo")), (".lathe/config.toml", "check = 'make'".into())]
+    {
+        let scratch = Scratch::new().with_file(".claude/settings.json", settings("alfa"));
+        let server = Server::new([Reply::text("Hello.")]);
+        let terminal = terminal(&scratch, &server);
+        terminal.wait_for("run a hook on SessionStart: echo alfa").wait_for("what to do instead");
+        terminal.send("y").send("hi").wait_for_turns(1);
+        assert_eq!(words_heard(&scratch, &[]), ["alfa"]);
+        scratch.write(file, changed);
+        assert!(words_heard(&scratch, &[]).is_empty());
+    }
+}
+
+#[test]
+fn what_cannot_be_used_is_named_and_the_rest_runs_once() {
+    let good = json!({ "command": "echo ran >> ../log" });
+    let scratch = with_hooks(json!({
+        "TeammateIdle": group("", "true"),
+        "Stop": [
+            { "hooks": [{ "type": "prompt", "prompt": "Done?" }, { "timeout": 5 }, good] },
+            { "hooks": [good, { "command": "sleep 600", "async": true }] },
+        ],
+        "PreToolUse": group("Edit(", "exit 2"),
+    }));
+    let run = greet(&scratch, &[]).0.succeeds().stderr_has("Stop of type prompt, TeammateIdle");
+    run.stderr_has("settings.json: hooks.Stop[0]: missing field `command`")
+        .stderr_has("`Edit(` cannot be used");
+    assert_eq!(scratch.read("../log"), "ran\n");
+}
