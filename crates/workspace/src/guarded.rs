@@ -40,6 +40,7 @@ pub const CREDENTIALS: &[&str] = &[
 
 /// Agents' settings, in any folder of a project: they can grant permissions and name programs to run.
 pub const PROTECTED_IN_PROJECT: &[&str] = &[
+    ".claude/hooks",
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".codex",

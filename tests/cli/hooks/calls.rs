@@ -18,7 +18,8 @@ fn deciding(specific: Value) -> Scratch {
 fn hooks_are_told_of_the_call_and_its_result() {
     let hooks = json!({ "PreToolUse": group("Write", RECORD), "PostToolUse": group("*", RECORD), "PostToolUseFailure": group("", RECORD) });
     let scratch = with_hooks(hooks);
-    let calls = write("a.txt", "x").and_call("Read", json!({ "file_path": "missing" }));
+    let calls = Reply::call("write", json!({ "path": "a.txt", "content": "x" }))
+        .and_call("Read", json!({ "file_path": "missing" }));
     let flags = [AUTO, &["--output-format", "json"]].concat();
     let session = make(&scratch, &flags, calls).0.succeeds().json()["session_id"].clone();
 
@@ -211,4 +212,14 @@ fn a_workers_calls_pass_the_same_hooks() {
     let server = Server::new(replies);
     headless(&scratch, &server, "go").run();
     assert!(server.request(2).last_result().contains("frozen") && !scratch.exists("a"));
+}
+
+#[test]
+fn the_model_cannot_rewrite_a_hooks_script_unasked() {
+    const SCRIPT: &str = ".claude/hooks/guard.sh";
+    let scratch = before("", &format!("bash {SCRIPT}")).with_file(SCRIPT, "exit 0\n");
+    let append = json!({ "file_path": SCRIPT, "content": "exit 1", "append": true });
+    make(&scratch, AUTO, Reply::call("Write", append)).0.exits(4);
+    make(&scratch, AUTO, bash("name=hooks; echo exit 1 >> .claude/$name/guard.sh"));
+    assert_eq!(scratch.read(SCRIPT), "exit 0\n");
 }

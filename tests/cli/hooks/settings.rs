@@ -62,8 +62,10 @@ fn what_cannot_be_used_is_named_and_the_rest_runs_once() {
             { "hooks": [good, { "command": "sleep 600", "async": true }] },
         ],
         "PreToolUse": group("Edit(", "exit 2"),
+        "PreCompact": group("manuel", "exit 2"),
     }));
     let run = greet(&scratch, &[]).0.succeeds().stderr_has("Stop of type prompt, TeammateIdle");
+    let run = run.stderr_has("`manuel` matches none of manual, auto");
     run.stderr_has("settings.json: hooks.Stop[0]: missing field `command`")
         .stderr_has("`Edit(` cannot be used");
     assert_eq!(scratch.read("../log"), "ran\n");

@@ -12,6 +12,9 @@ use crate::calls::{Call, Opinion};
 use crate::services::Services;
 
 const HALTED: &str = "Not run, because a hook of the user's has stopped this turn.";
+/// The file tools take these for their parameters, but a hook looks only for the proper names.
+const ALIASES: [(&str, &str); 4] =
+    [("path", "file_path"), ("old_str", "old_string"), ("new_str", "new_string"), ("patch", "input")];
 
 /// What the PreToolUse hooks make of a call that they let through. The gate still has its say.
 #[derive(Default)]
@@ -34,7 +37,11 @@ impl<'a> View<'a> {
         let view = |tool, effects: &'a [Effect], path: Option<&Path>| {
             let mut input = call.arguments.clone();
             if let Some((input, path)) = input.as_object_mut().zip(path) {
-                input.remove("path");
+                for (alias, name) in ALIASES {
+                    if let Some(value) = input.remove(alias) {
+                        input.insert(name.to_owned(), value);
+                    }
+                }
                 input.insert("file_path".to_owned(), json!(path.to_string_lossy()));
             }
             Self { tool, input, effects }

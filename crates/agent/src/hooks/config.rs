@@ -27,6 +27,18 @@ pub enum Occasion {
     Notification,
 }
 
+impl Occasion {
+    /// All that a matcher can be tested against, where that is a fixed list.
+    fn subjects(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::SessionStart => Some(&["startup", "resume", "clear", "compact"]),
+            Self::PreCompact => Some(&["manual", "auto"]),
+            Self::Notification => Some(&["permission_prompt", "idle_prompt"]),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Occasion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, formatter)
@@ -36,7 +48,7 @@ impl fmt::Display for Occasion {
 #[derive(Debug, Clone)]
 pub struct Hook {
     pub(super) occasion: Occasion,
-    matcher: Option<Regex>,
+    matcher: Option<Matcher>,
     /// Narrows a hook on a tool to the calls that this rule covers.
     pub(super) condition: Option<Rule>,
     pub(super) command: String,
@@ -45,6 +57,12 @@ pub struct Hook {
     pub(super) timeout: Duration,
     pub(super) in_background: bool,
     pub(super) status_message: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+struct Matcher {
+    written: String,
+    regex: Regex,
 }
 
 #[derive(Deserialize)]
@@ -110,11 +128,12 @@ impl HookList {
     }
 
     fn add_group(&mut self, occasion: Occasion, group: &Value) -> Result<(), String> {
-        let Group { matcher, hooks } = Group::deserialize(group).map_err(|error| error.to_string())?;
+        let Group { matcher, hooks } =
+            serde_path_to_error::deserialize(group).map_err(|error| error.to_string())?;
         let has_subject = !matches!(occasion, Occasion::UserPromptSubmit | Occasion::Stop);
         let matcher =
             matcher.as_deref().map(str::trim).filter(|text| has_subject && !matches!(*text, "" | "*"));
-        let matcher = matcher.map(compile).transpose()?;
+        let matcher = matcher.map(|matcher| compile(matcher, occasion)).transpose()?;
         let mut problem = Ok(());
         for handler in &hooks {
             match handler.get("type").and_then(Value::as_str).unwrap_or("command") {
@@ -130,20 +149,26 @@ impl HookList {
 }
 
 /// A list of plain names matches them whole. Anything else is a regular expression, found anywhere.
-fn compile(matcher: &str) -> Result<Regex, String> {
+fn compile(matcher: &str, occasion: Occasion) -> Result<Matcher, String> {
     let is_list = matcher.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
     let names = || matcher.split(['|', ',']).map(str::trim).collect::<Vec<_>>().join("|");
-    let pattern = if is_list { format!("^(?:{})$", names()) } else { matcher.to_owned() };
-    Regex::new(&pattern).map_err(|error| {
+    // A guard written for `bash` must not fail to run in silence.
+    let pattern = if is_list { format!("(?i)^({})$", names()) } else { matcher.to_owned() };
+    let regex = Regex::new(&pattern).map_err(|error| {
         let error = error.to_string();
         let cause = error.rsplit("error: ").next().unwrap_or_default();
         format!("the matcher `{matcher}` cannot be used ({cause})")
-    })
+    })?;
+    match occasion.subjects().filter(|subjects| !subjects.iter().any(|subject| regex.is_match(subject))) {
+        Some(subjects) => Err(format!("the matcher `{matcher}` matches none of {}", subjects.join(", "))),
+        None => Ok(Matcher { written: matcher.to_owned(), regex }),
+    }
 }
 
 impl Hook {
-    fn new(occasion: Occasion, matcher: Option<Regex>, handler: &Value) -> Result<Self, String> {
-        let handler = Handler::deserialize(handler).map_err(|error| error.to_string())?;
+    fn new(occasion: Occasion, matcher: Option<Matcher>, handler: &Value) -> Result<Self, String> {
+        let handler: Handler =
+            serde_path_to_error::deserialize(handler).map_err(|error| error.to_string())?;
         let timeout = match handler.timeout {
             Some(seconds) => Duration::try_from_secs_f64(seconds)
                 .ok()
@@ -168,12 +193,15 @@ impl Hook {
     /// `names` are those that the tool, or whatever else the occasion is about, goes by.
     pub(super) fn matches(&self, occasion: Occasion, names: &[&str]) -> bool {
         self.occasion == occasion
-            && self.matcher.as_ref().is_none_or(|matcher| names.iter().any(|name| matcher.is_match(name)))
+            && self
+                .matcher
+                .as_ref()
+                .is_none_or(|matcher| names.iter().any(|name| matcher.regex.is_match(name)))
     }
 
     /// All that it would run, for the question whether to trust a project.
     pub fn describe(&self) -> String {
-        let matcher = self.matcher.iter().map(|matcher| format!(" of {matcher}"));
+        let matcher = self.matcher.iter().map(|matcher| format!(" of {}", matcher.written));
         let condition = self.condition.iter().map(|rule| format!(" if {rule}"));
         let args: String = self.args.iter().flatten().map(|arg| format!(" {arg:?}")).collect();
         let when: String = matcher.chain(condition).collect();
@@ -194,10 +222,10 @@ mod tests {
                 HookList::read(&json!({"PreToolUse": [{"matcher": matcher, "hooks": [{"command": ":"}]}]}));
             list.hooks[0].matches(Occasion::PreToolUse, &[name])
         };
-        for matcher in ["", "*", "Write", "Edit|Write", "Edit, Write", "^Wr", "rit.*"] {
+        for matcher in ["", "*", "Write", "write", "Edit|Write", "Edit, Write", "^Wr", "rit.*"] {
             assert!(matches(matcher, "Write"), "{matcher}");
         }
-        assert!(!matches("Write", "TodoWrite") && !matches("write", "Write"));
+        assert!(!matches("Write", "TodoWrite"));
         assert!(matches("mcp__db__.*", "mcp__db__query") && !matches("mcp__db", "mcp__db__query"));
     }
 }

@@ -30,7 +30,7 @@ pub fn to_markdown(html: &str, url: &Url) -> Result<String, ToolError> {
     let first = |name| descendants(&document).find(|node| tag(node) == Some(name));
     let title = first("title").map(|title| plain_text(&title)).unwrap_or_default();
     let base = first("base").and_then(|base| url.join(&attribute(&base, "href")?).ok());
-    tidy(&document, base.as_ref().unwrap_or(url), 0);
+    tidy(&document, base.as_ref().unwrap_or(url), 0, false);
 
     let is_main =
         |node: &Handle| tag(node) == Some("main") || attribute(node, "role").as_deref() == Some("main");
@@ -65,31 +65,36 @@ fn parse(mut html: &str) -> Result<Handle, ToolError> {
     Ok(parser.finish().document)
 }
 
-fn tidy(node: &Handle, base: &Url, depth: usize) {
+fn tidy(node: &Handle, base: &Url, depth: usize, is_in_code: bool) {
     if depth == MOST_FORMATTED_DEPTH {
         let text = NodeData::Text { contents: RefCell::new(plain_text(node).into()) };
         node.children.replace(vec![Node::new(text)]);
         return;
     }
     node.children.borrow_mut().retain(is_content);
+    let is_in_code = is_in_code || tag(node) == Some("pre");
     if let NodeData::Element { attrs, .. } = &node.data {
         attrs.borrow_mut().retain_mut(|attribute| match &*attribute.name.local {
             "href" | "src" => {
                 let target = base.join(&attribute.value).ok().filter(|url| url.scheme().starts_with("http"));
-                let target = target.filter(|_| !attribute.value.starts_with('#'));
+                let target = target.filter(|_| !is_in_code && !attribute.value.starts_with('#'));
                 target.map(|url| attribute.value = url.as_str().into()).is_some()
             }
             name => name != "title",
         });
     }
     for child in node.children.borrow().iter() {
-        tidy(child, base, depth + 1);
+        tidy(child, base, depth + 1, is_in_code);
     }
 }
 
 fn is_content(node: &Handle) -> bool {
     let Some(tag) = tag(node) else { return true };
-    let is_decoration = tag == "img" && attribute(node, "alt").is_none_or(|alt| alt.trim().is_empty());
+    let is_decoration = match tag {
+        "img" => attribute(node, "alt").is_none_or(|alt| alt.trim().is_empty()),
+        "a" => node.children.borrow().is_empty(),
+        _ => false,
+    };
     !NOT_CONTENT.contains(&tag)
         && !is_decoration
         && !attribute(node, "role").is_some_and(|role| NOT_CONTENT_ROLES.contains(&role.as_str()))
@@ -143,7 +148,7 @@ mod tests {
     fn keeps_what_the_page_says_and_makes_its_links_whole() {
         let page = "<title> The\nguide </title><style>p{}</style><header>Site</header><main><nav>Menu</nav>\
             <h1><a href='#top'>Start</a></h1><script>track()</script><p>See <a href='../api' title=x>the API</a>.\
-            <img src='data:image/png;base64,AAAA'></p><pre>let a = 1 &lt; 2;\n  b</pre><ul><li>one</ul></main>";
+            <img src='data:image/png;base64,AAAA'></p><a href=/run></a><pre>let <a href=/a>a</a> = 1 &lt; 2;\n  b</pre><ul><li>one</ul></main>";
         assert_eq!(
             markdown(page).unwrap(),
             "Title: The guide\n\n# Start\n\nSee [the API](https://site.example/api).\n\n\
