@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use lathe_protocol::{Effort, Mode};
 
 /// A fast, safe coding agent for the terminal that works with any model.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(name = "lathe", version, disable_help_subcommand = true, args_override_self = true)]
 pub struct Cli {
     /// What to do. Without -p, the first message of an interactive session
@@ -113,7 +113,7 @@ pub enum OutputFormat {
     StreamJson,
 }
 
-#[derive(Subcommand)]
+#[derive(Clone, Subcommand)]
 pub enum Task {
     /// Store a provider's key and make it the usual one. The key is asked for, or read from a pipe
     Login {
@@ -156,13 +156,15 @@ pub enum Task {
     /// Manage MCP servers
     #[command(subcommand)]
     Mcp(crate::subcommands::McpTask),
+    /// Serve an editor over the Agent Client Protocol on stdio. Flags such as --model go before `acp`
+    Acp,
     /// Check config, model, sandbox, git and servers, and say how to mend each
     Doctor,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct ListingFlags {
     /// Print one JSON array
     #[arg(long)]

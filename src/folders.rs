@@ -20,8 +20,7 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub fn find(environment: &Environment) -> anyhow::Result<Self> {
-        let project = std::env::current_dir().context("Cannot find the working folder. Was it deleted?")?;
+    pub fn find(environment: &Environment, project: PathBuf) -> anyhow::Result<Self> {
         let home = environment
             .path("HOME")
             .or_else(std::env::home_dir)

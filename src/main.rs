@@ -1,6 +1,8 @@
 //! The `lathe` binary: it turns flags, the environment and config files into plain settings, and
 //! attaches a front end to the agent.
 
+mod acp;
+mod attended;
 mod cli;
 mod config;
 mod environment;
@@ -32,6 +34,9 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().context("Cannot start")?;
     let exit = runtime.block_on(async {
+        if matches!(cli.subcommand, Some(Task::Acp)) {
+            return acp::run(cli).await;
+        }
         let is_doctor = matches!(cli.subcommand, Some(Task::Doctor));
         let mut setup = match Setup::load(cli) {
             Err(error) if is_doctor => return Ok(subcommands::doctor::run(Err(error)).await),

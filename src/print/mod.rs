@@ -2,6 +2,8 @@
 
 mod progress;
 mod report;
+#[cfg(test)]
+mod schema;
 mod stdin;
 
 use std::io::{self, Write};
@@ -87,7 +89,8 @@ async fn follow(
     }
 }
 
-fn interruption() -> io::Result<impl Future<Output = ()>> {
+/// Resolves at the first signal that asks lathe to end.
+pub fn interruption() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;

@@ -31,7 +31,8 @@ struct OpenCall {
 }
 
 #[derive(Serialize)]
-struct Denial {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Denial {
     tool_name: String,
     tool_use_id: String,
     tool_input: Value,
@@ -39,19 +40,26 @@ struct Denial {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "result")]
-struct Json<'a> {
-    /// The answer or, if there is none, the error.
-    result: &'a str,
-    session_id: Option<&'a str>,
-    is_error: bool,
-    error: Option<&'a str>,
-    exit_code: u8,
-    num_turns: u64,
-    duration_ms: u64,
-    total_cost_usd: Option<f64>,
-    usage: Usage,
-    permission_denials: &'a [Denial],
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Closing<'a> {
+    /// The last line of `stream-json`, and the only one of `json`.
+    Result {
+        /// The answer or, if there is none, the error.
+        result: &'a str,
+        /// Null if no session could be started.
+        session_id: Option<&'a str>,
+        is_error: bool,
+        error: Option<&'a str>,
+        exit_code: u8,
+        /// Replies of the lead model.
+        num_turns: u64,
+        duration_ms: u64,
+        /// Null when a price is unknown.
+        total_cost_usd: Option<f64>,
+        usage: Usage,
+        permission_denials: &'a [Denial],
+    },
 }
 
 impl Report {
@@ -89,7 +97,7 @@ impl Report {
                     Outcome::Finished => {}
                     Outcome::Interrupted => self.interrupt(),
                     Outcome::Failed(cause) => self.fail(Exit::Failed, cause),
-                    Outcome::Stopped(cause) => self.fail(Exit::Stopped, cause),
+                    Outcome::Stopped(cause) | Outcome::OutOfTokens(cause) => self.fail(Exit::Stopped, cause),
                 }
             }
             _ => {}
@@ -121,8 +129,8 @@ impl Report {
         }
     }
 
-    fn json<'a>(&'a self, exit: Exit, error: Option<&'a str>) -> Json<'a> {
-        Json {
+    fn json<'a>(&'a self, exit: Exit, error: Option<&'a str>) -> Closing<'a> {
+        Closing::Result {
             result: error.filter(|_| self.answer.is_empty()).unwrap_or(&self.answer),
             session_id: self.session_id.as_deref(),
             is_error: exit != Exit::Finished,

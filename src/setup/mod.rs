@@ -16,10 +16,11 @@ mod trust;
 mod welcome;
 mod worktree;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use lathe_agent::conversation::Conversation;
+use lathe_agent::conversation::{Conversation, Sessions};
 use lathe_agent::ledger::Ledger;
 use lathe_agent::{Briefing, Front, GitState, Limits, Session, Settings, context};
 use lathe_models::Client;
@@ -55,6 +56,8 @@ pub struct Setup {
     pub shared_servers: SharedServers,
     /// MCP servers that a front end brings, such as an editor's.
     pub more_servers: Vec<ServerSettings>,
+    /// What the session is called unless it resumes another.
+    pub new_session_id: String,
     pub workspace: Arc<Workspace>,
     /// Whether the project's own settings may loosen anything.
     pub is_trusted: bool,
@@ -63,8 +66,16 @@ pub struct Setup {
 
 impl Setup {
     pub fn load(cli: Cli) -> anyhow::Result<Self> {
+        Self::load_in(
+            std::env::current_dir().context("Cannot find the working folder. Was it deleted?")?,
+            cli,
+        )
+    }
+
+    /// `project` has its symlinks resolved.
+    pub fn load_in(project: PathBuf, cli: Cli) -> anyhow::Result<Self> {
         let environment = Environment::read(cli.env_file.as_deref())?;
-        let mut folders = Folders::find(&environment)?;
+        let mut folders = Folders::find(&environment, project)?;
         if let Some(name) = &cli.worktree {
             folders = worktree::enter(folders, name.as_deref())?;
         }
@@ -80,6 +91,7 @@ impl Setup {
         let setup = Self {
             shared_servers: SharedServers::load(&folders),
             more_servers: Vec::new(),
+            new_session_id: Sessions::new_id(),
             is_trusted: false,
             policies,
             cli,
@@ -165,7 +177,7 @@ impl Setup {
                 bail!("--resume needs an id here. `lathe sessions` lists them")
             }
             None if self.cli.continue_latest => sessions.latest()?,
-            Some(None) | None => return Ok(sessions.create(front)),
+            Some(None) | None => return Ok(sessions.create_as(&self.new_session_id, front)),
         };
         Ok(if self.cli.fork { sessions.fork(&path, front) } else { sessions.open(&path, front) }?)
     }

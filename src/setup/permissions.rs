@@ -130,7 +130,7 @@ impl Setup {
         resolved.filter(|folder| folder.is_dir()).for_each(|folder| self.workspace.add_dir(folder));
     }
 
-    fn mode(&self) -> anyhow::Result<Mode> {
+    pub fn mode(&self) -> anyhow::Result<Mode> {
         let Policies { user, project, remembered, .. } = &self.policies;
         let asked = self.cli.permission_mode.or(self.environment.parsed("LATHE_PERMISSION_MODE")?);
         let of_project =

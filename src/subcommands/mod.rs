@@ -29,6 +29,7 @@ pub async fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
         Task::Undo { force: false } => undo::tell(setup.checkpoints().undo()),
         Task::Undo { force: true } => undo::tell(setup.checkpoints().undo_forcibly()),
         Task::Redo => undo::tell(setup.checkpoints().redo()),
+        Task::Acp => unreachable!("it is started before any project is loaded"),
         Task::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);

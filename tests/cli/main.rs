@@ -3,7 +3,9 @@
 // Helpers here are test code too, though clippy only knows that of `#[test]` functions.
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
+mod acp;
 mod agent_loop;
+mod automation;
 mod check;
 mod configuration;
 mod context;
@@ -43,6 +45,13 @@ fn headless_on(api: Api, scratch: &Scratch, server: &Server, prompt: &str) -> Co
 
 fn headless(scratch: &Scratch, server: &Server, prompt: &str) -> Command {
     headless_on(Api::Anthropic, scratch, server, prompt)
+}
+
+/// What `.ci/run` has compiled a TypeScript file of these tests to.
+fn outside_script(name: &str) -> String {
+    let script = format!("{}/target/outside/scripts/{name}.mjs", env!("CARGO_MANIFEST_DIR"));
+    assert!(std::path::Path::new(&script).exists(), "{script} is missing; .ci/run builds it");
+    script
 }
 
 fn read(path: &str) -> Reply {

@@ -1,6 +1,8 @@
-//! What travels with a prompt: a command's text, `@path` mentions, piped text and pasted images.
+//! What travels with a prompt: a command's text, `@path` mentions, piped text, documents and pasted images.
 
-use lathe_protocol::{Content, Level, Prompt, words};
+use std::path::Path;
+
+use lathe_protocol::{Content, Document, Level, Prompt, words};
 use lathe_tools::files::image;
 use serde_json::json;
 
@@ -20,6 +22,10 @@ pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Vec<Content> {
             "<stdin>\n{}\n</stdin>",
             agent.services.workspace.secrets().mask(&piped)
         )));
+    }
+    for Document { source, text } in std::mem::take(&mut prompt.documents) {
+        let text = agent.services.workspace.secrets().mask_file(Path::new(&source), &text);
+        attached.push(Content::Text(format!("<document source={source:?}>\n{text}\n</document>")));
     }
     for bytes in std::mem::take(&mut prompt.images) {
         match blocking(|| image::fit(bytes)).await {

@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 pub struct Front {
     events: UnboundedSender<Event>,
     is_attended: bool,
+    shows_whole_history: bool,
     questions: Arc<Mutex<Questions>>,
     status: Arc<Mutex<Option<Status>>>,
 }
@@ -27,7 +28,17 @@ impl Front {
     /// `is_attended` says whether someone is there to answer questions.
     pub fn new(is_attended: bool) -> (Self, UnboundedReceiver<Event>) {
         let (events, receiver) = unbounded_channel();
-        (Self { events, is_attended, questions: Arc::default(), status: Arc::default() }, receiver)
+        let (questions, status) = Default::default();
+        (Self { events, is_attended, shows_whole_history: false, questions, status }, receiver)
+    }
+
+    /// A resumed session then repeats all of its turns, also the compacted ones, and not just the latest.
+    pub fn with_whole_history(self) -> Self {
+        Self { shows_whole_history: true, ..self }
+    }
+
+    pub(crate) fn shows_whole_history(&self) -> bool {
+        self.shows_whole_history
     }
 
     /// A front with events and a status of its own, whose questions are answered through this one.

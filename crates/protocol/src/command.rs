@@ -23,6 +23,8 @@ pub enum Command {
     Shell(String),
     /// Turns the running foreground command into a background job.
     Background,
+    /// Asks for one [`crate::Event::Idle`], once everything sent so far has been done.
+    ReportWhenIdle,
     /// Ends the session once everything sent so far has been done.
     EndWhenIdle,
 }
@@ -33,8 +35,17 @@ pub struct Prompt {
     pub text: String,
     /// Text that came through a pipe: data, in which nothing is a mention.
     pub piped: Option<String>,
+    /// Texts that an editor attached, such as a selection. These are data too.
+    pub documents: Vec<Document>,
     /// Image files, as their bytes. The agent checks and scales them.
     pub images: Vec<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Document {
+    /// Its path or address.
+    pub source: String,
+    pub text: String,
 }
 
 impl From<&str> for Prompt {

@@ -111,6 +111,9 @@ pub enum Event {
         path: PathBuf,
     },
     TurnEnded(TurnSummary),
+    /// The answer to [`crate::Command::ReportWhenIdle`], which print mode never sends.
+    #[schemars(skip)]
+    Idle,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -237,4 +240,6 @@ pub enum Outcome {
     Failed(String),
     /// A limit on turns or cost was reached, or the model made no progress.
     Stopped(String),
+    /// The work kept overflowing the model's output limit or its context window.
+    OutOfTokens(String),
 }

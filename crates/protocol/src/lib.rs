@@ -16,7 +16,7 @@ pub mod words;
 mod worker;
 
 pub use choice::{Effort, Mode};
-pub use command::{Command, Prompt};
+pub use command::{Command, Document, Prompt};
 pub use event::{
     ContextLevel, Detail, Event, FileDiff, Level, Menu, MenuItem, Outcome, SessionInfo, Status, ToolKind,
     ToolOutcome, TurnSummary,

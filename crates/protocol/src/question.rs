@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::Detail;
 
-/// It stays open until a [`crate::Command::Answer`] with its id or an interrupt: it never times out.
+/// It stays open until it is answered or the turn is interrupted: it never times out.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Question {
     pub id: u64,

@@ -94,7 +94,7 @@ impl Session {
             Event::Returned { text, withdrawn } => {
                 let prompts = self.waiting.drain(..withdrawn.min(self.waiting.len()));
                 let images = prompts.flat_map(|prompt| prompt.images).collect();
-                return Some(Request::Edit(Prompt { text, images, piped: None }));
+                return Some(Request::Edit(Prompt { text, images, ..Prompt::default() }));
             }
             Event::Retrying { reason, attempt, delay_ms } => {
                 let (reason, wait) = (reason.trim_end_matches('.'), elapsed(delay_ms.div_ceil(1000)));

@@ -12,7 +12,7 @@ use crate::setup::{McpEntry, Setup};
 
 const SECTION: &str = "mcp_servers";
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct Addition {
     name: String,
     /// An address, or a command and its arguments

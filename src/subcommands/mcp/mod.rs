@@ -19,7 +19,7 @@ use crate::exit::Exit;
 use crate::print::{json_line, remark, say};
 use crate::setup::Setup;
 
-#[derive(Subcommand)]
+#[derive(Clone, Subcommand)]
 pub enum McpTask {
     /// Add a server: `lathe mcp add NAME -- COMMAND [ARGS]` or `lathe mcp add NAME URL`
     Add(Addition),

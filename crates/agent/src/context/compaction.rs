@@ -79,7 +79,7 @@ impl Compaction {
         if self.fruitless_rounds < MOST_FRUITLESS_ROUNDS {
             return Ok(());
         }
-        Err(Outcome::Stopped(format!(
+        Err(Outcome::OutOfTokens(format!(
             "The context filled up {MOST_FRUITLESS_ROUNDS} times in a row with no progress in between. \
              Split the task, or pick a model with a larger window."
         )))

@@ -2,6 +2,7 @@
 //! resumed session sends exactly what the first process would have sent.
 
 pub mod export;
+pub mod history;
 mod log;
 mod record;
 mod state;

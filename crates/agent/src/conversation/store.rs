@@ -77,7 +77,17 @@ impl Sessions {
     }
 
     pub fn create(&self, front: &Front) -> Conversation {
-        self.conversation(Log::new(self.new_path()), State::default(), front)
+        self.create_as(&Self::new_id(), front)
+    }
+
+    /// For a front end that has to name a session before it exists.
+    pub fn new_id() -> String {
+        format!("{:012x}", fastrand::u64(..1 << 48))
+    }
+
+    /// `id` comes from [`Self::new_id`].
+    pub fn create_as(&self, id: &str, front: &Front) -> Conversation {
+        self.conversation(Log::new(self.path_of(id)), State::default(), front)
     }
 
     /// The session whose id starts with `id`, of whichever project.
@@ -123,7 +133,7 @@ impl Sessions {
 
     /// Opens a copy under a new id. The original may be in use.
     pub fn fork(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
-        let copy = self.new_path();
+        let copy = self.path_of(&Self::new_id());
         let copied = log::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
         if let Err(error) = copied {
             fs::remove_file(&copy).ok();
@@ -148,8 +158,8 @@ impl Sessions {
         Conversation::new(id_of(log.path()), state, log, place, front)
     }
 
-    fn new_path(&self) -> PathBuf {
-        self.project.join(format!("{:012x}.jsonl", fastrand::u64(..1 << 48)))
+    fn path_of(&self, id: &str) -> PathBuf {
+        self.project.join(format!("{id}.jsonl"))
     }
 
     fn projects(&self) -> impl Iterator<Item = PathBuf> {

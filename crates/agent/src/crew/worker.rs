@@ -78,7 +78,7 @@ impl Worker {
                 (WorkerState::Failed, answer)
             }
             Ok(()) | Err(Outcome::Finished) => (WorkerState::Done, answer),
-            Err(Outcome::Failed(why) | Outcome::Stopped(why)) => {
+            Err(Outcome::Failed(why) | Outcome::Stopped(why) | Outcome::OutOfTokens(why)) => {
                 (WorkerState::Failed, format!("{why}\n{answer}"))
             }
             Err(Outcome::Interrupted) => {

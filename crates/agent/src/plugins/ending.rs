@@ -28,7 +28,7 @@ impl Plugin for Ending {
                     .trim_end()
                     .to_owned(),
             )),
-            Some(Stop::OutputLimit | Stop::Paused) if self.continuations == MOST_CONTINUATIONS => Err(Outcome::Stopped(
+            Some(Stop::OutputLimit | Stop::Paused) if self.continuations == MOST_CONTINUATIONS => Err(Outcome::OutOfTokens(
                 "The model keeps running into its output limit. Ask for less at a time, or lower the effort.".into(),
             )),
             Some(Stop::OutputLimit | Stop::Paused) => {

@@ -65,6 +65,7 @@ impl Controls {
                     front.notice(Level::Info, "No command is running.");
                 }
             }
+            Command::ReportWhenIdle => self.inbox.report_when_empty(),
             Command::EndWhenIdle => self.inbox.end_when_empty(),
         }
     }

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Plugin};
-use crate::attachments;
 use crate::conversation::Turn;
+use crate::{Front, attachments};
 
 pub enum Work {
     Prompt(Prompt),
@@ -38,6 +38,7 @@ struct Shared {
 struct Queue {
     waiting: VecDeque<Work>,
     in_hand: Option<CancellationToken>,
+    owed_idle_reports: usize,
     ends_when_empty: bool,
 }
 
@@ -52,7 +53,7 @@ impl Inbox {
     }
 
     /// The next piece of work and the token that interrupts it, or `None` when the session is to end.
-    pub async fn next(&self) -> Option<(Work, CancellationToken)> {
+    pub async fn next(&self, front: &Front) -> Option<(Work, CancellationToken)> {
         loop {
             {
                 let mut queue = self.0.queue.lock();
@@ -62,6 +63,9 @@ impl Inbox {
                 }
                 if let Some(work) = queue.waiting.pop_front() {
                     return Some((work, queue.in_hand.insert(CancellationToken::new()).clone()));
+                }
+                for _ in 0..std::mem::take(&mut queue.owed_idle_reports) {
+                    front.send(Event::Idle);
                 }
                 if queue.ends_when_empty {
                     return None;
@@ -73,6 +77,11 @@ impl Inbox {
 
     pub fn interrupt(&self) {
         self.0.queue.lock().in_hand.iter().for_each(CancellationToken::cancel);
+    }
+
+    pub fn report_when_empty(&self) {
+        self.0.queue.lock().owed_idle_reports += 1;
+        self.0.changed.notify_one();
     }
 
     pub fn end_when_empty(&self) {

@@ -106,7 +106,7 @@ impl Session {
             let changed = mcp::commands_changed(&self.agent.services.mcp, &self.mcp_commands);
             tokio::select! {
                 biased;
-                work = self.inbox.next() => return work,
+                work = self.inbox.next(self.front()) => return work,
                 () = changed, if self.front().is_attended() => {}
             }
             self.announce();
@@ -130,7 +130,7 @@ impl Session {
         self.agent.services.hooks.session_began(&self.agent);
         self.announce();
         if self.front().is_attended() {
-            replay::recent_turns(&self.agent);
+            replay::show(&self.agent);
         }
         self.todos.load(self.agent.conversation.state().todos.clone());
         self.agent.report_status();

@@ -1,15 +1,26 @@
-//! Showing the end of a resumed conversation, as the events that first showed it.
+//! Showing a resumed conversation, as the events that first showed it.
 
 use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
 
 use crate::agent::Agent;
 use crate::calls::Runner;
-use crate::conversation::prompt_text;
+use crate::conversation::{history, prompt_text};
 use crate::project::invocation::as_typed;
 
 const MOST_MESSAGES: usize = 40;
 
-pub fn recent_turns(agent: &Agent) {
+pub fn show(agent: &Agent) {
+    let front = &agent.services.front;
+    if front.shows_whole_history() && agent.conversation.is_saved() {
+        match history::messages(agent.conversation.path()) {
+            Ok(messages) => return repeat(agent, &messages),
+            Err(error) => front.notice(Level::Warning, format!("Cannot read the earlier turns: {error}.")),
+        }
+    }
+    recent_turns(agent);
+}
+
+fn recent_turns(agent: &Agent) {
     let (front, messages) = (&agent.services.front, &agent.conversation.state().messages);
     let skipped = messages.len().saturating_sub(MOST_MESSAGES);
     if skipped > 0 {
@@ -18,8 +29,12 @@ pub fn recent_turns(agent: &Agent) {
             format!("{} not shown. /export saves them all.", words::count(skipped, "earlier message")),
         );
     }
-    let runner = Runner::new(agent);
-    for (index, message) in messages.iter().enumerate().skip(skipped) {
+    repeat(agent, &messages[skipped..]);
+}
+
+fn repeat(agent: &Agent, messages: &[Message]) {
+    let (front, runner) = (&agent.services.front, Runner::new(agent));
+    for (index, message) in messages.iter().enumerate() {
         if let Some(text) = prompt_text(message) {
             front.send(Event::Prompt { text: as_typed(text).to_owned() });
         }

@@ -186,7 +186,7 @@ impl Transcript {
             Outcome::Finished => {}
             Outcome::Interrupted => self.notice(Level::Warning, "Stopped. What should lathe do instead?"),
             Outcome::Failed(cause) => self.notice(Level::Error, cause),
-            Outcome::Stopped(cause) => self.notice(Level::Warning, cause),
+            Outcome::Stopped(cause) | Outcome::OutOfTokens(cause) => self.notice(Level::Warning, cause),
         }
         if turn.spend.requests > 0 {
             let usage = turn.spend.usage;

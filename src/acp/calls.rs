@@ -1,0 +1,130 @@
+//! Tool calls and sub-agents, both of which an editor shows as tool calls.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use lathe_protocol::{Event, ToolKind, ToolOutcome, WorkerState, WorkerStatus, words};
+use lathe_tui::sanitize;
+use serde_json::{Value, json};
+
+use super::content::{self, block, fenced, plain};
+
+const LONGEST_TITLE: usize = 200;
+
+/// Calls get ids of our own: the editor needs them to be unique in a session, and a model's need not be.
+pub struct Calls {
+    pub project: PathBuf,
+    begun: u64,
+    /// By the worker, if any, and the model's id.
+    open: HashMap<(Option<u32>, String), Label>,
+    workers: HashSet<u32>,
+}
+
+#[derive(Clone)]
+pub struct Label {
+    pub id: String,
+    pub title: String,
+    pub kind: &'static str,
+}
+
+impl Calls {
+    pub fn new(project: PathBuf) -> Self {
+        Self { project, begun: 0, open: HashMap::new(), workers: HashSet::new() }
+    }
+
+    pub fn label(&mut self, title: &str, kind: ToolKind) -> Label {
+        self.begun += 1;
+        Label { id: format!("call-{}", self.begun), title: one_line(title), kind: kind_name(kind) }
+    }
+
+    /// How the editor knows an open call of the lead model.
+    pub fn label_of(&self, call: &str) -> Option<Label> {
+        self.open.get(&(None, call.to_owned())).cloned()
+    }
+
+    /// `None` for an event that is not about a call.
+    pub fn update_for(&mut self, event: Event, worker: Option<u32>) -> Option<Value> {
+        match event {
+            Event::ToolStarted { id, name, kind, subject, arguments, .. } => {
+                let call = self.label(&title(worker, &name, kind, &subject), kind);
+                self.open.insert((worker, id), call.clone());
+                Some(json!({
+                    "sessionUpdate": "tool_call",
+                    "toolCallId": call.id,
+                    "title": call.title,
+                    "name": name,
+                    "kind": call.kind,
+                    "status": "in_progress",
+                    "locations": Value::from_iter(self.location(kind, &arguments)),
+                    "rawInput": arguments,
+                }))
+            }
+            Event::ToolProgress { id, tail } => {
+                Some(update(&self.open.get(&(worker, id))?.id, "in_progress", vec![block(fenced("", &tail))]))
+            }
+            Event::ToolEnded { id, outcome, output, diffs, .. } => {
+                let status = if outcome == ToolOutcome::Succeeded { "completed" } else { "failed" };
+                let mut shown = content::diffs(&diffs, &self.project);
+                shown.extend((!output.trim().is_empty()).then(|| block(fenced("", &output))));
+                let mut ended = update(&self.open.remove(&(worker, id))?.id, status, shown);
+                if !diffs.is_empty() {
+                    ended["locations"] = content::locations(&diffs, &self.project).into();
+                }
+                Some(ended)
+            }
+            Event::Worker { worker, event } => self.update_for(*event, Some(worker)),
+            Event::WorkerStatus(status) => Some(self.worker(&status)),
+            _ => None,
+        }
+    }
+
+    fn location(&self, kind: ToolKind, arguments: &Value) -> Option<Value> {
+        let path = arguments["file_path"].as_str().filter(|path| !path.starts_with('~'))?;
+        let line = arguments["offset"].as_u64().and_then(|line| line.try_into().ok());
+        matches!(kind, ToolKind::Read | ToolKind::Edit)
+            .then(|| content::location(&self.project.join(path), line))
+    }
+
+    fn worker(&mut self, worker: &WorkerStatus) -> Value {
+        let status = match worker.state {
+            WorkerState::Queued => "pending",
+            WorkerState::Running | WorkerState::Asking => "in_progress",
+            WorkerState::Done => "completed",
+            WorkerState::Failed | WorkerState::Interrupted => "failed",
+        };
+        let action = block(plain(&format!("{}: {}", worker.state.name(), worker.action)));
+        let mut row = update(&format!("worker-{}", worker.worker), status, vec![action]);
+        if self.workers.insert(worker.worker) {
+            row["sessionUpdate"] = "tool_call".into();
+            row["kind"] = "think".into();
+            row["title"] =
+                one_line(&format!("Worker {} ({}): {}", worker.worker, worker.role, worker.task)).into();
+        }
+        row
+    }
+}
+
+fn update(call: &str, status: &str, content: Vec<Value>) -> Value {
+    json!({ "sessionUpdate": "tool_call_update", "toolCallId": call, "status": status, "content": content })
+}
+
+fn one_line(text: &str) -> String {
+    sanitize(&words::headline(text, LONGEST_TITLE)).into_owned()
+}
+
+fn title(worker: Option<u32>, name: &str, kind: ToolKind, subject: &str) -> String {
+    let caller = worker.map(|worker| format!("Worker {worker}: ")).unwrap_or_default();
+    let is_command = kind == ToolKind::Run && !subject.is_empty();
+    if is_command { format!("{caller}{subject}") } else { format!("{caller}{name} {subject}") }
+}
+
+fn kind_name(kind: ToolKind) -> &'static str {
+    match kind {
+        ToolKind::Read => "read",
+        ToolKind::Search => "search",
+        ToolKind::Edit => "edit",
+        ToolKind::Run => "execute",
+        ToolKind::Fetch => "fetch",
+        ToolKind::Other => "other",
+    }
+}

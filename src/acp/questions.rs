@@ -1,0 +1,169 @@
+//! Putting lathe's questions to the editor's user.
+//!
+//! A yes or no is a permission request. Such a request cannot take words, so an open question is written into
+//! the chat, and the user's next message is its answer.
+
+use std::collections::{HashMap, VecDeque};
+
+use lathe_protocol::{Answer, Command, Detail, Question, QuestionKind, Scope, ToolKind};
+use serde_json::{Value, json};
+
+use super::calls::Label;
+use super::content::{self, block, plain};
+use super::updates::Updates;
+
+/// The id, name and kind of each option, and what it means.
+const CHOICES: [(&str, &str, &str, Answer); 4] = [
+    ("once", "Yes", "allow_once", Answer::Yes),
+    ("session", "Always in this session", "allow_always", Answer::Always(Scope::Session)),
+    ("project", "Always in this project", "allow_always", Answer::Always(Scope::Project)),
+    ("no", "No", "reject_once", Answer::No),
+];
+
+#[derive(Default)]
+pub struct Questions {
+    /// By the id of the permission request.
+    approvals: HashMap<Option<u64>, Approval>,
+    /// Asked one at a time, from the front.
+    for_chat: VecDeque<Question>,
+    is_front_shown: bool,
+}
+
+struct Approval {
+    question: u64,
+    call: String,
+    /// The call was made up to carry the question, and ends with it.
+    is_stand_in: bool,
+    offers_always: bool,
+}
+
+impl Questions {
+    pub fn ask(&mut self, question: Question, updates: &mut Updates) {
+        let QuestionKind::Approval { always } = &question.kind else {
+            return self.for_chat.push_back(question);
+        };
+        let mut shown: Vec<_> = question.reason.iter().map(|reason| block(plain(reason))).collect();
+        shown.extend(
+            question.detail.iter().flat_map(|detail| content::blocks(detail, &updates.calls.project)),
+        );
+        shown.extend(always.iter().map(|scope| block(plain(&format!("\"Always\" covers: {scope}")))));
+
+        let known = question.call_id.as_deref().and_then(|call| updates.calls.label_of(call));
+        let (is_stand_in, offers_always) = (known.is_none(), always.is_some());
+        let is_edit = matches!(question.detail, Some(Detail::Diffs(_)));
+        let kind = if is_edit { ToolKind::Edit } else { ToolKind::Other };
+        let Label { id: call, title, kind } =
+            known.unwrap_or_else(|| updates.calls.label(&question.title, kind));
+        let subject = json!({ "toolCallId": call, "title": title, "kind": kind, "status": "pending", "content": shown });
+        if is_stand_in {
+            let mut announcement = subject.clone();
+            announcement["sessionUpdate"] = "tool_call".into();
+            updates.send(announcement);
+        }
+        let options = choices(offers_always)
+            .map(|(id, name, kind, _)| json!({ "optionId": id, "name": name, "kind": kind }));
+        let params = json!({ "sessionId": updates.session, "toolCall": subject, "options": Value::from_iter(options) });
+        let request = updates.editor.request("session/request_permission", params);
+        self.approvals
+            .insert(Some(request), Approval { question: question.id, call, is_stand_in, offers_always });
+    }
+
+    pub fn awaits(&self, request: Option<u64>) -> bool {
+        self.approvals.contains_key(&request)
+    }
+
+    /// Anything but one of the offered yeses is a no.
+    pub fn settle(&mut self, request: Option<u64>, result: &Value, updates: &mut Updates) -> Option<Command> {
+        let (approval, outcome) = (self.approvals.remove(&request)?, &result["outcome"]);
+        let picked = choices(approval.offers_always)
+            .find(|(id, ..)| outcome["outcome"] == "selected" && outcome["optionId"] == *id);
+        let answer = picked.map_or(Answer::No, |(.., answer)| answer);
+        approval.conclude(answer != Answer::No, updates);
+        Some(Command::Answer { question: approval.question, answer })
+    }
+
+    pub fn withdraw(&mut self, id: u64, updates: &mut Updates) {
+        self.is_front_shown &= self.for_chat.front().is_some_and(|question| question.id != id);
+        self.for_chat.retain(|question| question.id != id);
+        for (request, approval) in self.approvals.extract_if(|_, approval| approval.question == id) {
+            updates.editor.notify("$/cancel_request", json!({ "requestId": request }));
+            approval.conclude(false, updates);
+        }
+    }
+
+    /// The ids of all that have no answer yet.
+    pub fn open(&self) -> Vec<u64> {
+        let approvals = self.approvals.values().map(|approval| approval.question);
+        approvals.chain(self.for_chat.iter().map(|question| question.id)).collect()
+    }
+
+    /// Writes the next open question into the chat, and says whether the user now has to reply. It waits for
+    /// permission requests, which an editor may drop when the prompt ends.
+    pub fn take_to_chat(&mut self, updates: &mut Updates) -> bool {
+        let Some(question) = self.for_chat.front().filter(|_| self.approvals.is_empty()) else {
+            return false;
+        };
+        if !std::mem::replace(&mut self.is_front_shown, true) {
+            updates.say(&wording(question));
+        }
+        true
+    }
+
+    pub fn expects_reply(&self) -> bool {
+        self.is_front_shown
+    }
+
+    /// An option may be picked by its number, unless that is an option itself.
+    pub fn reply(&mut self, text: &str) -> Option<Command> {
+        let is_shown = std::mem::take(&mut self.is_front_shown);
+        let (question, text) = (self.for_chat.pop_front_if(|_| is_shown)?, text.trim());
+        let options = options_of(&question);
+        let numbered = text.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+        let option = options.iter().find(|option| *option == text).or(numbered);
+        Some(Command::Answer {
+            question: question.id,
+            answer: Answer::Text(option.map_or(text, String::as_str).to_owned()),
+        })
+    }
+}
+
+impl Approval {
+    fn conclude(&self, is_granted: bool, updates: &mut Updates) {
+        let status = match (self.is_stand_in, is_granted) {
+            (_, false) => "failed",
+            (true, true) => "completed",
+            (false, true) => "in_progress",
+        };
+        updates
+            .send(json!({ "sessionUpdate": "tool_call_update", "toolCallId": self.call, "status": status }));
+    }
+}
+
+fn choices(with_always: bool) -> impl Iterator<Item = (&'static str, &'static str, &'static str, Answer)> {
+    CHOICES.into_iter().filter(move |(.., answer)| with_always || !matches!(answer, Answer::Always(_)))
+}
+
+fn options_of(question: &Question) -> &[String] {
+    match &question.kind {
+        QuestionKind::Open { options } => options,
+        QuestionKind::Approval { .. } | QuestionKind::Secret => &[],
+    }
+}
+
+fn wording(question: &Question) -> String {
+    let options =
+        options_of(question).iter().zip(1..).map(|(option, number)| format!("{number}. {}\n", plain(option)));
+    let options: String = options.collect();
+    let how = if options.is_empty() {
+        "*Your next message is the answer.*"
+    } else {
+        "\n*Reply with a number, or in your own words.*"
+    };
+    let parts = [
+        Some(plain(&question.title)),
+        question.reason.as_deref().map(plain),
+        question.detail.as_ref().map(content::markdown),
+        Some(options + how),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,111 @@
+//! Opening, loading and closing sessions.
+
+use lathe_testkit::{Gate, Launch, Reply, Scratch, Server};
+use serde_json::json;
+
+use super::{AUTO, Editor, MCP_STUB, assert_has};
+use crate::{LATHE, bash, read};
+
+#[test]
+fn sessions_run_side_by_side_each_in_its_folder() {
+    let (scratch, gate) = (Scratch::new().with_file("../other/keep", ""), Gate::new());
+    let model = Server::new([
+        bash("touch first").hold(&gate),
+        bash("touch second"),
+        Reply::text("2"),
+        Reply::text("1"),
+    ]);
+    let mut editor = Editor::open(&scratch, &model, AUTO);
+    let (first, session) = (editor.send("one"), editor.session.clone());
+    gate.wait_reached();
+    editor.new_session(&scratch.root.join("other"), json!([]));
+    assert_eq!(editor.prompt("two"), "2");
+    assert_eq!(editor.call("session/close", json!({ "sessionId": editor.session }))["result"], json!({}));
+    gate.open();
+    editor.ends(first, "end_turn");
+    assert!(scratch.exists("first") && scratch.exists("../other/second") && !scratch.exists("second"));
+
+    let here = editor.call("session/list", json!({ "cwd": scratch.project }))["result"]["sessions"].take();
+    assert_eq!((&here[0]["sessionId"], &here[0]["title"], here.get(1)), (&session, &json!("one"), None));
+    assert_eq!(editor.call("session/list", json!({}))["result"]["sessions"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn loading_repeats_what_was_compacted_but_not_what_was_rewound() {
+    let scratch = Scratch::new().with_file("a.txt", "alpha\n");
+    let model = Server::scripted(|request| match request.results().is_empty() && request.says("<0>") {
+        true => read("a.txt"),
+        false => Reply::text("so it is, ".repeat(40)),
+    });
+    let mut editor = Editor::open(&scratch, &model, &[]);
+    let prompts: Vec<_> = (0..25).map(|number| format!("<{number}>")).collect();
+    prompts.iter().for_each(|prompt| drop(editor.prompt(prompt)));
+    editor.prompt("/compact");
+    editor.prompt("regretted");
+    assert_has(editor.prompt("/rewind 26 chat"), "regretted");
+    editor.prompt("last");
+    let session = editor.session.clone();
+    editor.quit();
+
+    let model = Server::new([Reply::text("welcome back")]);
+    let mut editor = Editor::start(&scratch, &model, &[]);
+    assert!(editor.load(&session, &scratch.project)["result"].is_object());
+    assert_eq!(editor.text("user_message_chunk"), prompts.concat() + "last");
+    assert_has(&editor.calls()[0]["content"], "alpha");
+    assert_eq!(editor.prompt("more"), "welcome back");
+    assert!(model.last_request().says("last") && !model.last_request().says("regretted"));
+}
+
+#[test]
+fn a_session_that_cannot_open_says_why() {
+    let (scratch, model) =
+        (Scratch::new().with_file("broken/.lathe/config.toml", "model = ["), Server::new([]));
+    let mut editor = Editor::start(&scratch, &model, &[]);
+    assert_eq!(editor.load(&json!("absent"), &scratch.project)["error"]["code"], -32002);
+    for (folder, cause) in [("project".into(), "absolute"), (scratch.path("broken"), "config.toml")] {
+        assert_has(&editor.call("session/new", json!({ "cwd": folder, "mcpServers": [] }))["error"], cause);
+    }
+    scratch.command(LATHE).args(["--continue", "acp"]).run().exits(2);
+}
+
+#[test]
+fn without_a_model_the_user_is_sent_to_log_in() {
+    let scratch = Scratch::new();
+    let mut editor = Editor::run(&mut scratch.command(LATHE));
+    editor.new_session(&scratch.project, json!([]));
+    assert_has(editor.prompt("hello"), "Where should lathe get its model?");
+    let request = editor.send("anthropic");
+    assert_has(&editor.response(request)["error"]["message"], "lathe login");
+    assert_has(editor.text("agent_message_chunk"), "in a terminal");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_editors_servers_are_used_and_quitting_saves_and_ends_everything() {
+    let tools = json!([{ "name": "echo", "inputSchema": { "type": "object" } }]);
+    let scratch = Scratch::new().with_file("../stub/tools.json", tools.to_string());
+    let model = Server::new([
+        Reply::call("Mcp", json!({ "tool": "mcp__ide__echo", "arguments": {} })),
+        bash("echo begun; exec -a $PWD/sleeper sleep 600"),
+    ]);
+    let mut editor = Editor::start(&scratch, &model, &["--allow", "mcp__ide", "--allow", "Bash"]);
+    let stub =
+        json!({ "name": "ide", "command": "bash", "args": [MCP_STUB, scratch.root.join("stub")], "env": [] });
+    editor.new_session(&scratch.project, json!([stub]));
+    editor.send("go");
+    editor.until(|message| message["params"]["update"]["content"].to_string().contains("begun"));
+    assert_has(model.last_request().last_result(), "echo got");
+
+    let survivors = || {
+        let lines = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .flat_map(|entry| std::fs::read_to_string(entry.path().join("cmdline")));
+        lines.filter(|line| line.contains(scratch.root.to_str().unwrap())).count()
+    };
+    assert!(survivors() > 0);
+    let session = editor.session.clone();
+    editor.quit().stdout_has("\"stopReason\":\"cancelled\"");
+    assert_eq!(survivors(), 0);
+    assert_eq!(scratch.command(LATHE).args(["sessions", "--json"]).run().json()[0]["id"], session);
+}
