@@ -27,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--agent", choices=["lathe", "pi"], default="lathe")
     add("--program", help="the agent's program, if it is not on PATH")
     add("--base-url", help="for pi: the Chat Completions server")
+    add("--max-output", type=int, default=16384, help="for pi, which overrides the server's limit on a reply")
     add("--tasks", default="all", help="all, seen, held-out, or names with commas between them")
     add("--steps", type=int, default=8, help="most replies for one task")
     add("--seconds", type=float, default=180, help="most time for one task")
@@ -56,7 +57,7 @@ def chosen_agent(arguments: argparse.Namespace) -> Agent:
         sys.exit(f"Cannot find {arguments.program or arguments.agent}. Name its file with --program.")
     program = str(Path(found).absolute())
     if arguments.agent == "pi":
-        return Pi(program, arguments.model, arguments.base_url)
+        return Pi(program, arguments.model, arguments.base_url, arguments.max_output)
     return Lathe(program, arguments.model)
 
 

@@ -47,18 +47,19 @@ impl Agent {
             Mode::Plan => "plan (change nothing: investigate, then propose a plan)",
             mode => mode.name(),
         };
-        let roles = Role::advertise(&services.project)
-            .filter(|_| services.remit.is_none() && !self.window().is_small());
+        let is_small = self.window().is_small();
+        let roles = Role::advertise(&services.project).filter(|_| services.remit.is_none() && !is_small);
         let facts = [
             ("More values for Agent's subagent_type", roles),
             ("Date", Some(Zoned::now().date().to_string())),
             ("Platform", Some(std::env::consts::OS.to_owned())),
             ("Permission mode", Some(mode.to_owned())),
-            ("Project folder", Some(folders.join(", also "))),
+            // A small model copies a long path wrongly, and does better with relative ones.
+            ("Project folder", Some(folders.join(", also ")).filter(|_| !is_small || folders.len() > 1)),
             ("Standing instructions", services.briefing.appended.clone()),
         ];
         let of_the_day = facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?)));
-        let git = services.project.git_facts(self.window().is_small());
+        let git = services.project.git_facts(is_small);
         services.project.facts().into_iter().chain(of_the_day).chain(git).collect()
     }
 

@@ -14,7 +14,7 @@ pub struct FileError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    #[error("no such file or folder. Glob finds files by name.")]
+    #[error("no such file or folder. Search for it, or list its folder.")]
     Missing,
     #[error("this is a folder, not a file.")]
     Folder,

@@ -13,8 +13,6 @@ use super::Fact;
 const MOST_CHANGES: usize = 12;
 const MOST_COMMITS: usize = 5;
 const LONGEST_LINE: usize = 72;
-/// For models with a small window.
-const LONGEST_SHORT_FACT: usize = 50;
 /// Only for a git that hangs, as on a network disk. Its answer is then appended when it comes.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// In a huge repository, git would take the processors from the first request.
@@ -58,11 +56,11 @@ impl GitState {
         }
     }
 
-    /// What is known so far.
+    /// What is known so far. In short, only the branch: a local server reads the tools again, slowly, whenever
+    /// anything before them changes.
     pub(super) fn facts(&self, in_short: bool) -> Vec<Fact> {
-        let longest = if in_short { LONGEST_SHORT_FACT } else { usize::MAX };
-        let shown = |fact: &Fact| Fact::new(&fact.name, words::headline(&fact.value, longest));
-        [&self.branch].into_iter().chain(self.rest.borrow().iter().flatten()).map(shown).collect()
+        let rest = self.rest.borrow();
+        [&self.branch].into_iter().chain(rest.iter().flatten().filter(|_| !in_short)).cloned().collect()
     }
 }
 
