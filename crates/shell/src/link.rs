@@ -41,8 +41,11 @@ impl Helper {
     /// Has the helper end every command and exit. The result is ready when it has.
     pub fn dismiss(&self) -> impl Future<Output = io::Result<()>> + use<> {
         let control = lock(&self.link).take().map(|link| {
-            let control = lock(&link.control);
-            control.shutdown(Shutdown::Write).and_then(|()| control.try_clone())
+            let control = lock(&link.control).try_clone()?;
+            control.shutdown(Shutdown::Write)?;
+            // lathe may live on with other sessions, and must not collect zombies.
+            std::thread::Builder::new().spawn(move || lock(&link.process).wait()).ok();
+            io::Result::Ok(control)
         });
         async {
             let Some(control) = control.transpose()? else { return Ok(()) };

@@ -163,6 +163,17 @@ impl Editor {
         self.all("tool_call").into_iter().map(merge).collect()
     }
 
+    /// Zombies count too.
+    #[cfg(target_os = "linux")]
+    pub fn has_children(&self) -> bool {
+        let parent = format!("PPid:\t{}\n", self.lathe.child.id());
+        let mut statuses = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .flat_map(|entry| std::fs::read_to_string(entry.path().join("status")));
+        statuses.any(|status| status.contains(&parent))
+    }
+
     /// Closes stdin, and waits for lathe to end.
     pub fn quit(mut self) -> Run {
         drop(self.lathe.child.stdin.take());

@@ -31,6 +31,17 @@ fn sessions_run_side_by_side_each_in_its_folder() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_closed_session_leaves_no_process() {
+    let (scratch, model) = (Scratch::new(), Server::new([bash("true"), Reply::text("done")]));
+    let mut editor = Editor::open(&scratch, &model, AUTO);
+    editor.prompt("go");
+    assert!(editor.has_children());
+    editor.call("session/close", json!({ "sessionId": editor.session }));
+    lathe_testkit::wait_until(|| !editor.has_children());
+}
+
+#[test]
 fn loading_repeats_what_was_compacted_but_not_what_was_rewound() {
     let scratch = Scratch::new().with_file("a.txt", "alpha\n");
     let model = Server::scripted(|request| match request.results().is_empty() && request.says("<0>") {

@@ -41,8 +41,12 @@ fn repeat(agent: &Agent, messages: &[Message]) {
         let Message::Assistant(reply) = message else { continue };
         front.send(Event::Text { text: reply.text() });
         front.send(Event::ReplyEnded);
-        for (call, next) in reply.calls().zip(&messages[index + 1..]) {
-            let Message::Result(result) = next else { break };
+        let results = messages[index + 1..].iter().map_while(|next| match next {
+            Message::Result(result) => Some(result),
+            Message::User(_) | Message::Assistant(_) => None,
+        });
+        for call in reply.calls() {
+            let Some(result) = results.clone().find(|result| result.call_id == call.id) else { continue };
             front.send(runner.prepare(call.clone()).started_event());
             front.send(Event::ToolEnded {
                 id: call.id.clone(),
