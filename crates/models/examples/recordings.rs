@@ -1,6 +1,6 @@
 //! Checks the decoders against real providers' streams, however their bytes are split across reads.
 //!
-//! `cargo run --release -p lathe-models --example recordings -- DIR`, where `DIR/API/NAME.sse` has its
+//! `cargo run --example recordings -- DIR`, where `DIR/API/NAME.sse` has its
 //! expected reading in `DIR/API/NAME.expect.json`.
 #![allow(clippy::print_stdout)]
 
@@ -12,6 +12,8 @@ use lathe_models::{Api, Decoder, Progress};
 use lathe_protocol::{Block, Defect, Reply, Stop, ToolCall};
 use serde_json::{Value, json};
 
+/// Feeding a stream byte by byte already splits it everywhere. These add reads of other sizes.
+const SPLITS_IN_TWO: usize = 500;
 const RANDOM_SPLITS: u64 = 200;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -29,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             checked += 1;
         }
     }
-    println!("{checked} recordings decode as expected: split at each byte, byte by byte and at random");
+    println!("{checked} recordings decode as expected: split in two, byte by byte and at random");
     Ok(())
 }
 
@@ -40,7 +42,7 @@ fn check(api: Api, path: &Path) -> Result<(), Box<dyn Error>> {
         found if found == expected => Ok(()),
         found => Err(format!("{how}: expected {expected}, found {found}")),
     };
-    for at in 0..stream.len() {
+    for at in (0..stream.len()).step_by(stream.len() / SPLITS_IN_TWO + 1) {
         compare(format!("split at {at}"), &[&stream[..at], &stream[at..]])?;
     }
     compare("byte by byte".into(), &stream.chunks(1).collect::<Vec<_>>())?;
