@@ -127,6 +127,41 @@ fn refilling_the_window_with_the_same_reads_is_stopped() {
 }
 
 #[test]
+fn a_long_circle_of_reads_is_stopped_unless_files_change_on_the_way() {
+    for (aside, code) in [(("Glob", "pattern"), 3), (("Write", "content"), 0)] {
+        let scratch = project(70, 700);
+        let server = server(Reply::text("Summary."), move |step| match step {
+            240.. => Reply::text("Done."),
+            _ if step % 10 == 0 => {
+                Reply::call(aside.0, json!({"file_path": "notes.md", aside.1: step.to_string()}))
+            }
+            _ => read(&format!("f{}", step % 70)),
+        })
+        .forgetful();
+        headless(&scratch, &server, FIRST).envs([WINDOW]).run().exits(code);
+    }
+}
+
+#[test]
+fn piped_instructions_outlive_a_summary() {
+    let scratch = project(12, 100);
+    let server =
+        server(Reply::text("Vague."), |step| if step < 12 { wordy(step) } else { Reply::text("Done.") });
+    headless(&scratch, &server, FIRST).envs([WINDOW]).run_with_input("Round half to even.").succeeds();
+    assert!(["Vague.", FIRST, "Round half to even."].iter().all(|text| server.last_request().says(text)));
+}
+
+#[test]
+fn compacting_on_request_keeps_the_conversation_if_no_summary_comes() {
+    let scratch = Scratch::new();
+    let server = server(Reply::error(400, "not today"), |step| Reply::text(format!("Answer {step}.")));
+    headless(&scratch, &server, FIRST).run().succeeds();
+    headless(&scratch, &server, "/compact").arg("-c").run().succeeds().stderr_has("without a summary");
+    headless(&scratch, &server, "next").arg("-c").run().succeeds();
+    assert!(server.last_request().says("Answer 0."));
+}
+
+#[test]
 fn two_thousand_steps_fit_a_small_window_with_the_first_instruction_intact() {
     let scratch = project(2_000, 500);
     let step = |step| if step < 2_000 { read(&format!("f{step}")) } else { Reply::text("Done.") };

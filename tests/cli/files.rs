@@ -101,3 +101,19 @@ fn a_write_that_runs_out_of_room_leaves_the_old_file_whole() {
     assert!(server.request(1).last_result().contains("too large"));
     assert!(scratch.read("f") == old && scratch.files("").len() == 1);
 }
+
+#[test]
+fn a_line_that_was_shown_cut_is_never_written_back_that_way() {
+    let whole = format!("{}END\n", "x".repeat(3_000));
+    let scratch = Scratch::new().with_file("a", &whole);
+    let server = Server::scripted(|request| match request.number {
+        0 => crate::read("a"),
+        1 => {
+            let shown = request.results()[0].text.lines().next().unwrap().replacen("1\t", "", 1);
+            Reply::call("Write", json!({"file_path": "a", "content": shown + "\nnew\n"}))
+        }
+        _ => Reply::text("Done."),
+    });
+    headless(&scratch, &server, "add a line").run().succeeds();
+    assert!(scratch.read("a") == whole && server.last_request().says("its end would be lost"));
+}

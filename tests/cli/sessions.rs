@@ -78,6 +78,7 @@ fn sessions_are_private_listed_renamed_exported_and_found_by_id() {
     assert!(
         scratch.read("out.md").starts_with("# Carts\n\n## You\n\nabout carts\n\n## lathe\n\nAnswer 0.\n")
     );
+    assert_eq!(fs::metadata(scratch.path("out.md")).unwrap().permissions().mode() & 0o777, 0o600);
     headless(&scratch, &server, "/export out.md").args(resume).run().exits(1).stderr_has("exists");
 
     let listed = scratch.command(LATHE).args(["sessions", "--json"]).run().succeeds().json();
@@ -184,6 +185,23 @@ fn a_kill_at_any_point_resumes_with_all_that_was_finished() {
             finished.into_iter().all(|text| resumed[0].results().iter().any(|result| result.text == *text))
         );
     }
+}
+
+#[test]
+fn a_call_that_finished_behind_a_slower_one_survives_a_kill() {
+    let scratch = Scratch::new().with_file("a", "the content");
+    let server =
+        Server::new([bash("sleep 600").and_call("Read", json!({"file_path": "a"})), Reply::text("Done.")]);
+    let running = headless(&scratch, &server, "start").start();
+    server.request(0);
+    wait_until(|| String::from_utf8_lossy(&scratch.bytes(&logs(&scratch)[0])).contains("the content"));
+    running.kill();
+
+    headless(&scratch, &server, "go on").arg("-c").run().succeeds();
+    let request = server.last_request();
+    let results = request.results();
+    assert!(results[0].text.contains("Interrupted") && results[1].text.contains("the content"));
+    server.assert_nothing_rejected();
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::process::Command;
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, wait_until};
 use serde_json::json;
 
-use crate::{LATHE, bash, headless};
+use crate::{LATHE, bash, headless, read};
 
 fn lathe(scratch: &Scratch, arguments: &[&str]) -> Command {
     let mut command = scratch.command(LATHE);
@@ -94,6 +94,65 @@ fn what_a_killed_lathe_had_done_can_be_undone() {
 
     lathe(&scratch, &["undo"]).run().succeeds();
     assert!(scratch.read("a") == "one\n" && !scratch.exists("new"));
+}
+
+/// Whether any stored file below `folder` of lathe's data holds `text`.
+fn is_stored(scratch: &Scratch, folder: &str, text: &str) -> bool {
+    let holds = |file| std::fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text));
+    scratch.files(scratch.data().join(folder)).into_iter().any(holds)
+}
+
+#[test]
+fn a_command_that_was_running_when_lathe_was_killed_can_be_undone() {
+    let scratch = Scratch::new().with_file("precious", "uncommitted\n");
+    let server = Server::new([bash("rm precious; sleep 600")]);
+    let running = headless(&scratch, &server, "go").args(["--allow", "Bash"]).start();
+    server.request(0);
+    wait_until(|| is_stored(&scratch, "checkpoints", "{\"path\":\"precious\""));
+    running.kill();
+
+    lathe(&scratch, &["undo"]).run().succeeds().stdout_has("when lathe was killed");
+    assert_eq!(scratch.read("precious"), "uncommitted\n");
+}
+
+#[test]
+fn a_resumed_model_hears_of_an_undo_and_cannot_act_on_what_it_read_before() {
+    let scratch = Scratch::new().with_file("a", "one\n").with_file("b", "b\n");
+    turn(&scratch, [read("a"), read("b"), edit("a", "one", "zero\none")]);
+    lathe(&scratch, &["undo"]).run().succeeds();
+
+    let server = Server::new([
+        Reply::call("Edit", json!({"file_path": "a", "insert_line": 1, "new_string": "half"})),
+        Reply::call("Write", json!({"file_path": "b", "content": "known, so replaceable"})),
+        Reply::text("Done."),
+        Reply::text("Done."),
+    ]);
+    for prompt in ["go on", "and on"] {
+        headless(&scratch, &server, prompt).arg("-c").run().succeeds();
+    }
+    assert_eq!([scratch.read("a"), scratch.read("b")], ["one\n", "known, so replaceable"]);
+    assert_eq!(server.last_request().user_texts().concat().matches("The user undid").count(), 1);
+}
+
+#[test]
+fn a_fork_reaches_the_turns_before_it_and_a_rewind_is_redone_after_a_restart() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    let done = || Reply::text("Done.");
+    let server = Server::new([edit("a", "one", "two"), done(), edit("a", "two", "three"), done(), done()]);
+    let go_on = |prompt| headless(&scratch, &server, prompt).arg("-c").run().succeeds();
+    headless(&scratch, &server, "first").run().succeeds();
+    headless(&scratch, &server, "second").args(["-c", "--fork"]).run().succeeds();
+
+    go_on("/diff").stdout_has("-one").stdout_has("+three");
+    go_on("/rewind 2 both");
+    go_on("/rewind 1 both");
+    assert_eq!(scratch.read("a"), "one\n");
+    for content in ["two\n", "three\n"] {
+        go_on("/redo");
+        assert_eq!(scratch.read("a"), content);
+    }
+    go_on("third");
+    assert!(server.last_request().says("first") && server.last_request().says("second"));
 }
 
 #[test]

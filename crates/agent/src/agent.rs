@@ -90,7 +90,10 @@ impl Agent {
         let reply = match request::stream(self, &mut calls).await {
             Ok(reply) => reply,
             Err(unanswered) => {
-                calls.abandon().await;
+                if calls.abandon().await {
+                    // The model never saw what those calls read.
+                    self.recall_reads();
+                }
                 return Err(unanswered);
             }
         };

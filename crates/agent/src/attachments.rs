@@ -10,6 +10,7 @@ use crate::agent::Agent;
 use crate::blocking;
 use crate::calls::Runner;
 use crate::context::estimate;
+use crate::conversation::PIPED_TAG;
 use crate::mentions::{self, Mention};
 use crate::project::invocation;
 
@@ -19,7 +20,7 @@ pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Vec<Content> {
     let mut attached = invocation::expand(agent, &mut prompt.text).await;
     if let Some(piped) = prompt.piped.take() {
         attached.push(Content::Text(format!(
-            "<stdin>\n{}\n</stdin>",
+            "{PIPED_TAG}\n{}\n</stdin>",
             agent.services.workspace.secrets().mask(&piped)
         )));
     }

@@ -17,14 +17,17 @@ pub enum Unanswered {
 /// the model had said is kept.
 pub async fn stream(agent: &mut Agent, calls: &mut Calls) -> Result<Reply, Unanswered> {
     let front = agent.services.front.clone();
-    let (mut said, mut has_begun) = (String::new(), false);
+    let (mut said, mut has_begun, mut broken_streams) = (String::new(), false, 0);
     let mut on_progress = |progress: Progress<'_>| {
-        has_begun = !matches!(progress, Progress::Retrying { .. });
+        has_begun |= !matches!(progress, Progress::Retrying { .. } | Progress::Restarted);
         match &progress {
             Progress::Text(text) => said.push_str(text),
             Progress::Restarted => said.clear(),
             Progress::Call(call) => calls.arrived(call),
-            Progress::Retrying { .. } => calls.start_over(),
+            Progress::Retrying { .. } => {
+                broken_streams += usize::from(std::mem::take(&mut has_begun));
+                calls.start_over();
+            }
             Progress::Reasoning(_) | Progress::CallBegan { .. } => {}
         }
         if let Some(event) = event_for(progress) {
@@ -35,11 +38,14 @@ pub async fn stream(agent: &mut Agent, calls: &mut Calls) -> Result<Reply, Unans
     let result = send(agent, &agent.request(&agent.conversation.state().messages), &mut on_progress).await;
 
     let input = agent.conversation.state().tokens;
+    let model = agent.model.name();
+    let unfinished = |blocks| Reply { model: model.clone(), blocks, stop: Stop::Interrupted, usage: None };
+    broken_streams += usize::from(has_begun && matches!(result, Err(Unanswered::Failed(_))));
+    (0..broken_streams).for_each(|_| agent.charge(&unfinished(Vec::new()), input));
     match &result {
         Ok(reply) => agent.charge(reply, input),
         Err(Unanswered::Interrupted) if has_begun => {
-            let blocks = vec![Block::Text { text: said, replay: None }];
-            let partial = Reply { model: agent.model.name(), blocks, stop: Stop::Interrupted, usage: None };
+            let partial = unfinished(vec![Block::Text { text: said, replay: None }]);
             agent.charge(&partial, input);
             agent.turn.answer = partial.text();
             agent.conversation.record(Record::Reply(partial));
@@ -122,6 +128,14 @@ impl Agent {
         {
             self.services.front.notice(Level::Warning, format!("Cannot write the usage ledger: {error}."));
         }
+    }
+
+    /// Makes the conversation the judge of which files the model has seen, and in which state.
+    pub fn recall_reads(&self) {
+        let files = self.conversation.state().files.iter();
+        self.services
+            .workspace
+            .recall_reads(files.filter_map(|file| Some((&*file.path, file.seen.as_deref()?))));
     }
 
     pub fn window(&self) -> Window {

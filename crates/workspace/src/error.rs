@@ -39,6 +39,10 @@ pub enum Problem {
     #[error("your text holds the mask that stands for a secret in what you were shown. Edit around it.")]
     Masked,
     #[error(
+        "your text holds a long line as it was shown, cut short, so its end would be lost. Edit around it."
+    )]
+    CutLine,
+    #[error(
         "the file is not UTF-8 and its encoding is unknown, so only ASCII text can be changed or added, \
          and not directly after another kind of character. Edit around those, or convert the file first."
     )]

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use lathe_protocol::FileDiff;
 
 use crate::patch::Operation;
-use crate::read::{Window, open_file};
+use crate::read::{Window, open_file, repeats_a_cut};
 use crate::text::{self, Edited, Text};
 use crate::{FileError, Problem, Workspace};
 
@@ -193,6 +193,9 @@ impl Change {
     fn set_text(&mut self, edit: impl FnOnce(&[u8]) -> Result<Edited, Problem>) -> Result<(), Problem> {
         let text = Text::decode(self.bytes())?;
         let edited = edit(&text.bytes)?;
+        if repeats_a_cut(&text.bytes, &edited.text) {
+            return Err(Problem::CutLine);
+        }
         self.after = Some(text.encode(edited.text));
         self.notes.extend(edited.note);
         Ok(())

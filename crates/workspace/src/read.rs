@@ -17,6 +17,8 @@ use crate::{Masker, Problem, Workspace, paths};
 
 /// Longer lines are cut, unless one is asked for alone.
 const LINE_BYTES: usize = 2000;
+/// Follows a line that was cut, and is followed by a number.
+const CUT_MARK: &str = "… [cut: ";
 /// How much is read beyond a cut, so that a secret that straddles it is still recognised.
 pub(crate) const MASK_MARGIN: usize = 4096;
 
@@ -103,7 +105,7 @@ impl Workspace {
             let length_before = excerpt.text.len();
             let _ = write!(excerpt.text, "{}\t{shown}", skipped + excerpt.lines + 1);
             if rest.len() + unread > 0 {
-                let _ = write!(excerpt.text, "… [cut: {} more bytes]", rest.len() + unread);
+                let _ = write!(excerpt.text, "{CUT_MARK}{} more bytes]", rest.len() + unread);
             }
             excerpt.text.push('\n');
             if excerpt.text.len() > window.most_bytes {
@@ -119,6 +121,12 @@ impl Workspace {
         let text = masker.apply(&excerpt.text).into_owned();
         Ok(Excerpt { text, more: excerpt.more || !lines.is_done()?, ..excerpt })
     }
+}
+
+/// Whether `new` has a long line of `old` in the cut form in which the model was shown it.
+pub(crate) fn repeats_a_cut(old: &[u8], new: &[u8]) -> bool {
+    new.find_iter(CUT_MARK).count() > old.find_iter(CUT_MARK).count()
+        && old.lines_with_terminator().any(|line| line.len() > LINE_BYTES / 2)
 }
 
 /// One line of a file as the model may see it.

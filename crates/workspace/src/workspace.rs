@@ -106,9 +106,15 @@ impl Workspace {
         }
     }
 
-    /// For when the model's conversation no longer holds what it read.
-    pub fn forget_reads(&self) {
-        self.reads.lock().clear();
+    /// Stands for the content that the model last saw at `path`.
+    pub fn last_read(&self, path: &Path) -> Option<String> {
+        self.reads.lock().get(path).map(blake3::Hash::to_string)
+    }
+
+    /// For another conversation, whose model has seen these files, as [`Self::last_read`] gave them.
+    pub fn recall_reads<'a>(&self, reads: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let parse = |(path, hash): (&str, &str)| Some((self.root.join(path), hash.parse().ok()?));
+        *self.reads.lock() = reads.into_iter().filter_map(parse).collect();
     }
 }
 

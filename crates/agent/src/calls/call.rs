@@ -287,7 +287,12 @@ impl Runner {
     }
 
     fn files_of(&self, call: &Call) -> Vec<TouchedFile> {
-        let touched = |path, changed| TouchedFile { path: self.services.workspace.display(path), changed };
+        let workspace = &self.services.workspace;
+        let touched = |path, changed| TouchedFile {
+            path: workspace.display(path),
+            changed,
+            seen: workspace.last_read(path),
+        };
         let files = call.effects.iter().filter_map(|effect| match effect {
             Effect::Read(path) if call.kind == ToolKind::Read => Some(touched(path, false)),
             Effect::Write(path) => Some(touched(path, true)),

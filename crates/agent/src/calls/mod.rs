@@ -11,6 +11,7 @@ mod slips;
 
 use std::collections::VecDeque;
 
+use futures_util::future::select_all;
 use lathe_protocol::{Reply, Stop, ToolCall, ToolResult};
 use lathe_tools::Effect;
 use tokio::task::JoinHandle;
@@ -32,7 +33,7 @@ pub struct Calls {
     waiting: VecDeque<ToolCall>,
     /// The head of the queue, once prepared. The rest are not, as it may change what their paths mean.
     next: Option<Call>,
-    running: VecDeque<Running>,
+    running: Vec<Running>,
     /// Calls of a stream that broke, cancelled but perhaps not yet ended.
     discarded: Vec<Running>,
     ended_well: bool,
@@ -54,7 +55,7 @@ impl Calls {
             arrived: 0,
             waiting: VecDeque::new(),
             next: None,
-            running: VecDeque::new(),
+            running: Vec::new(),
             discarded: Vec::new(),
             ended_well: false,
             is_busy: false,
@@ -72,16 +73,18 @@ impl Calls {
     /// The stream broke. Only read-only calls have started, so nothing is done twice.
     pub fn start_over(&mut self) {
         std::mem::replace(&mut self.runner.context.cancel, self.turn_cancel.child_token()).cancel();
-        self.discarded.extend(self.running.drain(..));
+        self.discarded.append(&mut self.running);
         self.waiting.clear();
         self.next = None;
         self.arrived = 0;
     }
 
-    /// There will be no reply.
-    pub async fn abandon(mut self) {
+    /// There will be no reply. Says whether any call had started.
+    pub async fn abandon(mut self) -> bool {
         self.start_over();
+        let had_started = !self.discarded.is_empty();
         self.await_discarded().await;
+        had_started
     }
 
     pub async fn reply_ended(&mut self, reply: &Reply) {
@@ -90,7 +93,7 @@ impl Calls {
         self.ended_well = reply.stop == Stop::Finished;
     }
 
-    /// The result of each call in turn, also after an interrupt, and what they log on the way.
+    /// The result of each call as it ends, also after an interrupt, and what they log on the way.
     pub async fn next_record(&mut self) -> Option<Record> {
         self.is_busy &= !self.running.is_empty();
         self.start_harmless_calls();
@@ -101,17 +104,19 @@ impl Calls {
             if let Some(record) = self.journal.take() {
                 return Some(record);
             }
-            let Running { id, task } = self.running.front_mut()?;
-            let ended = tokio::select! {
+            if self.running.is_empty() {
+                return None;
+            }
+            let (ended, index, _) = tokio::select! {
                 biased;
                 () = self.journal.changed() => continue,
-                ended = task => ended,
+                first = select_all(self.running.iter_mut().map(|running| &mut running.task)) => first,
             };
+            let id = &self.running.remove(index).id;
             let crashed =
                 |error| ToolResult::error(id, format!("The tool crashed ({error}). Try another way."));
             let record =
                 ended.unwrap_or_else(|error| CallRecord { result: crashed(error), files: Vec::new() });
-            self.running.pop_front();
             return Some(Record::Result(record));
         }
     }
@@ -146,7 +151,7 @@ impl Calls {
 
     fn start(&mut self, call: Call) {
         let (id, runner) = (call.id.clone(), self.runner.clone());
-        self.running.push_back(Running { id, task: tokio::spawn(async move { runner.run(call).await }) });
+        self.running.push(Running { id, task: tokio::spawn(async move { runner.run(call).await }) });
     }
 
     async fn await_discarded(&mut self) {

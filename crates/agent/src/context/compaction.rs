@@ -9,8 +9,8 @@ use lathe_protocol::{Block, Content, Event, Level, Message, Outcome, words};
 
 use super::{estimate, shrink};
 use crate::agent::{Agent, Plugin};
-use crate::conversation::{Reason, State, note, prompt_text};
-use crate::plugins::Novelty;
+use crate::conversation::{Reason, State, note};
+use crate::plugins::{News, Novelty};
 use crate::request::{self, Unanswered};
 use crate::tools::todo;
 
@@ -20,34 +20,29 @@ const NO_SUMMARY: &str =
     "No summary could be made of the latest part. Look at the files to see how far the work has come.";
 const MOST_FRUITLESS_ROUNDS: u32 = 3;
 const MOST_OVERFLOWS_IN_A_ROW: u32 = 4;
+const MOST_INSTRUCTION_TOKENS: u64 = 20_000;
 
 /// Compacts when the threshold is reached or the provider says that the window is full.
 #[derive(Default)]
 pub struct Compaction {
     novelty: Novelty,
-    round: Round,
+    /// What happened since the last compaction.
+    round: News,
+    /// How many changes commands had made to files by then.
+    changes: usize,
     fruitless_rounds: u32,
     overflows: u32,
-}
-
-/// What happened since the last compaction.
-#[derive(Default)]
-struct Round {
-    steps: u32,
-    did_something_new: bool,
 }
 
 #[async_trait]
 impl Plugin for Compaction {
     async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
-        if let Some(is_new) = self.novelty.of_latest_step(agent) {
-            self.round.steps += 1;
-            self.round.did_something_new |= is_new;
+        if self.novelty.judge_latest_step(agent, u64::MAX, &mut self.round) {
             self.overflows = 0;
         }
         let is_full = agent.conversation.state().tokens >= agent.window().threshold;
         if is_full && self.overflows == 0 {
-            self.end_round()?;
+            self.end_round(agent)?;
             compact(agent, None).await?;
         }
         Ok(())
@@ -64,7 +59,7 @@ impl Plugin for Compaction {
         let stated = window.filter(|stated| *stated < refused);
         agent.model.info.window = agent.model.info.window.min(stated.unwrap_or(refused / 4 * 3));
         if self.overflows == 1 {
-            self.end_round()?;
+            self.end_round(agent)?;
         }
         compact(agent, None).await?;
         Ok(true)
@@ -72,9 +67,12 @@ impl Plugin for Compaction {
 }
 
 impl Compaction {
-    fn end_round(&mut self) -> Result<(), Outcome> {
+    /// A round is fruitless if it changed no file, and nine tenths of what filled it had been there before.
+    fn end_round(&mut self, agent: &Agent) -> Result<(), Outcome> {
         let round = std::mem::take(&mut self.round);
-        let was_fruitless = round.steps > 0 && !round.did_something_new;
+        let changes = agent.services.checkpoints.changed_so_far().len();
+        let changed_files = std::mem::replace(&mut self.changes, changes) != changes || round.has_new_edit;
+        let was_fruitless = !changed_files && round.new_tokens * 10 < round.all_tokens;
         self.fruitless_rounds = if was_fruitless { self.fruitless_rounds + 1 } else { 0 };
         if self.fruitless_rounds < MOST_FRUITLESS_ROUNDS {
             return Ok(());
@@ -103,15 +101,26 @@ pub async fn compact(agent: &mut Agent, focus: Option<&str>) -> Result<(), Outco
     shrink::drop_bulk(&mut pruned);
 
     let is_enough = estimate::messages(&pruned) + estimate::messages(&recent) <= budget.room / 5 * 3;
-    let how = if pruned.is_empty() || (is_enough && focus.is_none()) {
-        state.messages = pruned;
-        "dropping tool output"
+    let wants_summary = !pruned.is_empty() && (!is_enough || focus.is_some());
+    let summary = if wants_summary {
+        recap(agent, &state, focus.unwrap_or_default(), budget.room).await?
     } else {
-        state.recap = recap(agent, &state, focus.unwrap_or_default(), budget.room).await?;
-        state.instructions = shrink::choose_instructions(&state.instructions, (budget.room / 4).min(20_000));
+        None
+    };
+    // Without a summary, the conversation itself is given up only if it must be.
+    let how = if wants_summary && (summary.is_some() || !is_enough) {
+        let last_recap = state.recap.trim_end_matches(NO_SUMMARY).trim_end();
+        state.recap = summary.unwrap_or_else(|| format!("{last_recap}\n{NO_SUMMARY}"));
+        let room = (budget.room / 4).min(MOST_INSTRUCTION_TOKENS);
+        state.instructions = shrink::choose_instructions(&state.instructions, room);
         state.messages = vec![handover(&state, &recent, budget.room)];
         state.facts.clear();
         "summarising"
+    } else {
+        // More than this would never be carried over, and every snapshot would hold it.
+        state.instructions = shrink::choose_instructions(&state.instructions, MOST_INSTRUCTION_TOKENS);
+        state.messages = pruned;
+        "dropping tool output"
     };
     let space = budget.most.saturating_sub(estimate::messages(&state.messages));
     if estimate::messages(&recent) > space {
@@ -156,8 +165,8 @@ impl Budget {
     }
 }
 
-/// The model's account of `state.messages`, or failing that the last one with a word of warning.
-async fn recap(agent: &mut Agent, state: &State, focus: &str, room: u64) -> Result<String, Outcome> {
+/// The model's account of `state.messages`, if it gives one.
+async fn recap(agent: &mut Agent, state: &State, focus: &str, room: u64) -> Result<Option<String>, Outcome> {
     let mut older = state.messages.clone();
     shrink::fit_tool_traffic(&mut older, room / 4 * 3);
     let record = estimate::shorten(&transcript(&older), room / 4 * 3);
@@ -172,14 +181,14 @@ async fn recap(agent: &mut Agent, state: &State, focus: &str, room: u64) -> Resu
             agent.charge(&reply, estimate::messages(&ask));
             match reply.text().trim() {
                 "" => "the model wrote nothing.".to_owned(),
-                summary => return Ok(estimate::shorten(summary, room / 6)),
+                summary => return Ok(Some(estimate::shorten(summary, room / 6))),
             }
         }
         Err(Unanswered::Interrupted) => return Err(Outcome::Interrupted),
         Err(Unanswered::Failed(error)) => error.to_string(),
     };
     agent.services.front.notice(Level::Warning, format!("Compacting without a summary, because {problem}"));
-    Ok(format!("{}\n{NO_SUMMARY}", state.recap.trim_end_matches(NO_SUMMARY).trim_end()))
+    Ok(None)
 }
 
 /// Messages as plain text, which any model can be sent whatever it thinks of their signatures.
@@ -205,7 +214,10 @@ fn transcript(messages: &[Message]) -> String {
 
 /// The one message that stands for all that were removed.
 fn handover(state: &State, recent: &[Message], room: u64) -> Message {
-    let is_recent = |text: &&String| recent.iter().any(|message| prompt_text(message) == Some(text));
+    let is_recent = |text: &&String| {
+        let says_it = |part: &Content| part.as_text() == Some(text);
+        recent.iter().any(|message| matches!(message, Message::User(content) if content.iter().any(says_it)))
+    };
     let instructions = state.instructions.iter().filter(|text| !is_recent(text));
     let files = |changed: bool| {
         let paths =

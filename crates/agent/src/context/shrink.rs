@@ -76,16 +76,20 @@ pub fn fit_anything(messages: &mut [Message], budget: u64) {
     });
 }
 
-/// The instructions that fit in `budget`, in order. The first and the newest are cut rather than left
-/// out, and none may take more than two fifths, so one big paste cannot push out the others.
+/// The instructions that fit in `budget`, in order. The longest are cut first, so one big paste cannot push
+/// out the others. If that is not enough, the oldest are left out, but never the first or the newest.
 pub fn choose_instructions(instructions: &[String], budget: u64) -> Vec<String> {
-    let mut chosen = vec![None; instructions.len()];
-    let mut left = budget;
     let newest = instructions.len().saturating_sub(1);
+    let share =
+        |index: usize, most: u64| if index == 0 || index == newest { most.max(budget / 5 * 2) } else { most };
+    let sizes: Vec<_> = instructions.iter().map(|text| estimate::text(text)).collect();
+    let total =
+        |most| sizes.iter().enumerate().map(|(index, size)| share(index, most).min(*size) + 8).sum::<u64>();
+    let most = (4..=20).rev().map(|twentieths| budget * twentieths / 20).find(|most| total(*most) <= budget);
+
+    let (mut chosen, mut left) = (vec![None; instructions.len()], budget);
     for index in (0..instructions.len().min(1)).chain((1..instructions.len()).rev()) {
-        let is_pinned = index == 0 || index == newest;
-        let text =
-            estimate::shorten(&instructions[index], if is_pinned { budget / 5 * 2 } else { budget / 5 });
+        let text = estimate::shorten(&instructions[index], share(index, most.unwrap_or(budget / 5)));
         if let Some(rest) = left.checked_sub(estimate::text(&text) + 4) {
             left = rest;
             chosen[index] = Some(text);
@@ -154,6 +158,12 @@ mod tests {
             [&chosen[0], &chosen[2], &chosen[3]],
             ["Never touch vendor/.", "Use tabs.", "Now fix it."]
         );
-        assert!(chosen[1].contains("cut to make room") && chosen[1].len() < 1_000);
+        assert!(chosen[1].contains("cut to make room") && estimate::text(&chosen.concat()) <= 1_000);
+    }
+
+    #[test]
+    fn a_long_instruction_that_fits_is_kept_word_for_word() {
+        let instructions = ["Hello.", &"Follow this rule. ".repeat(180), "Go on."].map(str::to_owned);
+        assert_eq!(choose_instructions(&instructions, 1_000), instructions);
     }
 }

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use lathe_protocol::{Block, Content};
+use lathe_protocol::{Content, ToolCall};
 
-use super::record::{Reason, Record};
+use super::record::{CallRecord, Reason, Record};
 use super::{Conversation, log};
+use crate::project::invocation::as_typed;
 
 pub fn markdown(conversation: &Conversation, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "# {}\n", conversation.state().summary.title)?;
@@ -17,14 +18,25 @@ pub fn markdown(conversation: &Conversation, out: &mut impl Write) -> io::Result
 
 fn write_records(log: &Path, out: &mut impl Write) -> io::Result<()> {
     let file = File::open(log)?;
+    let mut calls = Vec::new();
     for line in log::records(&file, 0, u64::MAX)? {
         match line? {
-            Some(Record::Prompt(prompt)) => write!(out, "## You\n\n{}\n\n## lathe\n\n", prompt.text)?,
-            Some(Record::Reply(reply)) => {
-                reply.blocks.iter().try_for_each(|block| write_block(block, out))?
+            Some(Record::Prompt(prompt)) => {
+                write_unfinished(&mut calls, out)?;
+                write!(out, "## You\n\n{}\n\n## lathe\n\n", as_typed(&prompt.text))?;
             }
-            Some(Record::Result(call)) => {
-                write_fenced("text", &Content::joined_text(&call.result.content), out)?
+            Some(Record::Reply(reply)) => {
+                write_unfinished(&mut calls, out)?;
+                if !reply.text().trim().is_empty() {
+                    write!(out, "{}\n\n", reply.text().trim_end())?;
+                }
+                calls.extend(reply.calls().cloned());
+            }
+            Some(Record::Result(CallRecord { result, .. })) => {
+                calls
+                    .extract_if(.., |call| call.id == result.call_id)
+                    .try_for_each(|call| write_call(&call, out))?;
+                write_fenced("text", &Content::joined_text(&result.content), out)?;
             }
             Some(Record::Snapshot(snapshot)) => match snapshot.reason {
                 Reason::Rewind => write!(out, "*The conversation was rewound here.*\n\n")?,
@@ -34,18 +46,16 @@ fn write_records(log: &Path, out: &mut impl Write) -> io::Result<()> {
             _ => {}
         }
     }
-    Ok(())
+    write_unfinished(&mut calls, out)
 }
 
-fn write_block(block: &Block, out: &mut impl Write) -> io::Result<()> {
-    match block {
-        Block::Text { text, .. } => write!(out, "{}\n\n", text.trim_end()),
-        Block::Reasoning { .. } => Ok(()),
-        Block::Call(call) => {
-            write!(out, "**{}**\n\n", call.name)?;
-            write_fenced("json", &call.arguments, out)
-        }
-    }
+fn write_unfinished(calls: &mut Vec<ToolCall>, out: &mut impl Write) -> io::Result<()> {
+    calls.drain(..).try_for_each(|call| write_call(&call, out))
+}
+
+fn write_call(call: &ToolCall, out: &mut impl Write) -> io::Result<()> {
+    write!(out, "**{}**\n\n", call.name)?;
+    write_fenced("json", &call.arguments, out)
 }
 
 fn write_fenced(language: &str, text: &str, out: &mut impl Write) -> io::Result<()> {

@@ -18,9 +18,10 @@ use lathe_protocol::{Content, Level, words};
 use self::log::Log;
 pub use self::log::LogError;
 pub use self::record::{
-    CallRecord, Epoch, Facts, Prefix, Reason, Record, Snapshot, Summary, TouchedFile, Turn, UserPrompt,
+    Ancestor, CallRecord, Epoch, Facts, Prefix, Reason, Record, Rewound, Snapshot, Summary, TouchedFile,
+    Turn, UserPrompt,
 };
-pub use self::state::{State, note, prompt_text};
+pub use self::state::{PIPED_TAG, State, note, prompt_text};
 pub use self::store::{Listing, SessionError, Sessions};
 use crate::Front;
 use crate::project::invocation::as_typed;
@@ -97,12 +98,24 @@ impl Conversation {
         self.record(Record::Snapshot(Box::new(Snapshot { reason, state })));
     }
 
-    /// Goes back to when the log was `offset` bytes long, and returns the offset that leads forward again.
-    pub fn rewind(&mut self, offset: u64) -> Result<u64, LogError> {
+    /// Goes back to when the log was `offset` bytes long. The rewind began at `time`.
+    pub fn rewind(&mut self, offset: u64, time: Timestamp, had_files: bool) -> Result<(), LogError> {
+        let rewound = Some(Rewound { offset: self.log.length(), time, had_files });
+        let state = State { rewound, ..self.state_at(offset)? };
+        self.replace(Reason::Rewind, state);
+        Ok(())
+    }
+
+    /// Takes back a rewind.
+    pub fn wind_forward(&mut self, rewound: Rewound) -> Result<(), LogError> {
+        let state = self.state_at(rewound.offset)?;
+        self.replace(Reason::Rewind, state);
+        Ok(())
+    }
+
+    fn state_at(&mut self, offset: u64) -> Result<State, LogError> {
         self.log.flush()?;
-        let present = self.log.length();
-        self.replace(Reason::Rewind, log::load(self.path(), offset)?.state);
-        Ok(present)
+        Ok(log::load(self.path(), offset)?.state)
     }
 
     /// The whole text of the prompt that began `turn`.

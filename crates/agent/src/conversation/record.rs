@@ -26,6 +26,7 @@ pub enum Record {
     /// Facts that have changed since the model was last told.
     Facts(Facts),
     Reply(Reply),
+    /// Logged when the call ends, so not always in the order of the calls.
     Result(CallRecord),
     Todos(Vec<Todo>),
     Spent(Spend),
@@ -108,6 +109,26 @@ pub struct CallRecord {
 pub struct TouchedFile {
     pub path: String,
     pub changed: bool,
+    /// Stands for the content that the model knows, so that a resumed session can tell if it is stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<String>,
+}
+
+/// The way forward again from a rewind of the chat.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Rewound {
+    /// How long the log was before the rewind.
+    pub offset: u64,
+    /// When it began.
+    pub time: Timestamp,
+    pub had_files: bool,
+}
+
+/// A session that this one was forked from, and with which it shares the first `length` bytes of its log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ancestor {
+    pub id: String,
+    pub length: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -121,4 +142,6 @@ pub struct Summary {
     pub messages: u64,
     pub last_prompt: String,
     pub spend: Spend,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<Ancestor>,
 }

@@ -8,11 +8,13 @@ use std::collections::VecDeque;
 use lathe_protocol::{Content, Message, Reply, Todo, ToolResult, words};
 use serde::{Deserialize, Serialize};
 
-use super::record::{CallRecord, Facts, Prefix, Record, Summary, TouchedFile, Turn, UserPrompt};
+use super::record::{CallRecord, Facts, Prefix, Record, Rewound, Summary, TouchedFile, Turn, UserPrompt};
 use crate::context::estimate;
 use crate::project::invocation::as_typed;
 
 const NOTE_TAG: &str = "<lathe>";
+/// Opens the attachment that holds piped text.
+pub const PIPED_TAG: &str = "<stdin>";
 const UNFINISHED_CALL: &str = "Interrupted: no result was recorded, so this call may have run in part or not at all. Check before repeating it.";
 const HEADLINE_LENGTH: usize = 100;
 /// These lists are copied into every snapshot, so they must not grow with the session's age.
@@ -33,12 +35,16 @@ pub struct State {
     pub files: Vec<TouchedFile>,
     pub todos: Vec<Todo>,
     pub turns: Vec<Turn>,
+    /// Until the conversation moves on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewound: Option<Rewound>,
     pub summary: Summary,
     /// The size of the next request: what the provider last reported, plus an estimate for the rest.
     #[serde(skip)]
     pub tokens: u64,
+    /// Their ids, each with its result if that waits for an earlier one.
     #[serde(skip)]
-    pub(super) unanswered_calls: VecDeque<String>,
+    pub(super) unanswered_calls: VecDeque<(String, Option<CallRecord>)>,
 }
 
 impl State {
@@ -70,7 +76,11 @@ impl State {
 
     /// Gives a result to each call that has none, as after a crash.
     pub(super) fn close_calls(&mut self) {
-        self.close_first_calls(self.unanswered_calls.len());
+        while let Some((id, record)) = self.unanswered_calls.pop_front() {
+            let unfinished =
+                || CallRecord { result: ToolResult::error(&id, UNFINISHED_CALL), files: Vec::new() };
+            self.push_result(record.unwrap_or_else(unfinished));
+        }
     }
 
     /// The last reply and the results of its calls.
@@ -105,7 +115,11 @@ impl State {
         }
         self.turns.extend(prompt.turn);
         keep_last(&mut self.turns, MOST_TURNS);
-        self.instructions.push(prompt.text.clone());
+        self.rewound = None;
+        let piped =
+            prompt.attachments.iter().filter_map(Content::as_text).find(|text| text.starts_with(PIPED_TAG));
+        self.instructions
+            .extend([Some(prompt.text.as_str()), piped].into_iter().flatten().map(str::to_owned));
         let content = [Content::Text(prompt.text)].into_iter().chain(prompt.attachments);
         self.add_message(Message::User(content.collect()));
     }
@@ -115,7 +129,8 @@ impl State {
             self.add_message(note("The start of this conversation was lost."));
         }
         self.summary.messages += 1;
-        let calls = reply.calls().map(|call| call.id.clone()).collect();
+        self.rewound = None;
+        let calls = reply.calls().map(|call| (call.id.clone(), None)).collect();
         let usage = reply.usage.filter(|usage| usage.input_tokens > 0);
         self.add_message(Message::Assistant(reply));
         self.unanswered_calls = calls;
@@ -124,10 +139,18 @@ impl State {
         }
     }
 
-    fn add_result(&mut self, CallRecord { result, files }: CallRecord) {
-        let Some(place) = self.unanswered_calls.iter().position(|id| *id == result.call_id) else { return };
-        self.close_first_calls(place);
-        self.unanswered_calls.pop_front();
+    fn add_result(&mut self, record: CallRecord) {
+        let mut calls = self.unanswered_calls.iter_mut();
+        if let Some((_, place)) = calls.find(|(id, place)| *id == record.result.call_id && place.is_none()) {
+            *place = Some(record);
+        }
+        while let Some(record) = self.unanswered_calls.front_mut().and_then(|(_, place)| place.take()) {
+            self.unanswered_calls.pop_front();
+            self.push_result(record);
+        }
+    }
+
+    fn push_result(&mut self, CallRecord { result, files }: CallRecord) {
         self.push(Message::Result(result));
         for mut file in files {
             if let Some(earlier) = self.files.iter().position(|known| known.path == file.path) {
@@ -141,12 +164,6 @@ impl State {
     fn add_message(&mut self, message: Message) {
         self.close_calls();
         self.push(message);
-    }
-
-    fn close_first_calls(&mut self, count: usize) {
-        for id in self.unanswered_calls.drain(..count).collect::<Vec<_>>() {
-            self.push(Message::Result(ToolResult::error(&id, UNFINISHED_CALL)));
-        }
     }
 
     fn push(&mut self, message: Message) {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use lathe_protocol::{Level, words};
 
 use super::log::{self, Log, LogError};
-use super::record::{Reason, Record, Summary};
+use super::record::{Ancestor, Reason, Record, Summary};
 use super::{Conversation, State};
 use crate::{Front, Table};
 
@@ -135,11 +135,16 @@ impl Sessions {
     pub fn fork(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
         let copy = self.path_of(&Self::new_id());
         let copied = log::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
-        if let Err(error) = copied {
+        let length = copied.map_err(|error| {
             fs::remove_file(&copy).ok();
-            return Err(SessionError::Unreadable(id_of(path), error.into()));
-        }
-        self.open(&copy, front)
+            SessionError::Unreadable(id_of(path), error.into())
+        })?;
+        let mut fork = self.open(&copy, front)?;
+        let mut summary = fork.state.summary.clone();
+        summary.ancestors.push(Ancestor { id: id_of(path), length });
+        (summary.folder, summary.folder_inode) = fork.place.clone();
+        fork.record(Record::Summary(summary));
+        Ok(fork)
     }
 
     /// This project's sessions, newest first.
@@ -173,16 +178,14 @@ impl Sessions {
     /// Sessions of this same folder from before it was renamed or moved.
     fn logs_under_former_names(&self) -> impl Iterator<Item = PathBuf> {
         let here = inode(&self.folder);
-        let was_this_folder = move |project: &PathBuf| {
-            let Some(Listing { summary, .. }) = logs_in(project).find_map(|path| listing(&path)) else {
-                return false;
-            };
+        let ran_here = move |Listing { summary, .. }: Listing| {
             summary.folder_inode == here && (summary.folder == self.folder || !summary.folder.exists())
         };
-        self.projects()
-            .filter(|project| *project != self.project)
-            .filter(was_this_folder)
-            .flat_map(|old| logs_in(&old))
+        // One session speaks for its project, so that those of other projects need not be opened.
+        let was_this_folder =
+            move |project: &PathBuf| logs_in(project).find_map(|path| listing(&path)).is_some_and(ran_here);
+        let former = self.projects().filter(|project| *project != self.project).filter(was_this_folder);
+        former.flat_map(|old| logs_in(&old)).filter(move |path| listing(path).is_some_and(ran_here))
     }
 }
 

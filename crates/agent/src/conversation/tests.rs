@@ -77,7 +77,7 @@ impl Judge {
 enum Happening {
     Prompt(String),
     Note,
-    /// A reply with this many calls, of which this many get a result.
+    /// A reply with this many calls, of which this many get a result, the last first.
     Step(usize, usize),
     Epoch,
     Snapshot,
@@ -121,7 +121,7 @@ fn live_through(happenings: &[Happening], conversation: &mut Conversation) {
                     stop: Stop::Finished,
                     usage: None,
                 }));
-                for id in ids.iter().take(*results) {
+                for id in ids.iter().rev().take(*results) {
                     conversation.record(Record::Result(CallRecord {
                         result: ToolResult::error(id, "Gone."),
                         files: Vec::new(),
@@ -134,7 +134,7 @@ fn live_through(happenings: &[Happening], conversation: &mut Conversation) {
             Happening::Snapshot => conversation.replace(Reason::Compaction, conversation.state().clone()),
             Happening::Rewind(turn) => {
                 if let Some(offset) = conversation.state().turns.get(*turn).map(|turn| turn.offset) {
-                    conversation.rewind(offset).unwrap();
+                    conversation.rewind(offset, Timestamp::now(), false).unwrap();
                 }
             }
         }
@@ -215,6 +215,9 @@ fn the_first_format_opens_whole() {
     assert!(
         matches!(&before.state.messages[0], Message::User(content) if matches!(content[1], Content::Image(_)))
     );
-    conversation.rewind(snapshot as u64).unwrap();
-    assert_eq!(conversation.state().files, [TouchedFile { path: "cart.py".into(), changed: false }]);
+    conversation.rewind(snapshot as u64, Timestamp::now(), false).unwrap();
+    assert_eq!(
+        conversation.state().files,
+        [TouchedFile { path: "cart.py".into(), changed: false, seen: None }]
+    );
 }

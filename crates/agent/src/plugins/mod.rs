@@ -14,5 +14,5 @@ pub use ending::Ending;
 pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
 pub use repair::Repair;
-pub use repetition::{Novelty, Repetition};
+pub use repetition::{News, Novelty, Repetition};
 pub use self_hosted::SelfHosted;

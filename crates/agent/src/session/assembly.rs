@@ -80,7 +80,11 @@ impl Session {
             .with(Delegate { crew: crew.clone(), todos: todos.clone(), project: project.clone() });
 
         let mut call_hooks: Vec<Arc<dyn CallHook>> = vec![
-            Arc::new(Checkpointing { checkpoints: checkpoints.clone(), shell: shell.clone() }),
+            Arc::new(Checkpointing {
+                checkpoints: checkpoints.clone(),
+                shell: shell.clone(),
+                front: front.clone(),
+            }),
             Arc::new(project.git_activity()),
             Arc::new(project.outside_content.clone()),
             Arc::new(check.clone()),
@@ -120,7 +124,6 @@ impl Session {
             crew,
             planning,
             check,
-            rewound: Vec::new(),
             is_announced_as_saved: false,
             mcp_commands: Vec::new(),
         }

@@ -24,7 +24,6 @@ pub use self::assembly::Settings;
 use self::controls::Controls;
 use self::inbox::{Inbox, Work};
 pub use self::slash::mcp_overview;
-use self::undo::Rewound;
 use crate::agent::{Agent, TurnState};
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::Crew;
@@ -44,8 +43,6 @@ pub struct Session {
     crew: Crew,
     planning: Planning,
     check: Check,
-    /// What `/redo` can bring back, the latest last.
-    rewound: Vec<Rewound>,
     is_announced_as_saved: bool,
     /// As last announced.
     mcp_commands: Vec<SlashCommand>,
@@ -120,13 +117,12 @@ impl Session {
     fn switch_to(&mut self, conversation: Conversation) {
         self.agent.conversation.come_to_rest();
         self.agent.conversation = conversation;
-        self.agent.services.workspace.forget_reads();
         self.agent.services.project.start_over();
-        self.rewound.clear();
         self.show_conversation();
     }
 
     fn show_conversation(&mut self) {
+        self.agent.recall_reads();
         self.agent.services.hooks.session_began(&self.agent);
         self.announce();
         if self.front().is_attended() {

@@ -29,6 +29,7 @@ impl Session {
         let turn = self.agent.conversation.new_turn(&prompt.text);
         // What is attached to the prompt is sized by the window.
         self.agent.inspect_model().await;
+        self.tell_of_undoing().await;
         if let Err(blocked) = self.agent.add_prompt(prompt, Some(turn.clone())).await {
             return self.end(started, Err(blocked));
         }
@@ -44,6 +45,7 @@ impl Session {
         }
         let started = self.begin();
         let turn = self.agent.conversation.new_turn(&news);
+        self.tell_of_undoing().await;
         self.agent.conversation.add_note(news);
         let result = self.run_agent(&turn).await;
         self.end(started, result);
@@ -86,7 +88,6 @@ impl Session {
     }
 
     async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
-        self.rewound.clear();
         self.agent.services.checkpoints.begin_turn(self.label(turn));
         let (shell, checkpoints) =
             (self.agent.services.shell.clone(), self.agent.services.checkpoints.clone());

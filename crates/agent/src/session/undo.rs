@@ -2,8 +2,10 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lathe_protocol::{Detail, Event, FileDiff, MenuItem, words};
 use lathe_shell::Shell;
@@ -12,14 +14,18 @@ use lathe_workspace::checkpoints::{Checkpoints, Report, TurnLabel};
 
 use super::Session;
 use super::slash::{Obeyed, item};
-use crate::blocking;
 use crate::calls::{Call, CallHook, Runner};
-use crate::conversation::Turn;
+use crate::conversation::{Ancestor, Turn};
+use crate::{Front, blocking};
+
+/// A shorter wait for the checkpoints is not worth a word.
+const UNNOTICED_WAIT: Duration = Duration::from_millis(200);
 
 /// Brackets each call that may change files behind the workspace's back.
 pub struct Checkpointing {
     pub checkpoints: Checkpoints,
     pub shell: Arc<Shell>,
+    pub front: Front,
 }
 
 impl Checkpointing {
@@ -38,7 +44,16 @@ impl CallHook for Checkpointing {
     async fn before(&self, call: &Call, context: &Context) {
         if Self::needs_watching(call) {
             let (checkpoints, cancel) = (self.checkpoints.clone(), context.cancel.clone());
-            blocking(move || checkpoints.before_command(&|| cancel.is_cancelled())).await;
+            let mut ready =
+                std::pin::pin!(blocking(move || checkpoints.before_command(&|| cancel.is_cancelled())));
+            if tokio::time::timeout(UNNOTICED_WAIT, &mut ready).await.is_err() {
+                let show = |tail: &str| {
+                    self.front.send(Event::ToolProgress { id: call.id.clone(), tail: tail.into() })
+                };
+                show("First noting the project's files, so that this can be undone…");
+                ready.await;
+                show("");
+            }
         }
     }
 
@@ -51,21 +66,41 @@ impl CallHook for Checkpointing {
     }
 }
 
-/// What one `/rewind` took away.
-pub struct Rewound {
-    /// The log's length just before, if the chat was rewound.
-    chat: Option<u64>,
-    had_files: bool,
-}
-
 impl Session {
     pub(super) fn label(&self, turn: &Turn) -> TurnLabel {
         let session = self.agent.conversation.id().to_owned();
         TurnLabel { session, turn: turn.offset.to_string(), prompt: turn.headline.clone() }
     }
 
+    /// Picks this session's turns from `offset` on: also those that a job began, and those from before a fork.
+    fn turns_from(&self, offset: u64) -> impl Fn(&TurnLabel) -> bool + Send + Sync + use<> {
+        let conversation = &self.agent.conversation;
+        let mut line = conversation.state().summary.ancestors.clone();
+        line.push(Ancestor { id: conversation.id().to_owned(), length: u64::MAX });
+        move |label| {
+            let is_shared =
+                |at| line.iter().any(|log| log.id == label.session && (offset..log.length).contains(&at));
+            label.turn.parse().is_ok_and(is_shared)
+        }
+    }
+
+    /// Tells the model of what was undone or redone since its last turn, here or by `lathe undo`.
+    pub(super) async fn tell_of_undoing(&mut self) {
+        let state = self.agent.conversation.state();
+        let Some(last) = state.turns.last() else { return };
+        let (own, later, is_rewound) =
+            (self.turns_from(0), self.turns_from(last.offset + 1), state.rewound.is_some());
+        let is_in_chat = |label| own(label) && !(is_rewound && later(label));
+        let reports = self.reversals_since(last.time).await.unwrap_or_default();
+        for report in reports.iter().filter(|report| report.turns.iter().any(is_in_chat)) {
+            let verb = if report.is_redo { "brought back" } else { "undid" };
+            self.agent.conversation.add_note(format!("The user {verb} changes to files:\n{report}"));
+        }
+    }
+
     pub(super) async fn diff(&self) -> Obeyed {
-        let diffs = self.ask_checkpoints(Checkpoints::session_diff).await?;
+        let all = self.turns_from(0);
+        let diffs = self.ask_checkpoints(move |checkpoints| checkpoints.diff(&all)).await?;
         if diffs.is_empty() {
             return self.front().confirm("This session has changed no files.");
         }
@@ -83,28 +118,27 @@ impl Session {
                 );
             }
         };
-        let report = self.ask_checkpoints(move |checkpoints, _| undo(checkpoints)).await?;
-        self.settle(&report, "undid")?;
-        if !report.is_empty() {
-            self.rewound.push(Rewound { chat: None, had_files: true });
-        }
-        Ok(())
+        self.show_report(&self.ask_checkpoints(undo).await?)
     }
 
+    /// Takes back whichever came last: an undo of files, or a rewind of the chat with its files.
     pub(super) async fn redo(&mut self) -> Obeyed {
-        // Files that were undone before this process started can be redone too.
-        let &Rewound { chat, had_files } =
-            self.rewound.last().unwrap_or(&Rewound { chat: None, had_files: true });
-        if had_files {
-            let report = self.ask_checkpoints(|checkpoints, _| checkpoints.redo()).await?;
-            self.settle(&report, "brought back")?;
+        let rewound = self.agent.conversation.state().rewound;
+        let undos = match rewound {
+            Some(rewound) => {
+                self.reversals_since(rewound.time).await?.iter().filter(|report| !report.is_redo).count()
+            }
+            None => 1,
+        };
+        if undos > 0 {
+            self.show_report(&self.ask_checkpoints(Checkpoints::redo).await?)?;
         }
-        if let Some(offset) = chat {
-            self.rewind_chat(offset)?;
-            self.front().confirm("The conversation is back as it was before the rewind.")?;
-        }
-        self.rewound.pop();
-        Ok(())
+        let Some(rewound) = rewound.filter(|rewound| undos <= rewound.had_files.into()) else {
+            return Ok(());
+        };
+        self.agent.conversation.wind_forward(rewound).map_err(|error| format!("Cannot redo: {error}."))?;
+        self.follow_chat();
+        self.front().confirm("The conversation is back as it was before the rewind.")
     }
 
     /// `/rewind` lists the prompts, `/rewind 3` previews going back to before the third, and
@@ -119,37 +153,30 @@ impl Session {
             "Pick from the list that /rewind shows, or name it all: /rewind 3 files (or chat, or both).";
         let later = number.parse::<usize>().ok().and_then(|number| turns.get(number.checked_sub(1)?..));
         let (first, later) = later.and_then(|later| Some((later.first()?, later))).ok_or(usage)?;
-        let ids: Vec<_> = later.iter().map(|turn| self.label(turn).turn).collect();
         let (has_files, has_chat) = match what.trim() {
-            "" => return self.offer_ways(number, first, ids).await,
+            "" => return self.offer_ways(number, first, later.len()).await,
             "files" => (true, false),
             "chat" => (false, true),
             "both" => (true, true),
             _ => return Err(usage.to_owned()),
         };
 
-        let mut had_files = false;
+        let (began, mut had_files) = (Timestamp::now(), false);
         if has_files {
-            let report =
-                self.ask_checkpoints(move |checkpoints, session| checkpoints.rewind(session, &ids)).await?;
-            self.settle(&report, "undid")?;
+            let turns = self.turns_from(first.offset);
+            let report = self.ask_checkpoints(move |checkpoints| checkpoints.rewind(&turns)).await?;
+            self.show_report(&report)?;
             had_files = !report.is_empty();
         }
         if has_chat {
-            let prompt = self
-                .agent
-                .conversation
-                .prompt_of(first)
-                .map_err(|error| format!("Cannot rewind: {error}."))?;
-            let chat = Some(self.rewind_chat(first.offset)?);
-            self.rewound.push(Rewound { chat, had_files });
-            self.front().confirm(format!(
-                "Went back {}. /redo brings it all back.",
-                words::count(later.len(), "turn")
-            ))?;
+            let (conversation, cannot) =
+                (&mut self.agent.conversation, |error| format!("Cannot rewind: {error}."));
+            let prompt = conversation.prompt_of(first).map_err(cannot)?;
+            conversation.rewind(first.offset, began, had_files).map_err(cannot)?;
+            self.follow_chat();
+            let turns = words::count(later.len(), "turn");
+            self.front().confirm(format!("Went back {turns}. /redo brings it all back."))?;
             self.front().send(Event::Returned { text: prompt, withdrawn: 0 });
-        } else if had_files {
-            self.rewound.push(Rewound { chat: None, had_files });
         }
         Ok(())
     }
@@ -158,7 +185,8 @@ impl Session {
         if turns.is_empty() {
             return self.front().confirm("There is nothing to go back to yet.");
         }
-        let changes = self.ask_checkpoints(Checkpoints::turns).await?;
+        let all = self.turns_from(0);
+        let changes = self.ask_checkpoints(move |checkpoints| checkpoints.turns(&all)).await?;
         let entry = |(index, turn): (usize, &Turn)| {
             let label = self.label(turn);
             let files = changes
@@ -179,10 +207,10 @@ impl Session {
         )
     }
 
-    async fn offer_ways(&self, number: &str, first: &Turn, ids: Vec<String>) -> Obeyed {
-        let chat = format!("Drops {} from the conversation.", words::count(ids.len(), "turn"));
-        let plan =
-            self.ask_checkpoints(move |checkpoints, session| checkpoints.plan_rewind(session, &ids)).await?;
+    async fn offer_ways(&self, number: &str, first: &Turn, dropped: usize) -> Obeyed {
+        let chat = format!("Drops {} from the conversation.", words::count(dropped, "turn"));
+        let turns = self.turns_from(first.offset);
+        let plan = self.ask_checkpoints(move |checkpoints| checkpoints.plan_rewind(&turns)).await?;
         let way = |label: &str, what: &str, preview: String| MenuItem {
             preview: format!("{preview}\n/redo brings everything back."),
             ..item(label, "", format!("/rewind {number} {what}"))
@@ -204,32 +232,25 @@ impl Session {
         )
     }
 
-    fn rewind_chat(&mut self, offset: u64) -> Result<u64, String> {
-        let present =
-            self.agent.conversation.rewind(offset).map_err(|error| format!("Cannot rewind: {error}."))?;
-        self.agent.services.workspace.forget_reads();
+    fn follow_chat(&self) {
+        self.agent.recall_reads();
         self.todos.load(self.agent.conversation.state().todos.clone());
-        Ok(present)
     }
 
-    /// Tells the user and the model what happened to the files.
-    fn settle(&mut self, report: &Report, verb: &str) -> Obeyed {
-        if report.has_conflict() {
-            return Err(report.to_string());
-        }
-        if !report.is_empty() && self.agent.conversation.is_saved() {
-            self.agent.conversation.add_note(format!("The user {verb} changes to files:\n{report}"));
-        }
-        self.front().show(report)
+    fn show_report(&self, report: &Report) -> Obeyed {
+        if report.has_conflict() { Err(report.to_string()) } else { self.front().show(report) }
+    }
+
+    async fn reversals_since(&self, time: Timestamp) -> Result<Vec<Report>, String> {
+        self.ask_checkpoints(move |checkpoints| checkpoints.reversals_since(time.into())).await
     }
 
     async fn ask_checkpoints<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&Checkpoints, &str) -> io::Result<T> + Send + 'static,
+        question: impl FnOnce(&Checkpoints) -> io::Result<T> + Send + 'static,
     ) -> Result<T, String> {
-        let (checkpoints, session) =
-            (self.agent.services.checkpoints.clone(), self.agent.conversation.id().to_owned());
-        let answer = blocking(move || question(&checkpoints, &session)).await;
+        let checkpoints = self.agent.services.checkpoints.clone();
+        let answer = blocking(move || question(&checkpoints)).await;
         answer.map_err(|error| format!("Cannot use the checkpoints: {error}."))
     }
 }

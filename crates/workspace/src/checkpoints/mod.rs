@@ -1,6 +1,7 @@
 //! Undo that covers what commands do as well as what tools write.
 //!
 //! - The [`survey`] knows what every covered file holds, so it can tell what a command changed.
+//!   The [`watch`] holds one for the project and each added folder.
 //! - The [`recorder`] decides whose change that was, and writes the agent's into the turn's record.
 //! - The [`history`] stores those records, and takes their changes back.
 
@@ -8,10 +9,12 @@ mod history;
 mod recorder;
 mod report;
 mod survey;
+mod watch;
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use lathe_protocol::FileDiff;
 use serde::{Deserialize, Serialize};
@@ -28,6 +31,9 @@ pub struct TurnLabel {
     pub turn: String,
     pub prompt: String,
 }
+
+/// Picks turns, such as those of one session.
+pub type Wanted<'a> = &'a (dyn Fn(&TurnLabel) -> bool + Sync);
 
 #[derive(Debug)]
 pub struct TurnChanges {
@@ -81,14 +87,14 @@ impl Checkpoints {
 
     fn with_limits(store_dir: PathBuf, workspace: Arc<Workspace>, limits: Limits) -> Self {
         let store = Store::new(store_dir, workspace.root(), limits);
-        let recorder = Arc::new(Recorder::new(store.clone(), workspace.home()));
+        let recorder = Arc::new(Recorder::new(store.clone()));
         *workspace.recorder.lock() = Some(recorder.clone());
         Self { workspace, store, recorder }
     }
 
     /// Starts to learn the project's files in the background, so that the first command need not wait.
     pub fn warm_up(&self) {
-        self.recorder.warm_up();
+        self.recorder.warm_up(&self.workspace);
     }
 
     pub fn begin_turn(&self, label: TurnLabel) {
@@ -102,7 +108,7 @@ impl Checkpoints {
 
     /// Whatever changes from now until [`Self::after_command`] is the agent's. Commands may overlap.
     pub fn before_command(&self, cancelled: Cancelled) {
-        self.recorder.before_command(cancelled);
+        self.recorder.before_command(&self.workspace, cancelled);
     }
 
     pub fn after_command(&self, command: &str) {
@@ -135,18 +141,18 @@ impl Checkpoints {
     }
 
     /// What [`Self::rewind`] would do.
-    pub fn plan_rewind(&self, session: &str, turns: &[String]) -> io::Result<Report> {
-        self.revert(Target::Turns { session, turns }, How::OnPaper)
+    pub fn plan_rewind(&self, turns: Wanted) -> io::Result<Report> {
+        self.revert(Target::Turns(turns), How::OnPaper)
     }
 
     /// Takes back these turns together, so that one redo brings them all back.
-    pub fn rewind(&self, session: &str, turns: &[String]) -> io::Result<Report> {
-        self.revert(Target::Turns { session, turns }, How::Carefully)
+    pub fn rewind(&self, turns: Wanted) -> io::Result<Report> {
+        self.revert(Target::Turns(turns), How::Carefully)
     }
 
-    /// The session's turns that changed files and are not undone, oldest first.
-    pub fn turns(&self, session: &str) -> io::Result<Vec<TurnChanges>> {
-        let changes = self.store.turns_of(session)?.into_iter().map(|record| {
+    /// Those of the turns that changed files and are not undone, oldest first.
+    pub fn turns(&self, turns: Wanted) -> io::Result<Vec<TurnChanges>> {
+        let changes = self.store.turns(turns)?.into_iter().map(|record| {
             let diffs = history::diffs(&self.workspace, std::slice::from_ref(&record));
             let files = diffs.map(|diff| FileDiff { hunks: String::new(), ..diff }).collect();
             TurnChanges { label: record.header.turns.into_iter().next().unwrap_or_default(), files }
@@ -154,9 +160,15 @@ impl Checkpoints {
         Ok(changes.collect())
     }
 
-    /// What the agent changed in the session, without what the user changed in between.
-    pub fn session_diff(&self, session: &str) -> io::Result<Vec<FileDiff>> {
-        Ok(history::diffs(&self.workspace, &self.store.turns_of(session)?).collect())
+    /// What the agent changed in these turns, without what the user changed in between.
+    pub fn diff(&self, turns: Wanted) -> io::Result<Vec<FileDiff>> {
+        Ok(history::diffs(&self.workspace, &self.store.turns(turns)?).collect())
+    }
+
+    /// The undos and redos since `time` that still stand, whichever process made them.
+    pub fn reversals_since(&self, time: SystemTime) -> io::Result<Vec<Report>> {
+        let records = self.store.reversals_since(time)?.into_iter();
+        Ok(records.map(|record| history::retell(&self.workspace, record)).collect())
     }
 
     fn revert(&self, target: Target, how: How) -> io::Result<Report> {

@@ -5,25 +5,29 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use lathe_protocol::words::headline;
 use parking_lot::Mutex;
 
 use super::TurnLabel;
 use super::history::{Header, Line, State, Store, Writer};
-use super::survey::{Difference, Entry, Kind, Repository, Survey};
+use super::survey::{Difference, Entry, Kind, Look, Repository, Survey};
+use super::watch::Watch;
 use crate::commit::missing_folders;
-use crate::{Cancelled, Change};
+use crate::{Cancelled, Change, Workspace};
 
 /// File times lag the clock by up to a tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
+/// The pause between glances at a running command doubles from the one to the other.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 pub(crate) struct Recorder {
     store: Store,
-    /// In the home folder or above, other programs change files all the time, and undo must not revert those.
-    is_too_wide: bool,
     has_jobs: AtomicBool,
     /// Whether a job ran at any time since changes were last looked for.
     had_jobs: AtomicBool,
@@ -33,23 +37,6 @@ pub(crate) struct Recorder {
     turn: Mutex<Option<Turn>>,
 }
 
-#[derive(Default)]
-struct Watch {
-    has_begun: bool,
-    surveying: Option<JoinHandle<Survey>>,
-    survey: Option<Survey>,
-    running_commands: usize,
-}
-
-impl Watch {
-    fn ready(&mut self) -> Option<&mut Survey> {
-        if let Some(thread) = self.surveying.take_if(|thread| thread.is_finished()) {
-            self.survey = thread.join().ok();
-        }
-        self.survey.as_mut()
-    }
-}
-
 struct Turn {
     label: TurnLabel,
     began: SystemTime,
@@ -57,14 +44,14 @@ struct Turn {
     writer: Option<Writer>,
     warning: Option<String>,
     changed_by_commands: Vec<PathBuf>,
+    /// The identities of the files whose old content is in the record.
+    saved: HashSet<u64>,
 }
 
 impl Recorder {
-    pub(super) fn new(store: Store, home: Option<&Path>) -> Self {
-        let is_too_wide = home.unwrap_or(Path::new("/")).starts_with(&store.project);
+    pub(super) fn new(store: Store) -> Self {
         Self {
             store,
-            is_too_wide,
             has_jobs: false.into(),
             had_jobs: false.into(),
             watch: Mutex::default(),
@@ -72,21 +59,10 @@ impl Recorder {
         }
     }
 
-    pub(super) fn warm_up(&self) {
+    pub(super) fn warm_up(&self, workspace: &Workspace) {
         // Whoever holds the lock is past this point, or about to come by.
         let Some(mut watch) = self.watch.try_lock() else { return };
-        self.begin_survey(&mut watch);
-    }
-
-    fn begin_survey(&self, watch: &mut Watch) {
-        if std::mem::replace(&mut watch.has_begun, true) {
-            return;
-        }
-        let (tidied, surveyed) = (self.store.clone(), self.store.clone());
-        let _ = thread::Builder::new().spawn(move || tidied.prune());
-        if !self.is_too_wide {
-            watch.surveying = thread::Builder::new().spawn(move || Survey::take(surveyed)).ok();
-        }
+        watch.begin_surveys(&self.store, workspace);
     }
 
     pub(super) fn begin_turn(&self, label: TurnLabel) {
@@ -96,12 +72,13 @@ impl Recorder {
             writer: None,
             warning: None,
             changed_by_commands: Vec::new(),
+            saved: HashSet::new(),
         });
     }
 
     pub(super) fn end_turn(&self) -> Option<String> {
         if self.had_jobs.load(Relaxed) {
-            self.settle(&mut self.watch.lock());
+            self.settle(&mut self.watch.lock(), Look::Full);
         }
         let mut turn = self.turn.lock();
         let turn = turn.as_mut()?;
@@ -121,38 +98,60 @@ impl Recorder {
         self.had_jobs.fetch_or(running, Relaxed);
     }
 
-    pub(super) fn before_command(&self, cancelled: Cancelled) {
+    pub(super) fn before_command(self: &Arc<Self>, workspace: &Workspace, cancelled: Cancelled) {
         let mut watch = self.watch.lock();
-        self.begin_survey(&mut watch);
-        while watch.ready().is_none() && watch.surveying.is_some() && !cancelled() {
+        watch.begin_surveys(&self.store, workspace);
+        while !watch.is_ready() && !cancelled() {
             parking_lot::MutexGuard::unlocked(&mut watch, || thread::sleep(Duration::from_millis(1)));
         }
-        self.settle(&mut watch);
+        self.settle(&mut watch, Look::Full);
         if watch.running_commands == 0 {
-            watch.ready().into_iter().for_each(Survey::mirror_repositories);
+            watch.surveys.iter_mut().for_each(Survey::mirror_repositories);
+            let (glancing, ended) = mpsc::channel();
+            let recorder = Arc::downgrade(self);
+            let _ = thread::Builder::new().spawn(move || Self::keep_glancing(&recorder, &ended));
+            watch.glancing = Some(glancing);
         }
         watch.running_commands += 1;
         self.write(|writer, _| writer.add(&Line::CommandBegan));
     }
 
+    /// Old content is lost with the process, so a long command's changes are written down as it goes.
+    fn keep_glancing(recorder: &Weak<Self>, ended: &mpsc::Receiver<()>) {
+        let mut pause = FIRST_PAUSE;
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let began = Instant::now();
+            recorder.upgrade().inspect(|recorder| recorder.glance());
+            pause = (pause * 2).min(LONGEST_PAUSE).max(began.elapsed() * 20);
+        }
+    }
+
+    pub(super) fn glance(&self) {
+        let watch = &mut *self.watch.lock();
+        let used = self.turn.lock().as_ref().and_then(|turn| Some(turn.writer.as_ref()?.content_bytes()));
+        // Passing states of files must not take the room that their old content needs.
+        if watch.running_commands > 0 && used.is_some_and(|used| used < self.store.limits.turn / 8) {
+            self.settle(watch, Look::Glance);
+        }
+    }
+
     pub(super) fn after_command(&self, command: &str) {
         let watch = &mut *self.watch.lock();
-        self.settle(watch);
+        self.settle(watch, Look::Full);
         watch.running_commands = watch.running_commands.saturating_sub(1);
-        self.write(|writer, warning| {
+        if watch.running_commands == 0 {
+            watch.glancing = None;
+        }
+        self.write(|writer, _| {
             writer.add(&Line::CommandEnded(headline(command, 80)))?;
-            let Some(survey) = &mut watch.survey else {
-                // While the survey is under way, only a call that was interrupted gets this far.
-                return if watch.surveying.is_some() { Ok(()) } else { writer.add_once(Line::Unwatched) };
-            };
-            survey
-                .skipped_folders()
-                .take(5)
-                .try_for_each(|folder| writer.add_once(Line::Skipped(self.store.name_of(folder))))?;
-            survey
-                .repositories()
-                .iter_mut()
-                .try_for_each(|repository| self.check(repository, writer, warning))
+            watch.blind_spots().take(5).try_for_each(|folder| {
+                let is_all = folder == self.store.project;
+                writer.add_once(if is_all {
+                    Line::Unwatched
+                } else {
+                    Line::Skipped(self.store.name_of(folder))
+                })
+            })
         });
     }
 
@@ -191,7 +190,7 @@ impl Recorder {
         // A command or job must get neither the blame for these changes nor a place after them.
         let has_company = watch.running_commands > 0 || self.had_jobs.load(Relaxed);
         if has_company {
-            self.settle(&mut watch);
+            self.settle(&mut watch, Look::Full);
         }
         let folders: Vec<PathBuf> =
             changes.iter().flat_map(|change| missing_folders(&change.path)).map(Path::to_owned).collect();
@@ -216,8 +215,9 @@ impl Recorder {
         };
         write_down(false);
         let written = write().inspect_err(|_| write_down(true));
-        if has_company && let Some(survey) = watch.ready() {
-            survey.accept(folders.iter().chain(changes.iter().map(|change| &change.path)).cloned().collect());
+        if has_company {
+            let paths = || folders.iter().chain(changes.iter().map(|change| &change.path)).cloned().collect();
+            watch.surveys.iter_mut().for_each(|survey| survey.accept(paths()));
         }
         written
     }
@@ -228,32 +228,35 @@ impl Recorder {
         if !self.had_jobs.load(Relaxed) {
             return restore();
         }
-        self.settle(&mut watch);
+        self.settle(&mut watch, Look::Full);
         let restored = restore();
-        watch.ready().map(Survey::catch_up);
+        watch.catch_up(Look::Full);
         restored
     }
 
     /// Accounts for what has changed since the last look.
-    fn settle(&self, watch: &mut Watch) {
-        let by_agent = watch.running_commands > 0;
-        // A survey that ended during a command does not know what was there before it.
-        let survey = if by_agent { watch.survey.as_mut() } else { watch.ready() };
-        let Some(survey) = survey else { return };
+    fn settle(&self, watch: &mut Watch, look: Look) {
         let had_jobs = self.had_jobs.swap(self.has_jobs.load(Relaxed), Relaxed);
-        let mut differences = survey.catch_up();
-        if by_agent {
-            differences.retain(|difference| !survey.is_trivial(difference));
-            let Some(turn_began) = self.turn.lock().as_mut().map(|turn| {
-                let files = differences.iter().filter(|difference| !difference.is_of_folders());
-                turn.changed_by_commands.extend(files.map(|difference| difference.path.clone()));
-                turn.began - CLOCK_SLACK
+        let mut differences = watch.catch_up(look);
+        if watch.running_commands > 0 {
+            let surveys = &mut watch.surveys;
+            differences.retain(|(survey, difference)| !surveys[*survey].is_trivial(difference));
+            let Some((began, mut saved)) = self.turn.lock().as_mut().map(|turn| {
+                let files = differences.iter().filter(|(_, difference)| !difference.is_of_folders());
+                turn.changed_by_commands.extend(files.map(|(_, difference)| difference.path.clone()));
+                (turn.began - CLOCK_SLACK, std::mem::take(&mut turn.saved))
             }) else {
                 return;
             };
-            self.write(|writer, _| self.write_differences(writer, survey, &differences, turn_began));
+            self.write(|writer, warning| {
+                // A destroyed history is the worst loss, and takes no room to keep.
+                let mut repositories = surveys.iter_mut().flat_map(Survey::repositories);
+                let checked = repositories.try_for_each(|repository| self.check(repository, writer, warning));
+                self.write_differences(writer, surveys, differences, began, &mut saved).and(checked)
+            });
+            self.turn.lock().iter_mut().for_each(|turn| turn.saved = std::mem::take(&mut saved));
         } else if had_jobs {
-            for difference in differences.iter().filter(|difference| difference.is_certain()) {
+            for (_, difference) in differences.iter().filter(|(_, difference)| difference.is_certain()) {
                 self.write(|writer, _| {
                     writer.add_once(Line::Uncertain(self.store.name_of(&difference.path)))
                 });
@@ -264,35 +267,22 @@ impl Recorder {
     fn write_differences(
         &self,
         writer: &mut Writer,
-        survey: &mut Survey,
-        differences: &[Difference],
+        surveys: &mut [Survey],
+        mut differences: Vec<(usize, Difference)>,
         turn_began: SystemTime,
+        saved: &mut HashSet<u64>,
     ) -> io::Result<()> {
         // If room runs out, old content matters more than new, and what git lacks more than what it has.
-        let mut differences = Vec::from_iter(differences);
-        differences.sort_by_key(|difference| difference.before.as_ref().is_some_and(Entry::is_in_git));
-        let mut state = |writer: &mut Writer, entry: &Option<Entry>| -> io::Result<State> {
-            let Some(entry) = entry else { return Ok(State::Absent) };
-            Ok(match &entry.kind {
-                Kind::Folder => State::Folder { mode: entry.mode },
-                Kind::Link(target) => State::Link { target: target.as_ref().clone().into() },
-                Kind::Skipped => State::Unsaved { size: 0 },
-                Kind::File(_) => match writer.has_room(entry.size).then(|| survey.content(entry)).flatten() {
-                    Some(bytes) => writer.file(&bytes, entry.mode)?,
-                    None => State::Unsaved { size: entry.size },
-                },
-            })
-        };
-        let befores = differences
-            .iter()
-            .map(|difference| state(writer, &difference.before))
-            .collect::<io::Result<Vec<_>>>()?;
-        let saved =
-            differences.iter().zip(&befores).filter(|(_, before)| !matches!(before, State::Unsaved { .. }));
-        let saved: HashSet<_> =
-            saved.filter_map(|(difference, _)| Some(difference.before.as_ref()?.identity)).collect();
-
-        for (Difference { path, after, .. }, mut before) in differences.into_iter().zip(befores) {
+        differences.sort_by_key(|(_, difference)| difference.before.as_ref().is_some_and(Entry::is_in_git));
+        let mut befores = Vec::new();
+        for (survey, Difference { before, .. }) in &differences {
+            let state = state_of(before.as_ref(), &mut surveys[*survey], writer)?;
+            saved.extend(
+                before.iter().filter(|_| matches!(state, State::File { .. })).map(|file| file.identity),
+            );
+            befores.push(state);
+        }
+        for ((survey, Difference { path, after, .. }), mut before) in differences.iter().zip(befores) {
             // Deleting a file that was moved here from a place that is not covered would delete its only copy.
             let is_unknown_file = after
                 .as_ref()
@@ -300,7 +290,7 @@ impl Recorder {
             if before == State::Absent && is_unknown_file && is_only_name_of_older_file(path, turn_began) {
                 before = State::Unsaved { size: 0 };
             }
-            let after = state(writer, after)?;
+            let after = state_of(after.as_ref(), &mut surveys[*survey], writer)?;
             writer.add(&Line::Change { path: self.store.name_of(path), before, after })?;
         }
         Ok(())
@@ -317,6 +307,20 @@ impl Recorder {
                 Some(format!("Undo may not cover this turn, since {store} could not be written: {error}."));
         }
     }
+}
+
+/// Saves the entry's content in the record, if it can be had and there is room.
+fn state_of(entry: Option<&Entry>, survey: &mut Survey, writer: &mut Writer) -> io::Result<State> {
+    let Some(entry) = entry else { return Ok(State::Absent) };
+    Ok(match &entry.kind {
+        Kind::Folder => State::Folder { mode: entry.mode },
+        Kind::Link(target) => State::Link { target: target.as_ref().clone().into() },
+        Kind::Skipped => State::Unsaved { size: 0 },
+        Kind::File(_) => match writer.has_room(entry.size).then(|| survey.content(entry)).flatten() {
+            Some(bytes) => writer.file(&bytes, entry.mode)?,
+            None => State::Unsaved { size: entry.size },
+        },
+    })
 }
 
 fn is_only_name_of_older_file(path: &Path, than: SystemTime) -> bool {

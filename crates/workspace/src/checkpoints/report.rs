@@ -14,7 +14,7 @@ const MOST_NAMES: usize = 12;
 pub struct Report {
     /// The turns concerned, oldest first. Empty if there was nothing to take back.
     pub turns: Vec<TurnLabel>,
-    pub(super) is_redo: bool,
+    pub is_redo: bool,
     pub(super) is_preview: bool,
     pub restored: Vec<String>,
     pub deleted: Vec<String>,

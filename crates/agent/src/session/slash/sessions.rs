@@ -2,6 +2,7 @@
 
 use std::fs::OpenOptions;
 use std::io::BufWriter;
+use std::os::unix::fs::OpenOptionsExt;
 
 use lathe_protocol::{MenuItem, words};
 
@@ -88,7 +89,6 @@ impl Session {
         let original = self.agent.conversation.id().to_owned();
         let copy = self.sessions.fork(self.agent.conversation.path(), self.front());
         self.agent.conversation = copy.map_err(|error| error.to_string())?;
-        self.rewound.clear();
         self.announce();
         self.front().confirm(format!("You are now in a copy. /resume {original} goes back to the original."))
     }
@@ -98,8 +98,10 @@ impl Session {
         let usual = format!("lathe-{}.md", self.agent.conversation.id());
         let name = if name.is_empty() { &usual } else { name };
         let written = self.agent.services.workspace.resolve(name).and_then(|path| {
-            let file = OpenOptions::new().write(true).create_new(true).open(path)?;
+            // It holds all that the log does, so it is as private.
+            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
             export::markdown(&self.agent.conversation, &mut BufWriter::new(file))
+                .inspect_err(|_| drop(std::fs::remove_file(&path)))
         });
         written
             .map_err(|error| format!("Cannot write {name}: {error}. Name another file: /export notes.md"))?;

@@ -67,7 +67,7 @@ async fn only_content_that_the_model_has_seen_is_overwritten() {
     project.call("Read", read).await;
     project.put("f", "two\ntheirs\n").call("Edit", edit("f", "two", "three")).await;
     project.call("Write", write.clone()).await;
-    project.workspace.forget_reads();
+    project.workspace.recall_reads([]);
     project.fails("Write", write, "have not read").await;
 }
 

@@ -15,12 +15,14 @@ use std::io;
 
 use lathe_protocol::FileDiff;
 
+use self::record::Kind;
 pub(super) use self::record::{Header, Line, Record};
 use self::restore::Restoration;
 use self::reverse::{Reversal, steps_by_path};
 pub(super) use self::state::State;
 pub(super) use self::store::Store;
 pub(super) use self::writer::Writer;
+use super::Wanted;
 use super::report::{Report, some_of};
 use crate::Workspace;
 
@@ -28,7 +30,7 @@ use crate::Workspace;
 pub(super) enum Target<'a> {
     NewestTurn,
     NewestUndo,
-    Turns { session: &'a str, turns: &'a [String] },
+    Turns(Wanted<'a>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,7 +54,7 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
             "that turn is still running, here or in another lathe; wait for it to end",
         ));
     }
-    let restoration = Restoration::plan(workspace, &records, how, &mut report)?;
+    let mut restoration = Restoration::plan(workspace, &records, how, &mut report)?;
     remark_on_the_rest(workspace, &records, &mut report);
     if !report.conflicts.is_empty() {
         return Ok(Report {
@@ -63,11 +65,36 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
         });
     }
     if how != How::OnPaper && !records.is_empty() {
-        let mut writer = store.begin(&Header::reverting(&records, report.is_redo))?;
-        restoration.carry_out(store, &mut writer, &mut report)?;
+        let unsaved = |error: io::Error| {
+            let store = store.folder.display();
+            let text = format!(
+                "no file was changed, since the present state must first be saved in {store}: {error}"
+            );
+            io::Error::new(error.kind(), text)
+        };
+        let mut writer = store.begin(&Header::reverting(&records, report.is_redo)).map_err(unsaved)?;
+        restoration.save(store, &mut writer).inspect_err(|_| writer.discard()).map_err(unsaved)?;
+        restoration.carry_out(&mut writer, &mut report)?;
         store.prune_if_due(writer.content_bytes());
     }
     Ok(report)
+}
+
+/// What a past undo or redo did.
+pub(super) fn retell(workspace: &Workspace, record: Record) -> Report {
+    let mut report =
+        Report { is_redo: record.header.kind == Kind::Redo, turns: record.header.turns, ..Report::default() };
+    for line in record.lines {
+        match line {
+            Line::Change { before, after, .. } if before.is_folder() || after.is_folder() => {}
+            Line::Change { path, after: State::Absent, .. } => {
+                report.deleted.push(workspace.display(path.as_ref()))
+            }
+            Line::Change { path, .. } => report.restored.push(workspace.display(path.as_ref())),
+            _ => {}
+        }
+    }
+    report
 }
 
 /// Says what the records could not capture.
@@ -86,18 +113,21 @@ fn remark_on_the_rest(workspace: &Workspace, records: &[Record], report: &mut Re
     }
     report.uncertain.extend(uncertain);
     if began > commands.len() {
-        report
-            .remarks
-            .push("Not covered: what a command did that was still running when lathe was killed.".to_owned());
+        report.remarks.push(
+            "Not covered: the last changes and new folders of the command that ran when lathe was killed."
+                .to_owned(),
+        );
     }
     if lines().any(|line| matches!(line, Line::HeadMoved)) {
         report.remarks.push("Not covered: commits and branch switches. `git reflog` lists them.".to_owned());
     }
     if !commands.is_empty() {
+        let mut named = BTreeSet::new();
+        commands.retain(|command| named.insert(command.clone()));
         let commands = some_of(&commands, 3);
         report.remarks.push(match some_of(&Vec::from_iter(skipped), 5) {
             _ if lines().any(|line| matches!(line, Line::Unwatched)) => {
-                format!("Not covered: whatever {commands} did. Commands are covered in a project's folder, not in the home folder.")
+                format!("Not covered: whatever {commands} did. Commands are covered in a project's folder, not in the home folder or a shared one.")
             }
             folders if folders.is_empty() => format!("Not covered: whatever {commands} did outside the project."),
             folders => format!("Not covered: whatever {commands} did outside the project or in {folders}"),

@@ -152,11 +152,8 @@ impl<'a> Restoration<'a> {
         report.restored.splice(..0, self.repositories.keys().map(|path| self.workspace.display(path) + "/"));
     }
 
-    pub fn carry_out(mut self, store: &Store, writer: &mut Writer, report: &mut Report) -> io::Result<()> {
-        if let Err(error) = self.save(store, writer) {
-            writer.discard();
-            return Err(error);
-        }
+    /// Comes after [`Self::save`].
+    pub fn carry_out(self, writer: &mut Writer, report: &mut Report) -> io::Result<()> {
         let mut failures = BTreeMap::new();
         let mut attempt = |path: &Path, result: io::Result<()>| {
             if let Err(error) = result {
@@ -187,7 +184,7 @@ impl<'a> Restoration<'a> {
     }
 
     /// Also proves that all the content is there, before anything is changed.
-    fn save(&mut self, store: &Store, writer: &mut Writer) -> io::Result<()> {
+    pub fn save(&mut self, store: &Store, writer: &mut Writer) -> io::Result<()> {
         for (path, Move { now, to, .. }) in &mut self.moves {
             let name = self.workspace.display(path);
             *to = writer.adopt(to).map_err(about(&name))?;

@@ -14,7 +14,7 @@ use super::Target;
 use super::record::{CONTENT, Header, Kind, LOG, RESCUED, Record, is_locked};
 use super::state::Name;
 use super::writer::Writer;
-use crate::checkpoints::{Limits, survey};
+use crate::checkpoints::{Limits, Wanted, survey};
 
 const CONTENT_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Logs outlive their content, so that a rewind can say that it reaches too far back.
@@ -37,6 +37,11 @@ impl Store {
         Self { folder, project: project.to_owned(), limits, records, added: Arc::default() }
     }
 
+    /// The same records, as seen from an added folder.
+    pub fn with_project(&self, folder: &Path) -> Self {
+        Self { project: folder.to_owned(), ..self.clone() }
+    }
+
     /// A file name that stands for `path`.
     pub fn key_of(path: &Path) -> String {
         format!("{:.24}", blake3::hash(path.as_os_str().as_bytes()).to_hex().as_str())
@@ -53,9 +58,8 @@ impl Store {
     /// A new record. Its id is the time, moved on if need be so that it sorts after every other.
     pub fn begin(&self, header: &Header) -> io::Result<Writer> {
         Self::make_private(&self.records)?;
-        let newest =
-            logs_in(&self.records).filter_map(|log| log.file_stem()?.to_str()?.parse::<u128>().ok()).max();
-        let mut id = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().max(newest.unwrap_or(0));
+        let newest = logs_in(&self.records).filter_map(|log| id_of(&log)).max();
+        let mut id = id_at(SystemTime::now()).max(newest.unwrap_or(0));
         loop {
             id += 1;
             match Writer::create(self.records.join(format!("{id:020}.{LOG}")), header, self.limits.turn) {
@@ -76,28 +80,35 @@ impl Store {
     pub(super) fn select(&self, target: Target) -> io::Result<Vec<Record>> {
         match target {
             Target::NewestTurn => {
-                self.in_force(1, |record| record.header.kind == Kind::Turn && record.changed_files())
+                self.in_force(1, 0, |record| record.header.kind == Kind::Turn && record.changed_files())
             }
-            Target::NewestUndo => self.in_force(1, |record| record.header.kind == Kind::Undo),
-            Target::Turns { session, turns } => {
-                let mut records = self.turns_of(session)?;
-                records.retain(|record| record.header.turns.iter().any(|label| turns.contains(&label.turn)));
-                Ok(records)
-            }
+            Target::NewestUndo => self.in_force(1, 0, |record| record.header.kind == Kind::Undo),
+            Target::Turns(wanted) => self.turns(wanted),
         }
     }
 
-    /// The session's turns that changed files and are not undone, oldest first.
-    pub fn turns_of(&self, session: &str) -> io::Result<Vec<Record>> {
-        self.in_force(usize::MAX, |record| {
-            let is_of_session = record.header.turns.iter().any(|label| label.session == session);
-            record.header.kind == Kind::Turn && is_of_session && record.changed_files()
+    /// The `wanted` turns that changed files and are not undone, oldest first.
+    pub fn turns(&self, wanted: Wanted) -> io::Result<Vec<Record>> {
+        self.in_force(usize::MAX, 0, |record| {
+            record.header.kind == Kind::Turn
+                && record.header.turns.iter().any(wanted)
+                && record.changed_files()
         })
     }
 
-    /// The newest `most` of the `wanted` records that no record in force reverts, oldest first.
-    fn in_force(&self, most: usize, wanted: impl Fn(&Record) -> bool) -> io::Result<Vec<Record>> {
-        let mut logs: Vec<_> = logs_in(&self.records).collect();
+    /// The undos and redos since `time` that still stand, oldest first.
+    pub fn reversals_since(&self, time: SystemTime) -> io::Result<Vec<Record>> {
+        self.in_force(usize::MAX, id_at(time), |record| record.header.kind != Kind::Turn)
+    }
+
+    /// The newest `most` of the `wanted` records from `first_id` on that no record in force reverts, oldest first.
+    fn in_force(
+        &self,
+        most: usize,
+        first_id: u128,
+        wanted: impl Fn(&Record) -> bool,
+    ) -> io::Result<Vec<Record>> {
+        let mut logs: Vec<_> = logs_in(&self.records).filter(|log| id_of(log) >= Some(first_id)).collect();
         logs.sort_unstable();
         let (mut reverted, mut found) = (HashSet::new(), Vec::new());
         while found.len() < most
@@ -149,6 +160,14 @@ impl Store {
         }
         survey::prune_mirrors(self);
     }
+}
+
+fn id_at(time: SystemTime) -> u128 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos()
+}
+
+fn id_of(log: &Path) -> Option<u128> {
+    log.file_stem()?.to_str()?.parse().ok()
 }
 
 fn logs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -27,8 +27,9 @@ impl Writer {
     pub(super) fn create(path: PathBuf, header: &Header, most_content: u64) -> io::Result<Self> {
         let mut log = Appender::create(&path)?;
         log.file.lock()?;
-        let content = Appender::create(&path.with_extension(CONTENT))?;
-        log.append(&json_line(header)?)?;
+        let content =
+            log.append(&json_line(header)?).and_then(|_| Appender::create(&path.with_extension(CONTENT)));
+        let content = content.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
         Ok(Self {
             path,
             log,

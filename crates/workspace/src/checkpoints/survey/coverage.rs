@@ -16,25 +16,26 @@ const DEEPEST: usize = 100;
 pub(super) struct Coverage {
     pub rules: IgnoreRules,
     device: Option<u64>,
-    /// Lathe's own data, should it lie in the project.
-    own_folders: Vec<PathBuf>,
+    /// Lathe's own data, should it lie in the project, and folders with a survey of their own.
+    left_out: Vec<PathBuf>,
     /// Device and inode of the files that lathe's output is redirected to.
     own_outputs: Vec<(u64, u64)>,
 }
 
 impl Coverage {
-    pub fn new(store: &Store) -> Self {
+    pub fn new(store: &Store, elsewhere: Vec<PathBuf>) -> Self {
         let output = |fd: BorrowedFd| {
             File::from(fd.try_clone_to_owned().ok()?).metadata().ok().map(|file| (file.dev(), file.ino()))
         };
         Self {
             rules: IgnoreRules::new(&store.project),
             device: store.project.metadata().ok().map(|root| root.dev()),
-            own_folders: store
+            left_out: store
                 .folder
                 .ancestors()
                 .take(2)
                 .filter_map(|folder| folder.canonicalize().ok())
+                .chain(elsewhere)
                 .collect(),
             own_outputs: [output(std::io::stdout().as_fd()), output(std::io::stderr().as_fd())]
                 .into_iter()
@@ -50,7 +51,7 @@ impl Coverage {
     pub fn covers(&mut self, folder: &Path, metadata: &Metadata) -> bool {
         self.device == Some(metadata.dev())
             && folder.components().count() <= DEEPEST
-            && !self.own_folders.iter().any(|own| own == folder)
+            && !self.left_out.iter().any(|known| known == folder)
             && !is_build_folder(folder, &mut self.rules)
             && !(self.rules.ignores(folder, true) && has_more_entries_than(folder, MOST_IGNORED_ENTRIES))
     }

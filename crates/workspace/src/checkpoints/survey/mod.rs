@@ -20,6 +20,7 @@ pub(super) use self::entry::{Difference, Entry, Kind};
 pub(super) use self::mirror::{copy_folder, prune_mirrors};
 pub(super) use self::repository::Repository;
 use self::shelf::Shelf;
+pub(super) use self::tree::Look;
 use self::tree::Tree;
 use super::history::Store;
 
@@ -34,9 +35,10 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn take(store: Store) -> Self {
+    /// Leaves out the folders that are surveyed `elsewhere`.
+    pub fn take(store: Store, elsewhere: Vec<PathBuf>) -> Self {
         let _ = Store::make_private(&store.folder);
-        let (tree, shelf) = (Tree::scan(&store), Shelf::new(&store.folder));
+        let (tree, shelf) = (Tree::scan(&store, elsewhere), Shelf::new(&store.folder));
         let above = store.project.ancestors().find(|folder| folder.join(".git").exists());
         let repositories = above.and_then(|top| Repository::open(&store, top)).into_iter().collect();
         let mut survey = Self { store, tree, shelf, repositories };
@@ -44,11 +46,15 @@ impl Survey {
         survey
     }
 
+    pub fn root(&self) -> &Path {
+        &self.store.project
+    }
+
     /// What has changed since the last call.
-    pub fn catch_up(&mut self) -> Vec<Difference> {
+    pub fn catch_up(&mut self, look: Look) -> Vec<Difference> {
         // Only now are the contents of the last call's differences no longer needed.
         self.shelf.compact_if_due(self.tree.shelved());
-        let mut differences = self.tree.refresh();
+        let mut differences = self.tree.refresh(look);
         for before in differences.iter().filter_map(|difference| difference.before.as_ref()) {
             self.shelf.release(before);
         }

@@ -106,7 +106,8 @@ impl Repository {
     /// Whether there was a commit, reset or checkout since the last call.
     pub fn take_head_move(&mut self) -> bool {
         let length = self.own_data.join("logs/HEAD").metadata().map_or(0, |log| log.len());
-        std::mem::replace(&mut self.head_log_length, length) != length
+        // A log that is gone went with its repository.
+        std::mem::replace(&mut self.head_log_length, length) != length && length > 0
     }
 
     /// What the `.git` folder held before the command, if it could be kept whole.

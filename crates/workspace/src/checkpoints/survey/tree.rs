@@ -23,6 +23,13 @@ fn position(listing: &Listing, name: &OsStr) -> Result<usize, usize> {
     listing.binary_search_by(|(known, _)| known.as_ref().cmp(name))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Look {
+    Full,
+    /// Leaves new folders for later, since it cannot yet be told whether they will fill with build output.
+    Glance,
+}
+
 pub(super) struct Tree {
     root: PathBuf,
     folders: HashMap<OsString, Listing>,
@@ -36,6 +43,8 @@ pub(super) struct Tree {
     hard_links: BTreeSet<PathBuf>,
     has_new_hard_link: bool,
     skipped: BTreeSet<PathBuf>,
+    /// During a glance and until the next look, the new folders that it passed over.
+    passed_over: Option<BTreeSet<PathBuf>>,
     repository_tops: BTreeSet<PathBuf>,
     folders_with_news: BTreeSet<OsString>,
     /// `None` during the first scan, when everything is new.
@@ -43,17 +52,18 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    pub fn scan(store: &Store) -> Self {
+    pub fn scan(store: &Store, elsewhere: Vec<PathBuf>) -> Self {
         let mut tree = Self {
             root: store.project.clone(),
             folders: HashMap::new(),
             entries: 0,
-            coverage: Coverage::new(store),
+            coverage: Coverage::new(store, elsewhere),
             watcher: None,
             watch_from: store.limits.unwatched_entries,
             hard_links: BTreeSet::new(),
             has_new_hard_link: false,
             skipped: BTreeSet::new(),
+            passed_over: None,
             repository_tops: BTreeSet::new(),
             folders_with_news: BTreeSet::new(),
             differences: None,
@@ -70,15 +80,18 @@ impl Tree {
         (self.watcher, self.watch_from) = (Watcher::new(&self.root), usize::MAX);
     }
 
-    pub fn refresh(&mut self) -> Vec<Difference> {
+    pub fn refresh(&mut self, look: Look) -> Vec<Difference> {
         let root = self.root.clone();
-        let Some(changed) = self.watcher.as_mut().and_then(Watcher::drain) else {
+        let passed_over =
+            std::mem::replace(&mut self.passed_over, (look == Look::Glance).then(BTreeSet::new));
+        let Some(mut changed) = self.watcher.as_mut().and_then(Watcher::drain) else {
             if self.entries >= self.watch_from {
                 self.begin_watching();
             }
             self.visit_folder(&root);
             return self.take_differences();
         };
+        changed.extend(passed_over.unwrap_or_default());
         let hard_links: Vec<_> = self.hard_links.difference(&changed).cloned().collect();
         // A folder comes before its entries, so none is looked for through what has become a link.
         changed.iter().for_each(|path| self.visit(path, path.symlink_metadata(), true));
@@ -151,6 +164,9 @@ impl Tree {
             }
             // A folder keeps its verdict. Else a change of ignore rules would make old files look new.
             Some(kind @ (Kind::Folder | Kind::Skipped)) => kind.clone(),
+            _ if self.passed_over.is_some() => {
+                return self.passed_over.iter_mut().for_each(|folders| _ = folders.insert(path.to_owned()));
+            }
             _ if self.entries < MOST_ENTRIES && self.coverage.covers(path, &metadata) => Kind::Folder,
             _ => Kind::Skipped,
         };

@@ -82,3 +82,53 @@ fn more_events_than_the_kernel_queues_are_not_lost() {
     });
     assert_eq!(project.undo().restored, ["a"]);
 }
+
+#[test]
+fn glances_at_a_running_command_change_nothing_about_its_undo() {
+    for limits in BOTH_WAYS {
+        let project =
+            Project::new(limits, "echo out >.gitignore; mkdir dir; echo a >dir/a; echo b >b; echo c >c");
+        let start = project.snapshot();
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        project.turn("build", || {
+            project.as_command("build", || {
+                for part in [
+                    "mv dir moved; mv b ..; mkdir out; echo half >c; echo >brief",
+                    "mv ../b moved; rm brief; echo whole >c; cd out; touch $(seq 300)",
+                ] {
+                    project.user(part);
+                    project.checkpoints.recorder.glance();
+                }
+            })
+        });
+        let report = project.undo();
+        assert!(report.unsaved.is_empty() && report.remarks[0].ends_with("or in out/"), "{report}");
+        project.user("rm -r out");
+        assert_eq!(project.snapshot(), start);
+    }
+}
+
+#[test]
+fn added_folders_are_covered_unless_everyone_writes_there() {
+    for (limits, added) in BOTH_WAYS.into_iter().zip(["../library", ".."]) {
+        let project = Project::new(
+            limits,
+            "mkdir -p ../library; echo a >a; echo b >../library/b; echo c >../library/c",
+        );
+        let library = project.root.with_file_name("library");
+        let start = (project.snapshot(), snapshot(&library));
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        project.turn("first", || project.command("true"));
+        project.checkpoints.workspace.add_dir(project.root.join(added).canonicalize().unwrap());
+        project
+            .turn("move", || project.command("mv a ../library; rm ../library/b; echo more >>../library/c"));
+        let report = project.again().undo();
+        assert_eq!((project.snapshot(), snapshot(&library)), start, "{report}");
+    }
+
+    let project = Project::new(LIMITS, "mkdir -m 1777 ../shared");
+    project.checkpoints.workspace.add_dir(project.root.with_file_name("shared"));
+    project.turn("write", || project.command("echo | tee new ../shared/theirs"));
+    let report = project.undo();
+    assert!(report.deleted == ["new"] && report.remarks[0].ends_with("/shared/"), "{report}");
+}

@@ -141,8 +141,7 @@ proptest! {
         }
         perform(&last, &project.root, "");
         let end = project.snapshot();
-        let all = ["0", "1", "2"].map(String::from);
-        let report = if force { project.checkpoints.undo_forcibly() } else { project.checkpoints.rewind("s", &all) }.unwrap();
+        let report = if force { project.checkpoints.undo_forcibly() } else { project.checkpoints.rewind(&|_| true) }.unwrap();
         prop_assert!(report.failed.is_empty(), "{report}");
         if !report.has_conflict() {
             project.redo();

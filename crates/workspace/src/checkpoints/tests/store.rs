@@ -45,7 +45,7 @@ fn a_record_cut_off_at_any_byte_restores_what_it_holds() {
     let whole = fs::read(log).unwrap();
     for length in 0..=whole.len() {
         fs::write(log, &whole[..length]).unwrap();
-        let plan = project.checkpoints.plan_rewind("s", &["fix".to_owned()]).unwrap();
+        let plan = project.checkpoints.plan_rewind(&|label| label.turn == "fix").unwrap();
         assert_eq!(plan.restored.len(), usize::from(length >= whole.len() - 1));
     }
 }
@@ -107,7 +107,7 @@ fn the_store_is_private_and_drops_its_oldest_content() {
     assert!(stored.values().map(|(_, bytes)| bytes.len()).sum::<usize>() <= 100_000);
     assert!(stored.values().all(|(mode, _)| mode & 0o077 == 0));
 
-    let error = project.checkpoints.rewind("s", &["0".to_owned()]).unwrap_err();
+    let error = project.checkpoints.rewind(&|label| label.turn == "0").unwrap_err();
     assert!(error.to_string().contains("no longer stored"));
     assert_eq!(project.undo().restored, ["a"]);
     assert!(project.read("a").starts_with("7\n"));

@@ -16,7 +16,7 @@ fn the_agents_changes_go_and_the_users_stay() {
     );
     project.user("echo c >new/c; echo mine >d");
     let before_undo = project.snapshot();
-    let diffs = project.checkpoints.session_diff("s").unwrap();
+    let diffs = project.checkpoints.diff(&|_| true).unwrap();
     let counts: Vec<_> = diffs.iter().map(|diff| (diff.path.as_str(), diff.added, diff.removed)).collect();
     assert_eq!(counts, [("a", 1, 1), ("b", 1, 0), ("new/deep/file", 1, 0)]);
 
@@ -27,7 +27,7 @@ fn the_agents_changes_go_and_the_users_stay() {
     );
     assert_eq!(project.user("cat a b d; ls new"), "1\n2\n3\n4\nfive\n6\n7\n8\n9\nb\nmine\nc\n");
     assert_eq!(project.undo().to_string(), "There is nothing to undo.");
-    assert!(project.checkpoints.session_diff("s").unwrap().is_empty());
+    assert!(project.checkpoints.diff(&|_| true).unwrap().is_empty());
     project.redo();
     assert_eq!(project.snapshot(), before_undo);
     assert!(project.redo().is_empty());
@@ -66,16 +66,16 @@ fn a_rewind_takes_back_several_turns_and_one_redo_returns_them() {
             .into_iter()
             .for_each(|script| project.command(script))
     });
-    let turns = project.checkpoints.turns("s").unwrap();
+    let turns = project.checkpoints.turns(&|_| true).unwrap();
     let listed: Vec<_> = turns.iter().map(|turn| (turn.label.turn.as_str(), turn.files[0].added)).collect();
     assert_eq!(listed, [("1", 1), ("2", 1), ("3", 1)]);
 
-    let later = ["2", "3", "4"].map(String::from);
-    assert!(project.checkpoints.rewind("another", &later).unwrap().is_empty());
-    let preview = project.checkpoints.plan_rewind("s", &later).unwrap();
+    let later = |label: &TurnLabel| label.turn != "1";
+    assert!(project.checkpoints.rewind(&|_| false).unwrap().is_empty());
+    let preview = project.checkpoints.plan_rewind(&later).unwrap();
     assert_eq!(preview.to_string(), "Undoes 2 turns, from \"2\" on.\nRestores: f");
     assert_eq!(project.read("f"), "1\n2\n3\n");
-    project.checkpoints.rewind("s", &later).unwrap();
+    project.checkpoints.rewind(&later).unwrap();
     assert_eq!(project.read("f"), "1\n");
     project.redo();
     assert_eq!(project.read("f"), "1\n2\n3\n");
