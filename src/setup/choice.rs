@@ -49,7 +49,7 @@ impl Setup {
         front: &Front,
     ) -> anyhow::Result<Model> {
         let welcome = Welcome { setup: self, client, front };
-        let mut pick = self.standing_pick(roster, client).await?;
+        let mut pick = self.standing_pick(roster, client).await;
         let asked = self.asked(roster);
         let wish =
             asked.or(self.on_file(roster, resumed, pick.provider.as_deref(), front)).with_maker(roster);
@@ -66,7 +66,7 @@ impl Setup {
         let picked = pick.model.as_deref().filter(|_| pick.provider.as_deref() == Some(name));
         let id = match asked.id.or(from_variable).or(wish.id).or(picked).or(self.default_model(provider)) {
             Some(id) => id.to_owned(),
-            None => welcome.model_of(provider).await?,
+            None => welcome.model_of(provider, wish.provider.is_none()).await?,
         };
         let model = roster.model(name, &id).map_err(|remedy| anyhow!(remedy))?;
         if is_open && !front.is_attended() && roster.set_up().count() > 1 {
@@ -130,17 +130,17 @@ impl Setup {
     }
 
     /// What the user once picked, unless it can no longer be used.
-    async fn standing_pick(&self, roster: &Roster, client: &Client) -> anyhow::Result<Pick> {
-        let mut pick = Pick::load(&self.folders)?;
+    async fn standing_pick(&self, roster: &Roster, client: &Client) -> Pick {
+        let mut pick = Pick::load(&self.folders);
         let Some(provider) = pick.provider.as_ref().and_then(|name| roster.provider(name).ok()) else {
-            return Ok(Pick::default());
+            return Pick::default();
         };
         if provider.key.is_none() && pick.model.is_some() {
             let served = Roster::ids_if_running(provider, client).await;
             pick.model.take_if(|id| !served.contains(id));
             pick.provider.take_if(|_| served.is_empty());
         }
-        Ok(pick)
+        pick
     }
 
     /// The provider and model to use where the user has named none.

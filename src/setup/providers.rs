@@ -22,10 +22,10 @@ impl Setup {
             overrides: self.trusted_configs().flat_map(|config| config.models.clone()).collect(),
             ..Roster::default()
         };
-        let stored = Credentials::load(&self.folders)?.keys;
+        let stored = Credentials::load(&self.folders)?;
         let custom = self.configured_providers().filter(|name| Preset::named(name).is_none());
         for name in PRESETS.iter().map(|preset| preset.name as &str).chain(custom) {
-            match self.usable(name, stored.get(name)) {
+            match self.usable(name, &stored) {
                 Ok(provider) => roster.providers.push(provider),
                 Err(remedy) => drop(roster.unusable.insert(name.to_owned(), remedy)),
             }
@@ -94,13 +94,13 @@ impl Setup {
     }
 
     /// On failure, what would make it usable.
-    fn usable(&self, name: &str, stored_key: Option<&String>) -> Result<Provider, String> {
+    fn usable(&self, name: &str, stored: &Credentials) -> Result<Provider, String> {
         let from_variable = self.variable_with_key(name).and_then(|variable| {
             let kind = if Some(variable) == self.key_variable(name) { Key::Api } else { Key::Bearer };
             Some(kind(self.environment.get(variable)?.to_owned()))
         });
         let from_command = || Some(self.key_from(self.table(name)?.api_key_command.as_ref()?));
-        let key = from_variable.or_else(from_command).or_else(|| stored_key.cloned().map(Key::Api));
+        let key = from_variable.or_else(from_command).or_else(|| stored.key_for(&self.keyless(name).ok()?));
         // A server of the user's own under a built-in name may need no key.
         let is_redirected = Preset::named(name).is_some() && self.base_url(name).is_some();
         match self.key_variable(name) {

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use lathe_models::{Key, Provider};
 use lathe_workspace::atomic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,9 @@ const VERSION: u32 = 1;
 #[serde(default)]
 pub struct Credentials {
     /// By provider.
-    pub keys: BTreeMap<String, String>,
+    keys: BTreeMap<String, String>,
+    /// The server that each key was given for.
+    hosts: BTreeMap<String, String>,
 }
 
 /// The weakest of the places where a model can be named.
@@ -55,6 +58,26 @@ impl Credentials {
         })
     }
 
+    /// Pointing a provider's name at another server must not send that server the stored key.
+    pub fn key_for(&self, provider: &Provider) -> Option<Key> {
+        let key = self.keys.get(&provider.name)?;
+        self.hosts
+            .get(&provider.name)
+            .is_none_or(|host| *host == origin(provider))
+            .then(|| Key::Api(key.clone()))
+    }
+
+    pub fn add(&mut self, provider: &Provider, key: &str) {
+        self.keys.insert(provider.name.clone(), key.to_owned());
+        self.hosts.insert(provider.name.clone(), origin(provider));
+    }
+
+    /// Returns whether there was a key.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.hosts.remove(name);
+        self.keys.remove(name).is_some()
+    }
+
     /// Changes what is on disk now, so that logins side by side keep each other's keys.
     pub fn update<T>(folders: &Folders, change: impl FnOnce(&mut Self) -> T) -> anyhow::Result<T> {
         let path = Self::path(folders);
@@ -75,13 +98,18 @@ impl Credentials {
 }
 
 impl Pick {
-    pub fn load(folders: &Folders) -> anyhow::Result<Self> {
-        load(&folders.data.join("model.toml"))
+    /// One that cannot be read is simply asked for again.
+    pub fn load(folders: &Folders) -> Self {
+        load(&folders.data.join("model.toml")).unwrap_or_default()
     }
 
     pub fn store(&self, folders: &Folders) -> anyhow::Result<()> {
         store(&folders.data.join("model.toml"), self)
     }
+}
+
+fn origin(provider: &Provider) -> String {
+    provider.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default()
 }
 
 fn load<T: Default + DeserializeOwned>(path: &Path) -> anyhow::Result<T> {

@@ -2,18 +2,18 @@
 
 use anyhow::{Context, anyhow, bail};
 use lathe_agent::{Front, Roster};
-use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider};
+use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider, catalogue};
 use lathe_protocol::{Answer, Level, Question, QuestionKind};
 
 use super::Setup;
 use super::remembered::{Credentials, Pick};
 
 pub const NO_MODEL: &str = "There is no model to use. Run `lathe login`, or set one of ANTHROPIC_API_KEY, \
-    OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY. For a local model, start Ollama, \
-    llama.cpp, LM Studio or vLLM, and set OLLAMA_HOST or OPENAI_BASE_URL if it is not on its usual port.";
+    OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY. For a local model, serve it with \
+    Ollama, llama.cpp, LM Studio or vLLM, and set OLLAMA_HOST or OPENAI_BASE_URL if it is not on its usual port.";
 const NOT_A_SUBSCRIPTION: &str =
     "A chat subscription, such as Claude Pro or ChatGPT Plus, is not an API key.";
-const CHANGE_LATER: &str = "lathe remembers. `lathe login` changes it.";
+const CHANGE_LATER: &str = "Your choice is kept until `lathe login` changes it.";
 const MOST_OPTIONS: usize = 9;
 
 pub struct Welcome<'a> {
@@ -29,10 +29,13 @@ impl Welcome<'_> {
     /// Nothing is set up. `wanted` is a model's id, if the user has named one.
     pub(super) async fn first_run(&self, roster: &Roster, wanted: Option<&str>) -> anyhow::Result<Pick> {
         let running = roster.running_locally(self.client).await;
-        let has_wanted =
-            |(_, ids): &&Running| ids.iter().any(|id| Some(id.trim_end_matches(":latest")) == wanted);
-        let is_plain = running.len() == 1 || wanted.is_some() || !self.front.is_attended();
-        match running.iter().find(has_wanted).or(running.first()).filter(|_| is_plain) {
+        let has_wanted = |(_, ids): &&Running| {
+            ids.iter().any(|id| [id, id.trim_end_matches(":latest")].map(Some).contains(&wanted))
+        };
+        // Some servers answer to any name, so a hosted model's must not lead to one.
+        let is_hosted = wanted.and_then(catalogue::provider_of).is_some();
+        let is_plain = running.len() == 1 || !self.front.is_attended();
+        match running.iter().find(has_wanted).or(running.first().filter(|_| is_plain && !is_hosted)) {
             Some((server, _)) => {
                 let text = format!("No key is set, so lathe uses {} at {}.", server.name, server.base_url);
                 self.front.notice(Level::Info, text);
@@ -76,12 +79,13 @@ impl Welcome<'_> {
             None => known.map_err(|remedy| anyhow!(remedy))?.clone(),
         };
         let has_default = self.setup.default_model(&provider).is_some();
-        let model = if has_default { None } else { Some(self.model_of(&provider).await?) };
+        let model = if has_default { None } else { Some(self.model_of(&provider, true).await?) };
         Ok(self.remember(Pick { provider: Some(name.to_owned()), model }))
     }
 
-    /// For a provider with no default: its only model, or the one that the user picks.
-    pub(super) async fn model_of(&self, provider: &Provider) -> anyhow::Result<String> {
+    /// For a provider with no default: its only model, or the one that the user picks. That is remembered
+    /// if this is the usual provider, and not one that was named for this run.
+    pub(super) async fn model_of(&self, provider: &Provider, is_usual: bool) -> anyhow::Result<String> {
         let advice = format!("Choose one with --model {}/ID", provider.name);
         let listed = self.client.list_models(provider).await;
         let listed = listed
@@ -92,10 +96,14 @@ impl Welcome<'_> {
             [] => bail!("{} has no models. Load or pull one first.", provider.name),
             [only] => Ok((*only).to_owned()),
             _ if self.front.is_attended() => {
-                let reason = format!("Pick one, or type the id of any of its {}. {CHANGE_LATER}", ids.len());
+                let lasting = if is_usual { CHANGE_LATER } else { "" };
+                let reason =
+                    format!("Pick one, or type the id of any of its {} models. {lasting}", ids.len());
                 let id =
                     self.choose(&format!("Which model of {}?", provider.name), &reason, shown, &ids).await?;
-                self.remember(Pick { provider: Some(provider.name.clone()), model: Some(id.clone()) });
+                if is_usual {
+                    self.remember(Pick { provider: Some(provider.name.clone()), model: Some(id.clone()) });
+                }
                 Ok(id)
             }
             _ => {
@@ -126,7 +134,7 @@ impl Welcome<'_> {
                 continue;
             }
             let folders = &self.setup.folders;
-            Credentials::update(folders, |stored| stored.keys.insert(name.clone(), key.to_owned()))?;
+            Credentials::update(folders, |stored| stored.add(&provider, key))?;
             self.front.notice(
                 Level::Info,
                 format!("The key is stored in {}.", Credentials::path(folders).display()),

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::{IsTerminal, stdin};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use lathe_agent::Front;
 use lathe_models::Client;
 use lathe_protocol::{Answer, Event, Question, QuestionKind};
@@ -42,8 +42,8 @@ pub async fn run(setup: &Setup, provider: Option<String>) -> anyhow::Result<Exit
 
 pub fn remove(setup: &Setup, provider: &str) -> anyhow::Result<Exit> {
     // The name is not repeated, as it may be a key that was put in its place.
-    let removed = Credentials::update(&setup.folders, |stored| stored.keys.remove(provider))?;
-    removed.context("No key is stored for that provider")?;
+    let removed = Credentials::update(&setup.folders, |stored| stored.remove(provider))?;
+    ensure!(removed, "No key is stored for that provider");
     remark(&format!(
         "The key for {provider} is removed from this machine. It stays valid until you revoke it."
     ));

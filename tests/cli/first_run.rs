@@ -57,6 +57,7 @@ fn a_local_server_that_answers_is_used_but_only_without_a_key() {
 
     with_local_servers(&scratch, &servers).args(["-p", "hi"]).run().succeeds().stderr_has("uses ollama");
     assert_eq!((local.request(0).api, local.request(0).model.as_str()), (Api::Ollama, "small"));
+    with_local_servers(&scratch, &servers).args(["--model", "claude-sonnet-5-6", "-p", "hi"]).run().exits(2);
 }
 
 #[test]
@@ -114,9 +115,10 @@ fn login_takes_a_key_from_a_pipe_or_unseen_from_the_terminal() {
     piping(WRONG_KEY).exits(2).stderr_has("refused that key");
     scratch.write(credentials(&scratch), "version = 1\n[keys]\nother = 'kept'\n");
     piping(KEY).succeeds().stderr_has("now uses work/test-model");
+    let (url, keys) = (server.url(), format!("[keys]\nother = \"kept\"\nwork = \"{KEY}\""));
     assert_eq!(
         scratch.read(credentials(&scratch)),
-        format!("version = 1\n\n[keys]\nother = \"kept\"\nwork = \"{KEY}\"\n")
+        format!("version = 1\n\n{keys}\n\n[hosts]\nwork = \"{url}\"\n")
     );
     assert_eq!(fs::metadata(credentials(&scratch)).unwrap().permissions().mode() & 0o777, 0o600);
 
@@ -126,6 +128,26 @@ fn login_takes_a_key_from_a_pipe_or_unseen_from_the_terminal() {
     let terminal = Terminal::sized(scratch.command(LATHE).arg("login"), 100, 30);
     terminal.wait_for("6. work").send("6").wait_for("API key for work").send(KEY).wait_for("now uses");
     assert!(!terminal.output().contains(KEY));
+}
+
+#[test]
+fn a_stored_key_goes_only_to_the_server_that_it_was_given_for() {
+    let (scratch, own, other) = (Scratch::new(), agreeable().with_key(KEY), agreeable());
+    let lathe = |server: &Server, arguments: [&str; 2]| {
+        let input =
+            File::open(scratch.write("input", if arguments[0] == "login" { KEY } else { "" })).unwrap();
+        scratch
+            .command(LATHE)
+            .env("OPENAI_BASE_URL", server.url())
+            .args(arguments)
+            .stdin(input)
+            .run()
+            .succeeds();
+    };
+    lathe(&own, ["login", "openai"]);
+    lathe(&own, ["-p", "hi"]);
+    lathe(&other, ["-p", "hi"]);
+    assert!(!other.request(0).headers.contains_key("authorization"));
 }
 
 #[test]

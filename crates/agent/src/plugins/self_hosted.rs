@@ -71,11 +71,12 @@ impl Agent {
     }
 }
 
-/// Reasoning is often not sent back, and pictures cost what each server says.
+/// A low estimate: reasoning is often not sent back, and pictures and other scripts cost what each server says.
 fn surely_sent(message: &Message) -> u64 {
+    let tokens = |text: &str| text.chars().count() as u64 / 4;
     let block = |block: &Block| match block {
-        Block::Text { text, .. } => estimate::text(text),
-        Block::Call(call) => estimate::text(&call.arguments),
+        Block::Text { text, .. } => tokens(text),
+        Block::Call(call) => tokens(&call.arguments),
         Block::Reasoning { .. } => 0,
     };
     let texts = match message {
@@ -83,7 +84,7 @@ fn surely_sent(message: &Message) -> u64 {
         Message::User(content) => content,
         Message::Result(result) => &result.content,
     };
-    texts.iter().filter_map(|part| part.as_text()).map(estimate::text).sum()
+    texts.iter().filter_map(|part| part.as_text()).map(tokens).sum()
 }
 
 pub struct SelfHosted;
