@@ -1,4 +1,6 @@
-//! Emphasis, code spans and links within one line.
+//! Emphasis, code spans and links within running text.
+
+use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
@@ -21,6 +23,12 @@ pub fn render(text: &str, base: Style) -> Line {
             Event::InlineHtml(tag) if matches!(&*tag, "<br>" | "<br/>" | "<br />") => line.push(" ", style),
             Event::Text(text) | Event::InlineHtml(text) => line.push(&text, style),
             Event::Code(code) => line.push(&code, style.and(Style::CYAN).and(Style::UNBROKEN)),
+            Event::Start(Tag::Emphasis | Tag::Strong) | Event::End(TagEnd::Emphasis | TagEnd::Strong)
+                if is_spelling(&source, &range) =>
+            {
+                let is_strong = matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong));
+                line.push(&source[range.start..=range.start + usize::from(is_strong)], style);
+            }
             Event::Start(tag) => styles.push(style.and(match tag {
                 Tag::Emphasis => Style::ITALIC,
                 Tag::Strong => Style::BOLD,
@@ -45,4 +53,31 @@ pub fn render(text: &str, base: Style) -> Line {
         }
     }
     line
+}
+
+/// Whether `text` begins emphasis, code or a link that it does not end.
+pub fn has_open_mark(text: &str) -> bool {
+    if !text.contains(['*', '_', '`', '~', '[']) {
+        return false;
+    }
+    let line = render(text, Style::PLAIN);
+    let prose = line.spans().map(|(text, style)| if style.has(Style::UNBROKEN) { "code" } else { text });
+    let prose: String = prose.collect();
+    let opens = |word: &str| {
+        let word = word.trim_start_matches(['(', '"']);
+        let after_marks = word.trim_start_matches(['*', '_']).trim_start_matches("~~");
+        after_marks.len() < word.len()
+            && !after_marks.is_empty()
+            && !after_marks.starts_with(['.', '/'])
+            && !after_marks.contains("__")
+    };
+    prose.contains('`') || prose.rfind('[') > prose.rfind(']') || prose.split(' ').any(opens)
+}
+
+/// Whether what looks like emphasis belongs to a name or a formula: `__init__.py`, `src/*/*.rs`, `2*3*4`.
+fn is_spelling(source: &str, range: &Range<usize>) -> bool {
+    let (before, marked) = (&source[..range.start], &source[range.clone()]);
+    let is_within_word = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/');
+    let is_bold_word = marked.strip_prefix("**").is_some_and(|word| word.starts_with(char::is_alphanumeric));
+    !marked.contains(' ') && (marked.starts_with("__") || is_within_word && !is_bold_word)
 }

@@ -1,10 +1,12 @@
 //! Renders Markdown as it streams.
 //!
-//! A source line is rendered once, when its newline arrives, from that line and a little state. So the
-//! result cannot depend on how the text was split, and the time is linear however long a block gets.
+//! The source is taken a line at a time, and a long line of prose a stretch at a time, with a little
+//! state. The text alone says where those end. So the result cannot depend on how the text was split,
+//! and the time is linear however long a block gets.
 
 mod code;
 mod inline;
+mod paragraph;
 mod prose;
 mod table;
 #[cfg(test)]
@@ -17,10 +19,14 @@ use crate::text::Line;
 
 /// How much of an unfinished line is previewed: more than fits in the live area.
 const PREVIEW_BYTES: usize = 4_000;
+/// A line of prose is printed each time this much of it has come, which keeps the live area small.
+const STRETCH_BYTES: usize = 300;
 
 #[derive(Default)]
 pub struct Markdown {
     unfinished: String,
+    /// Whether `unfinished` has turned out not to be prose, and must wait for its newline.
+    stays_whole: bool,
     prose: Prose,
     code: Option<CodeBlock>,
 }
@@ -36,10 +42,12 @@ impl Markdown {
     /// The lines that `text` completes.
     pub fn push(&mut self, text: &str, width: usize) -> Vec<Line> {
         let mut lines = Vec::new();
-        for piece in text.split_inclusive('\n') {
+        for piece in text.split_inclusive(['\n', ' ']) {
             self.unfinished.push_str(piece);
             if piece.ends_with('\n') {
                 self.end_line(width, &mut lines);
+            } else if piece.ends_with(' ') && self.unfinished.len() >= STRETCH_BYTES && !self.stays_whole {
+                self.end_stretch(width, &mut lines);
             }
         }
         lines
@@ -72,7 +80,16 @@ impl Markdown {
         lines
     }
 
+    fn end_stretch(&mut self, width: usize, lines: &mut Vec<Line>) {
+        if self.code.is_none() && self.prose.stretch(&self.unfinished, width, lines) {
+            self.unfinished.clear();
+        } else {
+            self.stays_whole = true;
+        }
+    }
+
     fn end_line(&mut self, width: usize, lines: &mut Vec<Line>) {
+        self.stays_whole = false;
         let source = std::mem::take(&mut self.unfinished);
         let source = source.trim_end_matches(['\n', '\r']);
         match &mut self.code {

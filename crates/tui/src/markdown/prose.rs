@@ -2,6 +2,7 @@
 
 use super::code::CodeBlock;
 use super::inline;
+use super::paragraph::Paragraph;
 use super::table::Table;
 use crate::text::{Line, Style};
 
@@ -15,6 +16,12 @@ pub struct Prose {
     /// A line that is a table's header if a row of dashes follows.
     maybe_header: Option<String>,
     table: Option<Table>,
+    /// Text that the next source may add to.
+    paragraph: Option<Paragraph>,
+    /// Whether that source is the rest of a line.
+    is_within_line: bool,
+    /// How many quotes are around the last line.
+    quotes: usize,
     spacing: Spacing,
 }
 
@@ -38,7 +45,36 @@ enum Spacing {
 impl Prose {
     /// Renders one source line into `out`. Returns the code block that it opens, if any.
     pub fn line(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> Option<CodeBlock> {
-        let (_, text) = strip_quotes(source, DEEPEST);
+        let code = self.take(source, width, out);
+        out.extend(
+            self.paragraph.take_if(|text| !text.may_go_on()).into_iter().flat_map(|text| text.finish(width)),
+        );
+        code
+    }
+
+    /// Renders the start of a line, up to a space. Does nothing, and says so, unless it is running text.
+    pub fn stretch(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> bool {
+        let (mut trial, mut lines) = (self.clone(), Vec::new());
+        trial.take(source, width, &mut lines);
+        let Some(paragraph) = &mut trial.paragraph else { return false };
+        paragraph.settle(width, &mut lines);
+        out.extend(lines);
+        *self = Self { is_within_line: true, ..trial };
+        true
+    }
+
+    fn take(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> Option<CodeBlock> {
+        let (quotes, text) = strip_quotes(source, DEEPEST);
+        if let Some(paragraph) = &mut self.paragraph {
+            if std::mem::take(&mut self.is_within_line) {
+                paragraph.extend(source);
+                return None;
+            }
+            if quotes == self.quotes && is_running_text(text) && paragraph.join(text.trim_start(), width, out)
+            {
+                return None;
+            }
+        }
         if let Some(table) =
             self.maybe_header.as_ref().and_then(|header| Table::open(strip_quotes(header, DEEPEST).1, text))
         {
@@ -52,7 +88,7 @@ impl Prose {
             return None;
         }
         self.finish(width, out);
-        if (text.trim_start().starts_with('|') || text.contains(" | ")) && !text.contains("```") {
+        if may_be_header(text) {
             self.maybe_header = Some(source.to_owned());
             return None;
         }
@@ -64,6 +100,7 @@ impl Prose {
         if let Some(source) = self.maybe_header.take() {
             self.text(&source, width, out);
         }
+        out.extend(self.paragraph.take().into_iter().flat_map(|text| text.finish(width)));
         if let Some(mut table) = self.table.take() {
             table.flush(width, out);
         }
@@ -77,6 +114,7 @@ impl Prose {
             return None;
         }
         self.begin(out);
+        self.quotes = quotes;
         let indent = unquoted.strip_suffix(text).unwrap_or_default().replace('\t', "    ").len();
         self.items.retain(|item| item.marker + 1 < indent);
         let margin = self.items.last().map_or(0, |item| item.text);
@@ -107,8 +145,11 @@ impl Prose {
             ));
             return None;
         }
-        let (body, style) = heading(body).unwrap_or((body, Style::PLAIN));
-        out.extend(inline::render(body, style).hang(&first, &bars.padded(first.width()), width));
+        let rest = bars.padded(first.width());
+        match heading(body) {
+            Some((title, style)) => out.extend(inline::render(title, style).hang(&first, &rest, width)),
+            None => self.paragraph = Some(Paragraph::new(first, rest, body)),
+        }
         None
     }
 
@@ -127,6 +168,19 @@ pub fn strip_quotes(mut source: &str, most: usize) -> (usize, &str) {
         quotes += 1;
     }
     (quotes, source)
+}
+
+fn may_be_header(text: &str) -> bool {
+    (text.trim_start().starts_with('|') || text.contains(" | ")) && !text.contains("```")
+}
+
+/// Whether `text` begins no block of its own.
+fn is_running_text(text: &str) -> bool {
+    let text = text.trim_start();
+    !(text.is_empty() || is_rule(text) || may_be_header(text))
+        && list_marker(text, 0).is_none()
+        && heading(text).is_none()
+        && CodeBlock::open(text, 0, 0).is_none()
 }
 
 fn is_rule(text: &str) -> bool {

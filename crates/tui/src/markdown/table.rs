@@ -22,6 +22,8 @@ pub struct Table {
     held: Vec<Vec<Line>>,
     /// The widest cell of each column. Empty until the header has been printed.
     widest: Vec<usize>,
+    /// The widest word of each column, which is not to be broken.
+    words: Vec<usize>,
 }
 
 impl Table {
@@ -45,6 +47,7 @@ impl Table {
             aligns,
             held: Vec::new(),
             widest: Vec::new(),
+            words: Vec::new(),
         })
     }
 
@@ -60,11 +63,17 @@ impl Table {
     pub fn flush(&mut self, width: usize, out: &mut Vec<Line>) {
         let is_first = self.widest.is_empty();
         self.widest.resize(self.header.len(), 1);
+        self.words.resize(self.header.len(), 1);
         // A later cell widens its column for the rows from there on: a step reads better than a broken word.
         for row in self.held.iter().chain([&self.header]) {
-            self.widest.iter_mut().zip(row).for_each(|(widest, cell)| *widest = cell.width().max(*widest));
+            for ((widest, word), cell) in self.widest.iter_mut().zip(&mut self.words).zip(row) {
+                *widest = cell.width().max(*widest);
+                if cell.width() > NARROWEST_COLUMN.max(*word) {
+                    *word = cell.wrap(1).iter().map(Line::width).fold(*word, usize::max);
+                }
+            }
         }
-        let widths = fit(&self.widest, width);
+        let widths = fit(&self.widest, &self.words, width);
         let is_squeezed = widths.as_ref() != Some(&self.widest);
         match &widths {
             Some(widths) if is_first => {
@@ -89,7 +98,7 @@ impl Table {
         let mut lines: Vec<Line> = vec![Line::default()];
         let mut start = 0;
         for ((cell, &width), align) in row.iter().zip(widths).zip(&self.aligns) {
-            let pieces: Vec<_> = cell.wrap(width).iter().flat_map(|piece| piece.chop(width)).collect();
+            let pieces = cell.wrap(width);
             lines.resize_with(lines.len().max(pieces.len()), Line::default);
             for (line, piece) in lines.iter_mut().zip(pieces).filter(|(_, piece)| !piece.is_empty()) {
                 let spare = width.saturating_sub(piece.width());
@@ -115,9 +124,9 @@ impl Table {
 }
 
 /// Narrows the widest columns until all fit, or gives up if they would be too narrow to read.
-fn fit(widest: &[usize], width: usize) -> Option<Vec<usize>> {
+fn fit(widest: &[usize], words: &[usize], width: usize) -> Option<Vec<usize>> {
     let room = width.checked_sub(GUTTER * widest.len().saturating_sub(1))?;
-    let capped = |cap: usize| widest.iter().map(move |&width| width.min(cap));
+    let capped = |cap: usize| widest.iter().zip(words).map(move |(&width, &word)| width.min(cap.max(word)));
     let cap = (NARROWEST_COLUMN..=room.max(NARROWEST_COLUMN))
         .rev()
         .find(|&cap| capped(cap).sum::<usize>() <= room)?;
@@ -128,6 +137,13 @@ fn fit(widest: &[usize], width: usize) -> Option<Vec<usize>> {
 fn cells(source: &str, most: usize) -> Vec<String> {
     const ESCAPED_BAR: &str = "\n";
     let source = source.trim().replace("\\|", ESCAPED_BAR);
+    // Models rarely escape the bars in code, as in `a | b`.
+    let parts: Vec<_> = source.split('`').collect();
+    let protect = |(index, part): (usize, &&str)| {
+        let is_code = index % 2 == 1 && parts.len() % 2 == 1;
+        part.replace('|', if is_code { ESCAPED_BAR } else { "|" })
+    };
+    let source = parts.iter().enumerate().map(protect).collect::<Vec<_>>().join("`");
     let source = source.strip_prefix('|').unwrap_or(&source);
     let source = source.strip_suffix('|').unwrap_or(source);
     source.splitn(most, '|').map(|cell| cell.replace(ESCAPED_BAR, "|").trim().to_owned()).collect()

@@ -23,6 +23,47 @@ fn emphasis_nests() {
 }
 
 #[test]
+fn lines_broken_for_length_are_joined_and_other_breaks_are_kept() {
+    let broken = "- The discount was added where it should have been taken off, so\n  the cart got dearer.\n";
+    assert_eq!(
+        rendered(broken, 50),
+        "• The discount was added where it should have been\n  taken off, so the cart got dearer.\n"
+    );
+    let fields =
+        "**Cause:** the discount was added where it should be taken off\n**Fix:** a sign\nsmall\nsafe\n";
+    assert_eq!(rendered(fields, 80), fields.replace("**", ""));
+}
+
+#[test]
+fn emphasis_code_and_links_span_lines() {
+    assert_eq!(Markdown::render("**a\nb\nc**", 80), [Line::new("a b c", Style::BOLD)]);
+    assert_eq!(rendered("> `a\n> b` [c\n> d](e)\n\n*f\n- g*", 80), "│ a b c d (e)\n\n*f\n• g*\n");
+}
+
+#[test]
+fn names_and_formulas_keep_their_marks() {
+    let text = "__init__.py in src/*/*.rs or a/**/b/**/c is 2*3*4\nnext\n";
+    assert_eq!(rendered(text, 80), text);
+}
+
+#[test]
+fn a_long_paragraph_is_printed_as_it_comes_and_shows_no_seams() {
+    let text = "some **bold words here** and `a command` too ".repeat(100);
+    let mut markdown = Markdown::default();
+    let mut lines = markdown.push(&format!("- {text}"), 60);
+    assert!(markdown.preview(60).len() <= 12);
+    lines.extend(markdown.finish(60));
+    assert_eq!(lines, inline::render(&text, Style::PLAIN).behind(&Line::plain("• "), 60));
+}
+
+#[test]
+fn a_table_breaks_neither_words_nor_code() {
+    let text = "|flag|does|\n|-|-|\n|--permission-mode|sets the mode to start in|\n|`a | b`|c|\n";
+    let table = rendered(text, 32);
+    assert!(table.contains("--permission-mode  sets the mode\n") && table.contains("a | b  "), "{table}");
+}
+
+#[test]
 fn code_in_a_list_starts_at_column_zero_and_is_not_wrapped() {
     let text = "- run:\n  ````sh\n  make   all of it\n  \t```\n\n    > **x**\n  ````\nend";
     assert_eq!(rendered(text, 10), "• run:\n── sh\nmake   all of it\n\t```\n\n  > **x**\n──\nend\n");
@@ -72,6 +113,9 @@ const PIECES: &[&str] = &[
     "\t",
     "word",
     "two words",
+    "a line that is long enough to have been broken at a margin ",
+    "so much running text that two of these make a stretch, which is printed before its line has ended, \
+     while the rest of that line is still on its way to us ",
     "日本語",
     "👩‍👩‍👧",
     "e\u{301}",
