@@ -79,7 +79,9 @@ impl Part {
             return Ok(Self { base: literal, glob: None, is_folder });
         };
         let (base, pattern) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-        let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
+        let pattern =
+            if is_folder { format!("{}/**", pattern.trim_end_matches('/')) } else { pattern.to_owned() };
+        let glob = GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher();
         Ok(Self {
             base: workspace.resolve(if base.is_empty() { "." } else { base })?,
             glob: Some(glob),
@@ -146,11 +148,14 @@ mod tests {
             ("src/a*", "src/*.rs", true),
             ("app/[id]/page.tsx", "app/[slug]/page.tsx", false),
             ("", "docs/a.md", true),
+            ("crates/*/src/**", "crates/a/src/b/c.rs", true),
+            ("crates/*/src/", "crates/*/src/*.rs", true),
         ];
         for (one, other, overlap) in cases {
             assert_eq!(claim(one).overlaps(&claim(other)), overlap, "{one} and {other}");
             assert_eq!(claim(other).overlaps(&claim(one)), overlap, "{other} and {one}");
         }
+        assert!(claim("crates/*/src/**").covers(&root.join("crates/a/src/b/c.rs")));
         assert!(!Claim::default().overlaps(&claim("")));
         assert!(claim("app/[id]/page.tsx").covers(&root.join("app/[id]/page.tsx")));
         assert_eq!(

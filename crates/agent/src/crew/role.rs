@@ -15,7 +15,9 @@ pub struct Role {
     pub name: String,
     pub description: String,
     pub prompt: String,
-    pub tools: Vec<String>,
+    tools: Vec<String>,
+    /// Exceptions to `tools`, such as one tool of a listed server.
+    withheld: Vec<String>,
     /// The lead's if there is none.
     pub model: Option<String>,
     /// Whether `model` may send the work to another provider than the lead's.
@@ -32,6 +34,7 @@ impl Role {
             description: description.to_owned(),
             prompt: prompt.to_owned(),
             tools: tools_with(more_tools),
+            withheld: Vec::new(),
             model: None,
             is_trusted: true,
             is_read_only: more_tools != EDITING_TOOLS,
@@ -60,11 +63,10 @@ impl Role {
         let names = |key| -> Vec<String> {
             document.list(key).iter().filter_map(|entry| entry.split('(').next()).map(str::to_owned).collect()
         };
-        let mut tools = Some(names("tools"))
+        let tools = Some(names("tools"))
             .filter(|tools| !tools.is_empty())
             .unwrap_or_else(|| tools_with(EDITING_TOOLS));
         let withheld = names("disallowedTools");
-        tools.retain(|tool| !is_listed(tool, &withheld));
         Self {
             name: document.text("name").unwrap_or(definition.name),
             description: document.text("description").unwrap_or_default(),
@@ -73,6 +75,7 @@ impl Role {
             is_read_only: false,
             prompt: document.body,
             tools,
+            withheld,
         }
     }
 
@@ -87,7 +90,7 @@ impl Role {
         match name {
             "Agent" | "Ask" => false,
             "Mcp" => self.tools.iter().any(|tool| tool.starts_with("mcp__")),
-            _ => is_listed(name, &self.tools),
+            _ => is_listed(name, &self.tools) && !is_listed(name, &self.withheld),
         }
     }
 
@@ -107,4 +110,26 @@ fn is_listed(name: &str, list: &[String]) -> bool {
             name.strip_prefix(entry.trim_end_matches("__*")).is_some_and(|rest| rest.starts_with("__"));
         entry.eq_ignore_ascii_case(name) || is_of_server || name == "apply_patch" && entry == "Edit"
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_tool_of_a_listed_server_can_be_withheld() {
+        let role = Role {
+            name: String::new(),
+            description: String::new(),
+            prompt: String::new(),
+            tools: vec!["mcp__hub".into()],
+            withheld: vec!["mcp__hub__delete".into()],
+            model: None,
+            is_trusted: true,
+            is_read_only: false,
+        };
+        assert!(
+            role.has_tool("Mcp") && role.has_tool("mcp__hub__list") && !role.has_tool("mcp__hub__delete")
+        );
+    }
 }

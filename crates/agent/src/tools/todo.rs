@@ -84,10 +84,13 @@ struct Item {
 }
 
 impl Item {
-    /// What is left out stays as it was, so the lead need not repeat the planner's files.
-    fn into_todo(self, position: usize, earlier: &[Todo]) -> Result<Todo, ToolError> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let id = if self.id.is_null() { position.to_string() } else { text(&self.id) };
+    fn id(&self, position: usize) -> String {
+        if self.id.is_null() { position.to_string() } else { text(&self.id) }
+    }
+
+    /// What is left out stays as it was, so the lead need not repeat the planner's files. A task no
+    /// longer waits for one that has left the list, whose `ids` these are.
+    fn into_todo(self, id: String, ids: &[String], earlier: &[Todo]) -> Result<Todo, ToolError> {
         let earlier = earlier.iter().find(|todo| todo.id == id);
         // An id that is used again for other work must not inherit "done".
         let same_task = earlier.filter(|todo| todo.task == self.task);
@@ -109,13 +112,17 @@ impl Item {
             after: self
                 .after
                 .map(|ids| ids.iter().map(text).collect())
-                .or(kept.map(|todo| todo.after.clone()))
+                .or(kept.map(|todo| todo.after.iter().filter(|id| ids.contains(id)).cloned().collect()))
                 .unwrap_or_default(),
             task: self.task,
             id,
             priority,
         })
     }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl Tool for TodoList {
@@ -132,11 +139,11 @@ impl Tool for TodoList {
             Some(items) if items.len() > MOST_TODOS => {
                 return Err(ToolError(format!("Keep to {MOST_TODOS} tasks.")));
             }
-            Some(items) => items
-                .into_iter()
-                .zip(1..)
-                .map(|(item, position)| item.into_todo(position, &earlier))
-                .collect::<Result<_, _>>()?,
+            Some(items) => {
+                let ids: Vec<_> = items.iter().zip(1..).map(|(item, position)| item.id(position)).collect();
+                let todo = |(item, id): (Item, &String)| item.into_todo(id.clone(), &ids, &earlier);
+                items.into_iter().zip(&ids).map(todo).collect::<Result<_, _>>()?
+            }
         };
         schedule::check(&todos)
             .map_err(|why| ToolError(format!("{why} The list is unchanged: mend it and send it again.")))?;
