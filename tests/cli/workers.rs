@@ -342,6 +342,49 @@ fn a_workers_question_appears_on_the_leads_screen_and_says_who_asks() {
 }
 
 #[test]
+fn nothing_comes_between_a_question_and_its_choices_and_each_worker_has_one_true_row() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let calls = agents([coder("job-a", &["a"]), coder("job-b", &["b"])]);
+    let late = vec![Reply::empty().hold(&gate).and_text("Thought.")];
+    let asking = vec![write("a"), bash("touch $TMPDIR/x; sleep 600")];
+    let server = cast([(LEAD, vec![calls]), ("job-a", asking), ("job-b", late)]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+
+    terminal.send("go").wait_for("what to do instead");
+    gate.open();
+    terminal.wait_for("Thought.");
+    assert!(!terminal.text().contains("worker 2 done") && !terminal.text().contains("Agent"));
+    terminal.send("y").wait_for("worker 2 done").wait_for("Run this command?").wait_for("what to do instead");
+    terminal.send("y").wait_for("running  Bash touch").send("/agents").wait_for("code  running");
+    assert_eq!(terminal.text().matches("+new").count(), 1, "{}", terminal.text());
+    assert!(server.requests().iter().any(|request| request.says("not even your own files")));
+}
+
+#[test]
+fn one_always_answers_every_worker_that_waits_with_the_same_question() {
+    let scratch = Scratch::new();
+    let calls = agents([coder("job-a", &["a"]), coder("job-b", &["b"])]);
+    let server = cast([(LEAD, vec![calls]), ("job-a", vec![write("a")]), ("job-b", vec![write("b")])]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+
+    terminal.send("go").wait_for("Write a").wait_for("Write b").wait_for("what to do instead");
+    terminal.send("a").wait_for_turns(1);
+    assert!(scratch.exists("a") && scratch.exists("b"));
+    assert_eq!(terminal.text().matches("asks:").count(), 1);
+}
+
+#[test]
+fn a_task_stops_waiting_for_one_that_left_the_list_and_the_list_shows_on_resuming() {
+    let scratch = Scratch::new();
+    let todo = |todos: Value| Reply::call("Todo", json!({ "todos": todos }));
+    let first = json!([{"id": "a", "task": "First"}, {"id": "b", "task": "Second", "after": ["a"]}]);
+    let server = cast([(LEAD, vec![todo(first), todo(json!([{"id": "b", "task": "Second"}]))])]);
+    headless(&scratch, &server, "go").run().succeeds();
+    assert!(results_of(&server, LEAD)[1].contains("Next ready: b."));
+    Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).arg("-c")).wait_for("[ ] Second");
+}
+
+#[test]
 fn a_plan_runs_only_once_it_is_approved() {
     let scratch = Scratch::new();
     let server = Server::new([
@@ -360,7 +403,7 @@ fn a_plan_runs_only_once_it_is_approved() {
         .wait_for("Plan: write a.")
         .wait_for("what to do instead")
         .send("b rather than a");
-    terminal.wait_for("1 [pending] Write b").wait_for("Yes starts the work in acceptEdits mode");
+    terminal.wait_for("1 Write b").wait_for("Yes starts the work in acceptEdits mode");
     assert!(server.request(2).says("b rather than a") && scratch.files("").is_empty());
     terminal.send("y").wait_for_turns(1);
     assert!(scratch.exists("b") && !scratch.exists("early"));

@@ -13,7 +13,9 @@ pub struct Front {
     events: UnboundedSender<Event>,
     is_attended: bool,
     shows_whole_history: bool,
+    is_workers: bool,
     questions: Arc<Mutex<Questions>>,
+    floor: Arc<tokio::sync::Mutex<()>>,
     status: Arc<Mutex<Option<Status>>>,
 }
 
@@ -28,8 +30,19 @@ impl Front {
     /// `is_attended` says whether someone is there to answer questions.
     pub fn new(is_attended: bool) -> (Self, UnboundedReceiver<Event>) {
         let (events, receiver) = unbounded_channel();
-        let (questions, status) = Default::default();
-        (Self { events, is_attended, shows_whole_history: false, questions, status }, receiver)
+        let (questions, floor, status) = Default::default();
+        (
+            Self {
+                events,
+                is_attended,
+                shows_whole_history: false,
+                is_workers: false,
+                questions,
+                floor,
+                status,
+            },
+            receiver,
+        )
     }
 
     /// A resumed session then repeats all of its turns, also the compacted ones, and not just the latest.
@@ -44,7 +57,10 @@ impl Front {
     /// A front with events and a status of its own, whose questions are answered through this one.
     pub fn for_worker(&self) -> (Self, UnboundedReceiver<Event>) {
         let (front, events) = Self::new(self.is_attended);
-        (Self { questions: self.questions.clone(), ..front }, events)
+        (
+            Self { is_workers: true, questions: self.questions.clone(), floor: self.floor.clone(), ..front },
+            events,
+        )
     }
 
     pub fn is_attended(&self) -> bool {
@@ -69,6 +85,11 @@ impl Front {
         if self.status.lock().replace(status.clone()).as_ref() != Some(&status) {
             self.send(Event::Status(status));
         }
+    }
+
+    /// Approvals take turns, because the answer to one may settle the next.
+    pub async fn take_floor(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.floor.lock().await
     }
 
     /// Waits for the user, for as long as it takes; `None` if there is none. The question gets its id
@@ -110,7 +131,8 @@ struct OpenQuestion<'a> {
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        if self.front.questions.lock().open.remove(&self.id).is_some() {
+        // A worker's row does not see answers, and learns from this that the wait is over.
+        if self.front.questions.lock().open.remove(&self.id).is_some() || self.front.is_workers {
             self.front.send(Event::QuestionWithdrawn { id: self.id });
         }
     }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::Front;
 use crate::agent::{Agent, Plugin};
 use crate::permissions::Gate;
-use crate::tools::todo::{self, TodoList};
+use crate::tools::todo::TodoList;
 
 #[derive(Clone)]
 pub struct Planning {
@@ -38,7 +38,9 @@ impl Planning {
 
     pub fn set_mode(&self, mode: Mode) {
         let before = self.gate.mode();
-        if mode == Mode::Plan && before != Mode::Plan {
+        if mode != Mode::Plan {
+            self.state.lock().is_awaited = false;
+        } else if before != Mode::Plan {
             self.state.lock().mode_before = before;
         }
         if let Err(error) = self.gate.set_mode(mode) {
@@ -64,7 +66,7 @@ impl Planning {
     /// Shows `plan` with the todo list. Returns what to tell the model, or `None` for a plain no.
     pub async fn propose(&self, plan: &str) -> Option<String> {
         let (todos, mode) = (self.todos.get(), self.state.lock().mode_before);
-        let tasks: String = todo::describe(&todos).lines().map(|line| format!("- {line}\n")).collect();
+        let tasks: String = todos.iter().filter(|todo| todo.status != TodoStatus::Done).map(item).collect();
         let text = format!("{}\n\n{tasks}", plan.trim());
         let question = Question {
             id: 0,
@@ -93,6 +95,14 @@ impl Planning {
             Answer::No => None,
         }
     }
+}
+
+/// A task as Markdown.
+fn item(todo: &Todo) -> String {
+    let after =
+        if todo.after.is_empty() { String::new() } else { format!(" (after {})", todo.after.join(", ")) };
+    let files: String = todo.files.iter().map(|file| format!(" `{file}`")).collect();
+    format!("- **{}** {}{after}{files}\n", todo.id, todo.task.replace('\n', "\n  "))
 }
 
 /// A model that ends its turn with a plan has it put to the user, as if it had asked.

@@ -110,6 +110,9 @@ impl App {
             Key::Ctrl('b') if self.session.transcript.tools.is_running_command() => {
                 self.session.send(Command::Background)
             }
+            Key::Ctrl('b') if is_empty && self.session.turn.is_some() => {
+                self.remark("no command to background; a worker's stay with it")
+            }
             Key::BackTab => self.session.next_mode(),
             Key::Char('?') if is_empty && cue != Some(Cue::Keys) => self.cue = Some(Cue::Keys),
             Key::Up if is_empty && !self.session.waiting.is_empty() && self.session.turn.is_some() => {
@@ -201,8 +204,11 @@ impl App {
             return None;
         }
         if self.is_answering() {
-            let request = self.session.reply(&prompt.text)?;
-            return self.grant(request);
+            let request = self.session.reply(&prompt.text);
+            // An answer is only text, so its images follow as a prompt.
+            if prompt.images.is_empty() {
+                return self.grant(request?);
+            }
         }
         if let Err(error) = self.composer.remember(&prompt.text) {
             self.session

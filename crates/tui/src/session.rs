@@ -34,6 +34,8 @@ pub struct Session {
     pub commands: Vec<SlashCommand>,
     /// Prompts that were sent and have not joined the conversation yet.
     pub waiting: VecDeque<Prompt>,
+    /// Prompts that were stopped before their turn began, and may yet be handed back.
+    stopped: Vec<Prompt>,
     /// The first is the one on screen.
     questions: VecDeque<Question>,
     /// The session's id, once there is something to resume.
@@ -60,6 +62,7 @@ impl Session {
             turn: None,
             commands: Builtin::list(),
             waiting: VecDeque::new(),
+            stopped: Vec::new(),
             questions: VecDeque::new(),
             resumable: None,
             echoed: None,
@@ -92,8 +95,14 @@ impl Session {
             Event::TurnStarted => self.turn = Some(Turn::begin()),
             Event::Prompt { text } => self.joined(&text),
             Event::Returned { text, withdrawn } => {
-                let prompts = self.waiting.drain(..withdrawn.min(self.waiting.len()));
-                let images = prompts.flat_map(|prompt| prompt.images).collect();
+                // An earlier one may be in the agent's hands already.
+                let prompts: Vec<_> = self
+                    .stopped
+                    .drain(..)
+                    .chain(self.waiting.drain(self.waiting.len().saturating_sub(withdrawn)..))
+                    .collect();
+                let kept = prompts.len().saturating_sub(withdrawn);
+                let images = prompts.into_iter().skip(kept).flat_map(|prompt| prompt.images).collect();
                 return Some(Request::Edit(Prompt { text, images, ..Prompt::default() }));
             }
             Event::Retrying { reason, attempt, delay_ms } => {
@@ -107,13 +116,15 @@ impl Session {
                 if let Some(call) = &question.call_id {
                     self.transcript.all_tools().for_each(|tools| tools.asked(call, question.detail.as_ref()));
                 }
+                self.transcript.tools.cover("Ask");
                 self.questions.push_back(question);
                 if self.questions.len() == 1 {
                     self.show_question();
                     return Some(Request::Notify("lathe has a question"));
                 }
             }
-            Event::QuestionWithdrawn { id } => self.close_question(id),
+            Event::QuestionWithdrawn { id } => self.close_question(id, "not answered"),
+            Event::Todos { todos } if self.turn.is_none() => self.transcript.recall_todos(todos),
             Event::EditFile { path } => return Some(Request::EditFile(path)),
             Event::Menu(menu) => return Some(Request::Pick(menu)),
             Event::TurnEnded(_) => {
@@ -132,8 +143,8 @@ impl Session {
         if matches!(line, "exit" | "quit") {
             return Some(Request::Leave);
         }
-        if let Some((name, _)) = slash::split(line) {
-            return self.slash(name, line);
+        if let Some((name, arguments)) = slash::split(line) {
+            return self.slash(name, arguments, line);
         }
         match line.strip_prefix('!').map(str::trim) {
             Some("") => {}
@@ -151,8 +162,9 @@ impl Session {
 
     /// Takes `line` as the answer to the question on screen, unless it is a built-in command.
     pub fn reply(&mut self, line: &str) -> Option<Request> {
-        if let Some((name, _)) = slash::split(line).filter(|(name, _)| Builtin::named(name).is_some()) {
-            return self.slash(name, line.trim());
+        if let Some((name, arguments)) = slash::split(line).filter(|(name, _)| Builtin::named(name).is_some())
+        {
+            return self.slash(name, arguments, line.trim());
         }
         let answer = dialogs::answer(self.question()?, line);
         self.answer(answer);
@@ -164,7 +176,7 @@ impl Session {
         match &mut self.turn {
             Some(turn) => turn.stopping = true,
             None if !self.questions.is_empty() => return self.answer(Answer::No),
-            None => self.waiting.clear(),
+            None => self.stopped = self.waiting.drain(..).collect(),
         }
         self.send(Command::Interrupt);
     }
@@ -223,7 +235,7 @@ impl Session {
         }
     }
 
-    fn slash(&mut self, name: &str, line: &str) -> Option<Request> {
+    fn slash(&mut self, name: &str, arguments: &str, line: &str) -> Option<Request> {
         let builtin = Builtin::named(name);
         if builtin == Some(Builtin::Exit) {
             return Some(Request::Leave);
@@ -232,7 +244,14 @@ impl Session {
         if self.turn.is_none() && self.echoed.as_deref() != Some(line) {
             self.transcript.prompt(line);
         }
-        self.echoed = builtin.is_none().then(|| line.to_owned());
+        let repeated = match builtin {
+            None => Some(line),
+            Some(
+                Builtin::Plan | Builtin::DefaultMode | Builtin::AcceptEdits | Builtin::Auto | Builtin::Bypass,
+            ) => Some(arguments.trim()),
+            Some(_) => None,
+        };
+        self.echoed = repeated.filter(|_| self.turn.is_none()).map(str::to_owned);
         match builtin {
             Some(Builtin::Help) => {
                 let page = &mut self.transcript.page;
@@ -253,20 +272,22 @@ impl Session {
     pub fn answer(&mut self, answer: Answer) {
         let Some(question) = self.question() else { return };
         let (id, words) = (question.id, dialogs::echo(question, &answer));
-        let page = &mut self.transcript.page;
-        page.print(
-            Line::plain(&words::headline(&words, 500)).behind(&Line::new("→ ", Style::ACCENT), page.width),
-        );
         self.send(Command::Answer { question: id, answer });
-        self.close_question(id);
+        self.close_question(id, &words);
     }
 
-    fn close_question(&mut self, id: u64) {
+    fn close_question(&mut self, id: u64, outcome: &str) {
         let Some(index) = self.questions.iter().position(|question| question.id == id) else { return };
         if let Some(call) = self.questions.remove(index).and_then(|question| question.call_id) {
             self.transcript.all_tools().for_each(|tools| tools.answered(&call));
         }
         if index == 0 {
+            let page = &mut self.transcript.page;
+            page.print(
+                Line::plain(&words::headline(outcome, 500))
+                    .behind(&Line::new("→ ", Style::ACCENT), page.width),
+            );
+            self.transcript.release();
             self.show_question();
         }
     }
@@ -274,6 +295,7 @@ impl Session {
     /// Prints the whole question into the scrollback, where any length can be read.
     fn show_question(&mut self) {
         let Some(question) = self.questions.front() else { return };
+        self.transcript.hold();
         let page = &mut self.transcript.page;
         page.begin(Block::Other);
         page.print(dialogs::heading(question, page.width));

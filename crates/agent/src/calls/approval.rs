@@ -2,6 +2,7 @@
 
 use lathe_protocol::{Answer, Level, Mode, Question, QuestionKind, ToolKind, ToolOutcome};
 use lathe_tools::{Action, Effect};
+use tokio::sync::MutexGuard;
 
 use super::{Call, Opinion};
 use crate::permissions::{Grant, Verdict};
@@ -14,7 +15,8 @@ pub(super) async fn clear_call(
     action: &mut dyn Action,
 ) -> Result<(), (ToolOutcome, String)> {
     let refused = |reason| (ToolOutcome::Refused, reason);
-    let Some(pending) = settle(services, verdict_on(services, call)).map_err(refused)? else { return Ok(()) };
+    let settled = settle_in_turn(services, || verdict_on(services, call)).await.map_err(refused)?;
+    let Some((pending, _floor)) = settled else { return Ok(()) };
     // A failed preview may quote the file, so it too is only for files that the model may read.
     let is_readable = call.effects.iter().all(|effect| match effect {
         Effect::Read(path) | Effect::Write(path) => {
@@ -38,7 +40,8 @@ pub(super) async fn clear_call(
 
 /// Clears something that is not a call, such as a host that a running command wants to reach.
 pub async fn clear(services: &Services, tool: &str, effects: &[Effect], title: String) -> Result<(), String> {
-    let Some(pending) = settle(services, services.gate.judge(tool, effects))? else { return Ok(()) };
+    let settled = settle_in_turn(services, || services.gate.judge(tool, effects)).await?;
+    let Some((pending, _floor)) = settled else { return Ok(()) };
     let question = pending.question(title);
     pending.ask(services, question).await
 }
@@ -68,6 +71,18 @@ fn verdict_on(services: &Services, call: &Call) -> Verdict {
             denied @ Verdict::Deny { .. } => denied,
         },
     }
+}
+
+/// Judges again once the questions ahead have been answered, as an "always" may cover this one too.
+async fn settle_in_turn(
+    services: &Services,
+    judge: impl Fn() -> Verdict,
+) -> Result<Option<(Pending, MutexGuard<'_, ()>)>, String> {
+    if settle(services, judge())?.is_none() {
+        return Ok(None);
+    }
+    let floor = services.front.take_floor().await;
+    Ok(settle(services, judge())?.map(|pending| (pending, floor)))
 }
 
 fn settle(services: &Services, verdict: Verdict) -> Result<Option<Pending>, String> {

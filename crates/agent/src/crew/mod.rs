@@ -11,7 +11,7 @@ mod row;
 pub mod schedule;
 mod worker;
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -73,7 +73,7 @@ struct State {
     hired: u32,
     hired_this_turn: usize,
     usd_this_turn: f64,
-    recent: VecDeque<WorkerStatus>,
+    recent: BTreeMap<u32, WorkerStatus>,
 }
 
 /// What workers inherit.
@@ -128,9 +128,9 @@ impl Crew {
         Ok(Worker::new(state.hired, assignment, lead, self.clone()))
     }
 
-    /// The last few workers that have ended, oldest first.
+    /// The workers at work and the last few that have ended, oldest first.
     pub fn recent(&self) -> Vec<WorkerStatus> {
-        self.state.lock().recent.iter().cloned().collect()
+        self.state.lock().recent.values().cloned().collect()
     }
 
     pub fn end_turn(&self) {
@@ -148,8 +148,11 @@ impl Crew {
 
     fn remember(&self, status: WorkerStatus) {
         let recent = &mut self.state.lock().recent;
-        recent.push_back(status);
-        recent.drain(..recent.len().saturating_sub(REMEMBERED_WORKERS));
+        recent.insert(status.worker, status);
+        let ended = recent.values().rev().filter(|status| status.state.has_ended());
+        if let Some(oldest) = ended.map(|status| status.worker).nth(REMEMBERED_WORKERS) {
+            recent.remove(&oldest);
+        }
     }
 }
 

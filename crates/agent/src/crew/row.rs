@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use lathe_protocol::{Event, Question, WorkerState, WorkerStatus, words};
 
+use super::Crew;
 use crate::Front;
 
 const THINKING: &str = "thinking";
@@ -13,12 +14,13 @@ pub struct Row {
     pub status: WorkerStatus,
     /// The lead's.
     front: Front,
+    crew: Crew,
     started: Option<Instant>,
     open_calls: HashMap<String, String>,
 }
 
 impl Row {
-    pub fn new(worker: u32, role: &str, task: &str, front: Front) -> Self {
+    pub fn new(worker: u32, role: &str, task: &str, front: Front, crew: Crew) -> Self {
         let status = WorkerStatus {
             worker,
             role: role.to_owned(),
@@ -31,7 +33,7 @@ impl Row {
             duration_ms: 0,
             spend: Default::default(),
         };
-        Self { status, front, started: None, open_calls: HashMap::new() }
+        Self { status, front, crew, started: None, open_calls: HashMap::new() }
     }
 
     pub fn begin(&mut self) {
@@ -43,6 +45,7 @@ impl Row {
         self.status.state = state;
         self.status.action = words::headline(action, 120);
         self.status.duration_ms = self.started.map_or(0, |started| started.elapsed().as_millis() as u64);
+        self.crew.remember(self.status.clone());
         self.front.send(Event::WorkerStatus(self.status.clone()));
     }
 
@@ -56,11 +59,7 @@ impl Row {
                     words::headline(&self.status.task, 30),
                     question.title
                 );
-                return self.front.send(Event::Question(Question {
-                    title,
-                    call_id: None,
-                    ..question.clone()
-                }));
+                return self.front.send(Event::Question(Question { title, ..question.clone() }));
             }
             Event::QuestionWithdrawn { .. } => {
                 self.show_work();

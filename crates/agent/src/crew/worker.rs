@@ -50,7 +50,7 @@ impl Worker {
     pub(super) fn new(number: u32, assignment: Assignment, lead: Lead, crew: Crew) -> Self {
         let Assignment { role, title, prompt, claim, priority } = assignment;
         let claim = Arc::new(claim);
-        let row = Row::new(number, &role.name, &title, lead.services.front.clone());
+        let row = Row::new(number, &role.name, &title, lead.services.front.clone(), crew.clone());
         let ticket = crew.queue.join(number, priority, claim.clone());
         Self { role, prompt, claim, lead, crew, row, ticket }
     }
@@ -86,7 +86,6 @@ impl Worker {
             }
         };
         self.row.show(state, &report);
-        self.crew.remember(self.row.status.clone());
         Conclusion { status: self.row.status, report, _ticket: self.ticket }
     }
 
@@ -144,12 +143,7 @@ impl Worker {
             self.row.status.worker,
             &services.front,
         );
-        let files = if self.claim.is_empty() {
-            String::new()
-        } else {
-            format!("\n\nYou may change: {}", self.claim.text)
-        };
-        conversation.add_prompt(format!("{}{files}", self.prompt), Vec::new(), None);
+        conversation.add_prompt(format!("{}{}", self.prompt, self.rights()), Vec::new(), None);
         let model =
             self.role.model.as_ref().and_then(|name| self.crew.roster.for_role(name, &self.lead.model));
         let model = model
@@ -162,6 +156,22 @@ impl Worker {
             effort: self.lead.effort,
             turn: TurnState { cancel, ..TurnState::default() },
         }
+    }
+
+    /// Said beforehand, so that the worker does not find out by failing.
+    fn rights(&self) -> String {
+        if self.claim.is_empty() {
+            return String::new();
+        }
+        let Services { workspace, gate, .. } = &*self.lead.services;
+        let folders: Vec<_> =
+            self.claim.folders(&workspace.dirs()).iter().map(|path| workspace.display(path)).collect();
+        let commands = match folders.as_slice() {
+            _ if !gate.has_sandbox() => "Only read-only commands can run here".to_owned(),
+            [] => "Commands can write only build folders, not even your own files".to_owned(),
+            _ => format!("Commands can write only build folders and inside {}", folders.join(", ")),
+        };
+        format!("\n\n{commands}, so edit with the file tools. You may change: {}", self.claim.text)
     }
 
     /// The gate is the lead's own, so a worker never has more rights.

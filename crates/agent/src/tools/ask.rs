@@ -56,7 +56,7 @@ impl Action for Asking {
             let verdict =
                 context.cancel.run_until_cancelled(planning.propose(&text)).await.ok_or_else(unanswered)?;
             let verdict = verdict.unwrap_or("The user declined the plan. End your turn.".to_owned());
-            return Ok(Output::text(&verdict, words::headline(&verdict, 80)));
+            return Ok(Output::text(verdict, "answered"));
         }
         let (title, detail) = if text.contains('\n') {
             ("The model asks".to_owned(), Some(Detail::Markdown(text)))

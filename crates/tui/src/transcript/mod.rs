@@ -5,7 +5,7 @@ mod todos;
 mod tools;
 mod workers;
 
-use lathe_protocol::{Detail, Event, Level, Outcome, Todo, TurnSummary, words};
+use lathe_protocol::{Detail, Event, Level, Outcome, Todo, TodoStatus, TurnSummary, words};
 
 pub use page::{Block, Page};
 use tools::Tools;
@@ -27,6 +27,8 @@ pub struct Transcript {
     todos: Vec<Todo>,
     /// Whether this turn has touched the list. Only then is it shown.
     todos_changed: bool,
+    /// While a question is open: what would otherwise be printed between it and its choices.
+    held: Option<Vec<Event>>,
     /// The source of the latest reply that had any text, for `/copy`.
     pub last_answer: String,
 }
@@ -41,11 +43,40 @@ impl Transcript {
             reasoning: String::new(),
             todos: Vec::new(),
             todos_changed: false,
+            held: None,
             last_answer: String::new(),
         }
     }
 
     pub fn handle(&mut self, event: Event) {
+        if let Event::WorkerStatus(status) = &event {
+            self.tools.cover("Agent");
+            self.workers.update(status.clone());
+        }
+        match &mut self.held {
+            Some(held) if is_ending(&event) => held.push(event),
+            _ => self.show(event),
+        }
+    }
+
+    /// Keeps the end of the transcript for a question, until [`Self::release`].
+    pub fn hold(&mut self) {
+        self.held.get_or_insert_default();
+    }
+
+    pub fn release(&mut self) {
+        self.held.take().into_iter().flatten().for_each(|event| self.show(event));
+    }
+
+    /// Prints the list of a session that was picked up, if it has work left.
+    pub fn recall_todos(&mut self, todos: Vec<Todo>) {
+        self.todos = todos;
+        if self.todos.iter().any(|todo| todo.status != TodoStatus::Done) {
+            self.print_todos();
+        }
+    }
+
+    fn show(&mut self, event: Event) {
         match event {
             Event::Text { text } => self.text(&text),
             Event::Reasoning { text } => self.reasoning.push_str(&text),
@@ -59,7 +90,9 @@ impl Transcript {
                 self.tools.handle(event, &mut self.page);
             }
             Event::ToolProgress { .. } | Event::ToolEnded { .. } => self.tools.handle(event, &mut self.page),
-            Event::WorkerStatus(status) => self.workers.update(status, &mut self.page),
+            Event::WorkerStatus(status) if status.state.has_ended() => {
+                self.workers.retire(status.worker, &mut self.page)
+            }
             Event::Worker { worker, event } => self.workers.handle(worker, *event, &mut self.page),
             Event::Todos { todos } => (self.todos, self.todos_changed) = (todos, true),
             Event::Notice { level, text } => self.notice(level, &text),
@@ -173,14 +206,19 @@ impl Transcript {
         self.page.close();
     }
 
+    fn print_todos(&mut self) {
+        let width = self.page.width;
+        self.page.begin(Block::Other);
+        self.page.print(self.todos.iter().flat_map(|todo| todos::wrapped(todo, width)));
+    }
+
     fn end_turn(&mut self, turn: &TurnSummary) {
+        self.release();
         self.end_reply();
         self.tools.forget_calls();
         self.workers = Workers::default();
         if std::mem::take(&mut self.todos_changed) && !self.todos.is_empty() {
-            let width = self.page.width;
-            self.page.begin(Block::Other);
-            self.page.print(self.todos.iter().flat_map(|todo| todos::wrapped(todo, width)));
+            self.print_todos();
         }
         match &turn.outcome {
             Outcome::Finished => {}
@@ -198,6 +236,15 @@ impl Transcript {
             self.page.print(figures);
         }
         self.page.close();
+    }
+}
+
+/// Whether `event` ends a call or a worker.
+fn is_ending(event: &Event) -> bool {
+    match event {
+        Event::Worker { event, .. } => is_ending(event),
+        Event::WorkerStatus(status) => status.state.has_ended(),
+        _ => matches!(event, Event::ToolEnded { .. }),
     }
 }
 

@@ -37,6 +37,8 @@ struct Call {
     /// What its question showed, which need not be printed again.
     shown: Option<Detail>,
     awaits_answer: bool,
+    /// Whether a question or a worker's row shows this call, which then needs no line of its own.
+    is_covered: bool,
 }
 
 struct Ending {
@@ -76,6 +78,7 @@ impl Tools {
                     tail,
                     shown: None,
                     awaits_answer: false,
+                    is_covered: false,
                 });
             }
             Event::ToolProgress { id, tail } => {
@@ -100,6 +103,10 @@ impl Tools {
         }
     }
 
+    pub fn cover(&mut self, tool: &str) {
+        self.open.iter_mut().filter(|call| call.name == tool).for_each(|call| call.is_covered = true);
+    }
+
     pub fn answered(&mut self, id: &str) {
         if let Some(call) = self.call(id) {
             (call.started, call.awaits_answer) = (Instant::now(), false);
@@ -115,7 +122,11 @@ impl Tools {
     }
 
     pub fn live(&self, width: usize) -> Vec<Line> {
-        self.open.iter().filter(|call| !call.awaits_answer).flat_map(|call| call.live(width)).collect()
+        self.open
+            .iter()
+            .filter(|call| !call.awaits_answer && !call.is_covered)
+            .flat_map(|call| call.live(width))
+            .collect()
     }
 
     /// A worker's calls show in its own row, so only its edits are printed.
@@ -126,7 +137,9 @@ impl Tools {
             call.subject = format!("{} (worker {worker})", call.subject);
         }
         let Body { mut lines, hidden } = call.body(&ending);
-        let is_printed = self.worker.is_none() || !ending.diffs.is_empty();
+        let is_covered =
+            call.is_covered && matches!(ending.outcome, ToolOutcome::Succeeded | ToolOutcome::Interrupted);
+        let is_printed = self.worker.is_none() && !is_covered || !ending.diffs.is_empty();
         if is_printed {
             page.begin(Block::Tool);
             page.print(call.heading(&ending, page.width));

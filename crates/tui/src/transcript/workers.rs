@@ -23,15 +23,17 @@ struct Worker {
 }
 
 impl Workers {
-    pub fn update(&mut self, status: WorkerStatus, page: &mut Page) {
+    pub fn update(&mut self, status: WorkerStatus) {
         let tools =
             self.0.remove(&status.worker).map_or_else(|| Tools::of_worker(status.worker), |old| old.tools);
-        let worker = Worker { status, heard: Instant::now(), tools };
-        if worker.status.state.has_ended() {
+        self.0.insert(status.worker, Worker { status, heard: Instant::now(), tools });
+    }
+
+    /// Moves a worker that has ended from its row into the transcript.
+    pub fn retire(&mut self, worker: u32, page: &mut Page) {
+        if let Some(worker) = self.0.remove(&worker) {
             page.begin(Block::Tool);
             page.print(worker.last_words(page.width));
-        } else {
-            self.0.insert(worker.status.worker, worker);
         }
     }
 
@@ -48,8 +50,14 @@ impl Workers {
     pub fn live(&self, width: usize) -> Vec<Line> {
         let widest = self.0.values().map(|worker| Line::plain(&worker.status.task).width()).max();
         let task_width = widest.unwrap_or_default().min(width / 4);
-        let mut rows: Vec<_> =
-            self.0.values().take(LIVE_ROWS).map(|worker| worker.row(task_width, width)).collect();
+        // Where not all fit, those at work are the ones to show.
+        let mut shown: Vec<_> = self.0.values().collect();
+        shown.sort_by_key(|worker| {
+            (worker.status.state.has_ended(), worker.status.state == WorkerState::Queued)
+        });
+        shown.truncate(LIVE_ROWS);
+        shown.sort_by_key(|worker| worker.status.worker);
+        let mut rows: Vec<_> = shown.iter().map(|worker| worker.row(task_width, width)).collect();
         rows.extend(
             (self.0.len() > LIVE_ROWS)
                 .then(|| Line::dim(&format!("  and {} more", self.0.len() - LIVE_ROWS))),

@@ -1,4 +1,4 @@
-//! `/agents`: the roles that workers can have, and the workers that have ended.
+//! `/agents`: the roles that workers can have, and the latest workers.
 
 use lathe_protocol::{WorkerStatus, words};
 
