@@ -111,7 +111,7 @@ impl App {
                 self.session.send(Command::Background)
             }
             Key::Ctrl('b') if is_empty && self.session.turn.is_some() => {
-                self.remark("no command to background; a worker's stay with it")
+                self.remark("nothing to send to the background")
             }
             Key::BackTab => self.session.next_mode(),
             Key::Char('?') if is_empty && cue != Some(Cue::Keys) => self.cue = Some(Cue::Keys),

@@ -196,3 +196,18 @@ fn a_user_who_looks_elsewhere_is_notified_of_a_question_and_of_the_end() {
             && output.contains("\x1b]9;lathe has finished")
     );
 }
+
+#[test]
+fn news_of_a_job_does_not_restart_a_turn_that_was_stopped() {
+    let scratch = Scratch::new();
+    let job =
+        json!({"command": "until [ -e over ]; do sleep 0.05; done; echo finale", "run_in_background": true});
+    let server =
+        Server::new([Reply::call("Bash", job), Reply::text("Musing").stall(), Reply::text("Noted.")]);
+    let terminal = start_in_auto_mode(&scratch, &server);
+    terminal.send("go").wait_for("Musing");
+    scratch.write("over", "");
+    terminal.wait_for("Job 1 ended").press(key::ESC).wait_for("What should lathe do instead?");
+    terminal.send("next").wait_for("Noted.");
+    assert!(was_sent(&server, 2, "next") && server.request(2).says("Job 1 ended"));
+}

@@ -14,10 +14,11 @@ mod worker;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use lathe_models::Model;
-use lathe_protocol::{Effort, Outcome, WorkerStatus, words};
+use lathe_protocol::{Effort, Outcome, WorkerState, WorkerStatus, words};
 use lathe_tools::ToolError;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -73,7 +74,8 @@ struct State {
     hired: u32,
     hired_this_turn: usize,
     usd_this_turn: f64,
-    recent: BTreeMap<u32, WorkerStatus>,
+    /// Each with the time at which it was true.
+    recent: BTreeMap<u32, (WorkerStatus, Instant)>,
 }
 
 /// What workers inherit.
@@ -130,7 +132,12 @@ impl Crew {
 
     /// The workers at work and the last few that have ended, oldest first.
     pub fn recent(&self) -> Vec<WorkerStatus> {
-        self.state.lock().recent.values().cloned().collect()
+        let now = |(status, then): &(WorkerStatus, Instant)| {
+            let since =
+                if status.state == WorkerState::Running { then.elapsed().as_millis() as u64 } else { 0 };
+            WorkerStatus { duration_ms: status.duration_ms + since, ..status.clone() }
+        };
+        self.state.lock().recent.values().map(now).collect()
     }
 
     pub fn end_turn(&self) {
@@ -148,8 +155,8 @@ impl Crew {
 
     fn remember(&self, status: WorkerStatus) {
         let recent = &mut self.state.lock().recent;
-        recent.insert(status.worker, status);
-        let ended = recent.values().rev().filter(|status| status.state.has_ended());
+        recent.insert(status.worker, (status, Instant::now()));
+        let ended = recent.values().rev().map(|(status, _)| status).filter(|status| status.state.has_ended());
         if let Some(oldest) = ended.map(|status| status.worker).nth(REMEMBERED_WORKERS) {
             recent.remove(&oldest);
         }

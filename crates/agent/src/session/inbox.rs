@@ -37,6 +37,8 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     waiting: VecDeque<Work>,
+    /// News that waited when the user interrupted. It goes with the next prompt, and starts no turn.
+    shelved: VecDeque<Work>,
     in_hand: Option<CancellationToken>,
     owed_idle_reports: usize,
     ends_when_empty: bool,
@@ -44,7 +46,12 @@ struct Queue {
 
 impl Inbox {
     pub fn push(&self, work: Work) {
-        self.0.queue.lock().waiting.push_back(work);
+        let Queue { waiting, shelved, .. } = &mut *self.0.queue.lock();
+        let is_prompt = matches!(work, Work::Prompt(_));
+        waiting.push_back(work);
+        if is_prompt {
+            waiting.append(shelved);
+        }
         self.0.changed.notify_one();
     }
 
@@ -76,7 +83,12 @@ impl Inbox {
     }
 
     pub fn interrupt(&self) {
-        self.0.queue.lock().in_hand.iter().for_each(CancellationToken::cancel);
+        let mut queue = self.0.queue.lock();
+        queue.in_hand.iter().for_each(CancellationToken::cancel);
+        let (mut news, rest) =
+            queue.waiting.drain(..).partition(|work| matches!(work, Work::JobEnded { .. }));
+        queue.waiting = rest;
+        queue.shelved.append(&mut news);
     }
 
     pub fn report_when_empty(&self) {

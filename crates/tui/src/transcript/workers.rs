@@ -75,7 +75,7 @@ impl Worker {
         let action = Line::plain(&format!("  {}", words::headline(&status.action, width)));
         match width.checked_sub(head.width() + figures.width()) {
             Some(room @ 12..) => head.join(&action.clip(room)).join(&figures),
-            _ => head.join(&action),
+            _ => head.join(&action).clip(width),
         }
     }
 
