@@ -1,10 +1,12 @@
 //! Getting a page: each redirect is judged afresh, and connections go only to addresses that were checked.
 
 use std::error::Error;
+use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 
+use flate2::read::MultiGzDecoder;
 use lathe_shell::is_public;
-use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, LOCATION};
 use reqwest::{Client, ClientBuilder, Response, Url};
 
 use super::TIME_LIMIT;
@@ -40,7 +42,8 @@ pub async fn get(make: ClientMaker, mut url: Url, context: &Context) -> Result<R
     for _ in 0..=MOST_REDIRECTS {
         let addresses = checked_addresses(&url, &mut allowed, context).await?;
         let request = client(make, &url, &addresses).await?.get(url.clone()).header(ACCEPT, WANTED_TYPES);
-        let response = request.send().await.map_err(|error| failure(&error, &url))?;
+        let response =
+            request.header(ACCEPT_ENCODING, "gzip").send().await.map_err(|error| failure(&error, &url))?;
         let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
         let Some(location) = location else { return Ok(response) };
 
@@ -127,7 +130,16 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
         }
         bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes)
+    if response.headers().get(CONTENT_ENCODING).is_none_or(|coding| coding != "gzip") {
+        return Ok(bytes);
+    }
+    let unpack = move || {
+        let mut plain = Vec::new();
+        MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES as u64 + 1).read_to_end(&mut plain).map(|_| plain)
+    };
+    let plain = tokio::task::spawn_blocking(unpack).await?;
+    let plain = plain.map_err(|error| ToolError(format!("It cannot be unpacked: {error}.")))?;
+    if plain.len() > MOST_BYTES { Err(too_large()) } else { Ok(plain) }
 }
 
 pub fn failure(error: &reqwest::Error, url: &Url) -> ToolError {

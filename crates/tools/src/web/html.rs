@@ -1,12 +1,13 @@
 //! HTML as Markdown, without the menus, scripts and pictures around what a page says.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, Options};
 use html5ever::tendril::TendrilSink;
-use html5ever::{ParseOpts, parse_document};
+use html5ever::{ParseOpts, QualName, parse_document};
 use markup5ever_rcdom::{Handle, Node, NodeData, RcDom};
 use reqwest::Url;
 
@@ -30,11 +31,13 @@ pub fn to_markdown(html: &str, url: &Url) -> Result<String, ToolError> {
     let first = |name| descendants(&document).find(|node| tag(node) == Some(name));
     let title = first("title").map(|title| plain_text(&title)).unwrap_or_default();
     let base = first("base").and_then(|base| url.join(&attribute(&base, "href")?).ok());
-    tidy(&document, base.as_ref().unwrap_or(url), 0, false);
+    tidy(&document, base.as_ref().unwrap_or(url), 0);
 
     let is_main =
         |node: &Handle| tag(node) == Some("main") || attribute(node, "role").as_deref() == Some("main");
-    let main = descendants(&document).find(is_main).filter(|main| !plain_text(main).is_empty());
+    let mut mains =
+        descendants(&document).filter(|node| is_main(node) && attribute(node, "hidden").is_none());
+    let main = mains.next().filter(|main| !plain_text(main).is_empty());
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -65,27 +68,105 @@ fn parse(mut html: &str) -> Result<Handle, ToolError> {
     Ok(parser.finish().document)
 }
 
-fn tidy(node: &Handle, base: &Url, depth: usize, is_in_code: bool) {
+fn tidy(node: &Handle, base: &Url, depth: usize) {
     if depth == MOST_FORMATTED_DEPTH {
-        let text = NodeData::Text { contents: RefCell::new(plain_text(node).into()) };
-        node.children.replace(vec![Node::new(text)]);
-        return;
+        return set_text(node, plain_text(node));
+    }
+    // Here a button is a heading's text and a footer is part of what is said, not of the page's frame.
+    match tag(node) {
+        Some("h1" | "h2" | "h3" | "h4" | "h5" | "h6" | "dt" | "th") => {
+            rename_children(node, &["button"], "span")
+        }
+        Some("article" | "blockquote" | "figure" | "section") => rename_children(node, &["footer"], "div"),
+        Some("pre") => return flatten_code(node),
+        Some("table") => straighten_table(node),
+        _ => {}
     }
     node.children.borrow_mut().retain(is_content);
-    let is_in_code = is_in_code || tag(node) == Some("pre");
     if let NodeData::Element { attrs, .. } = &node.data {
         attrs.borrow_mut().retain_mut(|attribute| match &*attribute.name.local {
             "href" | "src" => {
                 let target = base.join(&attribute.value).ok().filter(|url| url.scheme().starts_with("http"));
-                let target = target.filter(|_| !is_in_code && !attribute.value.starts_with('#'));
+                let target = target.filter(|_| !attribute.value.starts_with('#'));
                 target.map(|url| attribute.value = url.as_str().into()).is_some()
             }
             name => name != "title",
         });
     }
     for child in node.children.borrow().iter() {
-        tidy(child, base, depth + 1, is_in_code);
+        tidy(child, base, depth + 1);
     }
+}
+
+/// Highlighters wrap words and lines in elements, which the converter would make links and paragraphs of.
+fn flatten_code(block: &Handle) {
+    let mut text = String::new();
+    for node in walk(block, is_content) {
+        match (&node.data, tag(&node)) {
+            (NodeData::Text { contents }, _) => text.push_str(&contents.borrow()),
+            (_, Some("br")) => text.push('\n'),
+            (_, Some("div")) if !text.is_empty() && !text.ends_with('\n') => text.push('\n'),
+            _ => {}
+        }
+    }
+    // The class of a `code` names the language.
+    let code = children(block, &["code"]).into_iter().next();
+    set_text(code.as_ref().unwrap_or(block), text);
+    if let Some(code) = code {
+        block.children.replace(vec![code]);
+    }
+}
+
+/// The converter takes `th` cells from the first row and `td` cells from the others, and drops the rest.
+fn straighten_table(table: &Handle) {
+    const CELLS: &[&str] = &["th", "td"];
+    rename_children(table, &["thead"], "tbody");
+    let sections = children(table, &["tbody", "tfoot"]);
+    let rows: Vec<_> = sections.iter().flat_map(|section| children(section, &["tr"])).collect();
+    let has_header = rows.iter().any(|row| !children(row, &["th"]).is_empty());
+    let is_block = |node: Handle| matches!(tag(&node), Some("table" | "pre" | "h1" | "h2" | "h3"));
+    let only_lays_out = !has_header && (rows.len() < 2 || descendants(table).skip(1).any(is_block));
+    if only_lays_out {
+        rows.iter().for_each(|row| rename_children(row, CELLS, "div"));
+        sections.iter().for_each(|section| rename_children(section, &["tr"], "div"));
+        return rename_children(table, &["tbody", "tfoot"], "div");
+    }
+    for (index, row) in rows.iter().enumerate() {
+        rename_children(row, CELLS, if index == 0 { "th" } else { "td" });
+    }
+}
+
+fn children(parent: &Handle, tags: &[&str]) -> Vec<Handle> {
+    let is_wanted = |child: &&Handle| tag(child).is_some_and(|tag| tags.contains(&tag));
+    parent.children.borrow().iter().filter(is_wanted).cloned().collect()
+}
+
+fn rename_children(parent: &Handle, tags: &[&str], new_tag: &str) {
+    for child in parent.children.borrow_mut().iter_mut() {
+        let NodeData::Element { name, .. } = &child.data else { continue };
+        if tags.contains(&&*name.local) {
+            let renamed = Node::new(NodeData::Element {
+                name: QualName::new(None, name.ns.clone(), new_tag.into()),
+                attrs: RefCell::default(),
+                template_contents: RefCell::default(),
+                mathml_annotation_xml_integration_point: false,
+            });
+            renamed.parent.set(Some(Rc::downgrade(parent)));
+            renamed.children.swap(&child.children);
+            renamed
+                .children
+                .borrow()
+                .iter()
+                .for_each(|inner| inner.parent.set(Some(Rc::downgrade(&renamed))));
+            *child = renamed;
+        }
+    }
+}
+
+fn set_text(node: &Handle, text: String) {
+    let text = Node::new(NodeData::Text { contents: RefCell::new(text.into()) });
+    text.parent.set(Some(Rc::downgrade(node)));
+    node.children.replace(vec![text]);
 }
 
 fn is_content(node: &Handle) -> bool {
@@ -154,6 +235,23 @@ mod tests {
             "Title: The guide\n\n# Start\n\nSee [the API](https://site.example/api).\n\n\
              ```\nlet a = 1 < 2;\n  b\n```\n\n- one"
         );
+    }
+
+    #[test]
+    fn no_cell_heading_or_line_of_code_is_lost() {
+        let table = "| a | b |\n| - | - |\n| 1 | 2 |";
+        for (html, expected) in [
+            ("<table><tr><th>a<td>b<tr><th>1<td>2</table>", table),
+            ("<table><thead><tr><td>a<th>b<tr><th>1<th>2</table>", table),
+            ("<table><tr><td>a<td>b<tfoot><tr><td>1<td>2</table>", table),
+            ("<table><tr><td><h1>Laid out</h1><tr><td>so</table>", "# Laid out\n\nso"),
+            ("<h2><button>Why?</button></h2><button>Copy</button>", "## Why?"),
+            ("<article><footer>Notes</footer></article><footer>Legal</footer>", "Notes"),
+            ("<main hidden>old</main><main>new</main>", "new"),
+            ("<pre><code class=language-c><div>a</div><div><br></div><div> b<br>c", "```c\na\n\n b\nc\n```"),
+        ] {
+            assert_eq!(markdown(html).unwrap(), expected, "{html}");
+        }
     }
 
     #[test]
