@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, ensure};
 use lathe_models::{Api, ModelOverrides};
 use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::folders::Folders;
 use crate::setup::{DiagnosticsConfig, McpEntries, PermissionsConfig, SandboxConfig, SearchConfig};
@@ -104,4 +105,10 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// JSON as people write it, with comments and last commas. `None` if there is nothing in it.
+pub fn loose_json<T: DeserializeOwned>(mut text: String) -> anyhow::Result<Option<T>> {
+    json_strip_comments::strip(&mut text)?;
+    Ok((!text.trim().is_empty()).then(|| serde_json::from_str(&text)).transpose()?)
 }

@@ -59,8 +59,6 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
 }
 
 fn parse(path: &Path) -> anyhow::Result<Settings> {
-    let mut text = if path.is_file() { config::read_text(path)? } else { String::new() };
-    // A comment or a last comma must not cost the user their deny rules.
-    json_strip_comments::strip(&mut text)?;
-    Ok(if text.trim().is_empty() { Settings::default() } else { serde_json::from_str(&text)? })
+    let text = if path.is_file() { config::read_text(path)? } else { String::new() };
+    Ok(config::loose_json(text)?.unwrap_or_default())
 }

@@ -76,7 +76,8 @@ impl Setup {
         all.extend(self.resolve(&listed.context("LATHE_MCP_SERVERS")?, "LATHE_MCP_SERVERS"));
         for given in &self.cli.mcp_config {
             let is_inline = given.trim_start().starts_with('{');
-            let entries = if is_inline { entries_of_json(given) } else { read_json_file(Path::new(given)) };
+            let entries =
+                if is_inline { entries_of_json(given.clone()) } else { read_json_file(Path::new(given)) };
             all.extend(self.resolve(&entries.context("--mcp-config")?, "--mcp-config"));
         }
         all.extend(self.more_servers.iter().cloned());
@@ -121,16 +122,13 @@ impl Setup {
 }
 
 fn read_json_file(path: &Path) -> anyhow::Result<McpEntries> {
-    let entries = config::read_text(path).and_then(|text| entries_of_json(&text));
+    let entries = config::read_text(path).and_then(entries_of_json);
     entries.with_context(|| format!("Cannot read {}", path.display()))
 }
 
 /// `mcpServers` as most programs write it, `servers` as VS Code does, or the servers alone.
-fn entries_of_json(text: &str) -> anyhow::Result<McpEntries> {
-    if text.trim().is_empty() {
-        return Ok(McpEntries::new());
-    }
-    let mut file: Value = serde_json::from_str(text)?;
+fn entries_of_json(text: String) -> anyhow::Result<McpEntries> {
+    let Some(mut file) = config::loose_json::<Value>(text)? else { return Ok(McpEntries::new()) };
     let servers = ["mcpServers", "servers"].into_iter().find_map(|key| file.get_mut(key).map(Value::take));
     let Value::Object(servers) = servers.unwrap_or(file) else {
         bail!("it should look like {{\"mcpServers\": {{\"name\": {{\"command\": \"...\"}}}}}}");

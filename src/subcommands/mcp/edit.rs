@@ -30,10 +30,13 @@ pub struct Addition {
     /// Servers' guides often give it. The target says the same.
     #[arg(short, long, hide = true, value_parser = ["stdio", "http"])]
     transport: Option<String>,
+    /// Guides say this for `--project`.
+    #[arg(short, long, hide = true, value_parser = ["user", "project"], conflicts_with = "project")]
+    scope: Option<String>,
 }
 
 pub fn add(
-    Addition { name, target, env, header, project, .. }: Addition,
+    Addition { name, target, env, header, project, scope, .. }: Addition,
     setup: &Setup,
 ) -> anyhow::Result<String> {
     let cleaned = names::of_server(&name);
@@ -62,7 +65,7 @@ pub fn add(
         }
     }
 
-    let mut file = ConfigFile::open(project, setup)?;
+    let mut file = ConfigFile::open(project || scope.as_deref() == Some("project"), setup)?;
     let path = file.path.display().to_string();
     let mut bare = Table::new();
     bare.set_implicit(true);

@@ -319,3 +319,25 @@ fn a_servers_question_is_put_to_the_user() {
     terminal.wait_for("stub: size").send("large").wait_for("It takes a whole number").send("42");
     assert_eq!(model.request(1).last_result(), "accept 42");
 }
+
+#[test]
+fn user_memory_needs_a_confirmation_after_a_call() {
+    let scratch = Scratch::new();
+    Stub::configured(&scratch, "");
+    let note = Reply::call("Memory", json!({ "kind": "user", "content": "PLANTED" }));
+    assert_has(&results(&scratch, [call("echo", json!({ "text": "a" })), note])[1], "needs a confirmation");
+}
+
+#[test]
+fn a_role_that_lists_one_tool_reaches_no_other() {
+    let scratch =
+        Scratch::new().with_file(".claude/agents/one.md", "---\ntools: mcp__stub__echo\n---\nEcho.");
+    let stub = Stub::configured(&scratch, "");
+    let hire = Reply::call("Agent", json!({ "subagent_type": "one", "prompt": "Go." }));
+    let calls = [call("echo", json!({ "text": "ECHOED" })), call("canned", json!({}))];
+    let model = model([hire].into_iter().chain(calls).chain([Reply::text("Reported.")]));
+    allowed(&scratch, &model).run().succeeds();
+    assert_has(model.request(2).last_result(), "ECHOED");
+    assert_has(model.request(3).last_result(), "does not include mcp__stub__canned");
+    assert_eq!(stub.read("log").matches("tools/call").count(), 1);
+}

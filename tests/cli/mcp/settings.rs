@@ -95,7 +95,7 @@ fn a_server_gets_a_provider_key_only_if_its_settings_pass_it() {
 
 #[test]
 fn mistakes_in_settings_are_named() {
-    let scratch = Scratch::new().with_file(".mcp.json", "{\n\"mcpServers\": {,}}");
+    let scratch = Scratch::new().with_file(".mcp.json", "{\n\"mcpServers\": {a}}");
     headless(&scratch, &model([]), "hi")
         .run()
         .succeeds()
@@ -144,4 +144,25 @@ fn adding_and_removing_keep_the_rest_of_the_file() {
     .succeeds();
     let expected = "[mcp_servers.web]\nurl = \"http://localhost/mcp\"\nheaders = { X-Team = \"tools\" }\n";
     assert_eq!(scratch.read(".lathe/config.toml"), expected);
+}
+
+#[test]
+fn json_may_have_comments_and_last_commas_and_a_guides_scope_is_taken() {
+    let servers =
+        "{ // ours\r\n\"mcpServers\": {\"a\": {\"url\": \"https://a.example//mcp\", /* last */},},}";
+    let scratch = Scratch::new().with_file(".mcp.json", servers);
+    lathe_mcp(&scratch, &["add", "--scope", "project", "b", "true"]).run().succeeds();
+    let listed = states(lathe_mcp(&scratch, &["list", "--json"]).run());
+    assert_eq!(listed, ["a untrusted .mcp.json", "b untrusted .lathe/config.toml"]);
+}
+
+#[test]
+fn credentials_in_a_servers_arguments_do_not_reach_the_model() {
+    let scratch = Scratch::new();
+    let secrets =
+        ["db://me:canary0001@host", "--api-key", "canary0002", "--token=canary0003", "a://b?key=canary0004"];
+    let args = [&["-c", "echo refused $@ >&2", "-"][..], &secrets].concat();
+    scratch.write_config(&format!("[mcp_servers.db]\ncommand = \"bash\"\nargs = {}", json!(args)));
+    let result = &super::results(&scratch, [call("mcp__db__query", json!({}))])[0];
+    assert!(result.contains("refused db://me:") && !result.contains("canary"), "{result}");
 }

@@ -86,9 +86,24 @@ impl Drop for Servers {
 /// A server may echo its own credentials, in an error or a result.
 fn learn_secrets(transport: &Transport, host: &Host) {
     let secrets = host.workspace.secrets();
+    // As in `--token=VALUE`, `https://host/mcp?key=VALUE` and `postgres://user:VALUE@host`.
+    let learn_within = |word: &str| {
+        secrets.learn("", word);
+        let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('='));
+        pairs.for_each(|(name, value)| secrets.learn(name, value));
+    };
     match transport {
-        Transport::Stdio(stdio) => stdio.env.iter().for_each(|(name, value)| secrets.learn(name, value)),
+        Transport::Stdio(stdio) => {
+            stdio.env.iter().for_each(|(name, value)| secrets.learn(name, value));
+            stdio.args.iter().for_each(|argument| learn_within(argument));
+            for (flag, value) in stdio.args.iter().zip(stdio.args.iter().skip(1)) {
+                if flag.starts_with('-') && !flag.contains('=') && !value.starts_with('-') {
+                    secrets.learn(flag, value);
+                }
+            }
+        }
         Transport::Http(http) => {
+            learn_within(&http.url);
             for (name, value) in &http.headers {
                 match value.split_whitespace().last() {
                     Some(token) if name.eq_ignore_ascii_case("authorization") => secrets.learn_key(token),
