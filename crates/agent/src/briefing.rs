@@ -89,8 +89,7 @@ impl Agent {
 fn files_told(state: &State) -> impl Iterator<Item = &str> {
     let in_prefix =
         state.prefix.system.lines().filter_map(|line| line.strip_suffix(Fact::OPENING)?.strip_suffix(": "));
-    let appended = state.facts.iter().filter(|(_, value)| value.starts_with(Fact::OPENING));
-    in_prefix.chain(appended.map(|(name, _)| name.as_str()))
+    in_prefix.chain(state.facts.keys().map(String::as_str)).filter(|name| Fact::is_from_files(name))
 }
 
 pub struct KeepBriefed;

@@ -83,7 +83,8 @@ fn mention_at(rest: &str, exists: &impl Fn(&str) -> bool) -> Option<Mention> {
     let names_file = |(path, after): &(&str, &str)| {
         let goes_on =
             after.strip_prefix('.').is_some_and(|more| more.starts_with(|c: char| c.is_ascii_alphanumeric()));
-        !matches!(*path, "" | "/" | "." | ".." | "~") && !goes_on && !after.starts_with("://") && exists(path)
+        let is_vague = matches!(*path, "" | "." | ".." | "~") || is_root_alias(path);
+        !is_vague && !goes_on && !after.starts_with("://") && exists(path)
     };
     if let Some((path, after)) = ends.map(|end| word.split_at(end)).find(names_file) {
         return Some(Mention { path: path.to_owned(), lines: line_range(after) });
@@ -98,7 +99,14 @@ fn looks_like_file(path: &str, exists: &impl Fn(&str) -> bool) -> bool {
     let is_known =
         |extension: &str| FILE_EXTENSIONS.split(' ').any(|known| known.eq_ignore_ascii_case(extension));
     path.rsplit_once('.').is_some_and(|(_, extension)| is_known(extension))
-        || path.rsplit_once('/').is_some_and(|(folder, _)| !folder.is_empty() && exists(folder))
+        || path
+            .rsplit_once('/')
+            .is_some_and(|(folder, _)| !folder.is_empty() && !is_root_alias(folder) && exists(folder))
+}
+
+/// In web projects `@/lib` is the project's own `lib`, and nobody means the machine's.
+fn is_root_alias(path: &str) -> bool {
+    path.strip_prefix('/').is_some_and(|name| !name.trim_end_matches('/').contains(['/', '.']))
 }
 
 /// From `:10`, `:10-40` or `#L10-L40`.
@@ -115,8 +123,9 @@ mod tests {
     use super::*;
 
     fn found(text: &str) -> Vec<(String, Option<(u32, u32)>)> {
-        let exists =
-            |path: &str| ["src/a.rs", "src", "src/", "my notes.md", "文档.md", "app", "."].contains(&path);
+        let exists = |path: &str| {
+            ["src/a.rs", "src", "src/", "my notes.md", "文档.md", "app", ".", "/lib"].contains(&path)
+        };
         find(text, exists).map(|mention| (mention.path, mention.lines)).collect()
     }
 
@@ -146,6 +155,7 @@ mod tests {
             "@property @pytest.mark.skip @jax.jit @app.get",
             "@app.route(\"/a.html\")",
             "npm i @types/node",
+            "import it from @/lib, or from @/lib/utils",
             "````\n```\n@src/a.rs\n````\n~~~\n@src\n~~~",
             "`see @src/a.rs`",
             "a @ b, or @.",

@@ -1,4 +1,4 @@
-use lathe_testkit::{Launch, Reply, Scratch, Server};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
 
 use super::{QUESTION, agreeable, request_for, terminal, times};
 use crate::{bash, headless, read};
@@ -108,4 +108,41 @@ fn only_a_skills_name_and_description_are_sent_until_it_is_used() {
     let (request, _) = request_for(&scratch, "/deploy staging", &[]);
     assert!(request.says(&format!("BODY in {}", scratch.path(".agents/skills/deploy").display())));
     assert!(request.says("Arguments: staging") && !request_for(&scratch, "/lore", &[]).0.says("BODY"));
+}
+
+#[test]
+fn an_empty_file_and_an_unknown_command_are_named() {
+    let scratch = Scratch::new()
+        .with_file(".claude/commands/bare.md", "---\ndescription: Nothing\n---\n")
+        .with_file(".claude/skills/blank/SKILL.md", "\u{FEFF}\r\n");
+    let (request, run) = request_for(&scratch, "/bare", &[]);
+    assert!(request.user_texts() == ["/bare"] && !request.says("blank"));
+    run.stderr_has("bare.md: it is empty").stderr_has("SKILL.md: it is empty").stderr_has("no command /bare");
+}
+
+#[test]
+fn a_commands_model_answers_for_its_turn_alone() {
+    let scratch = Scratch::new().with_file(".claude/commands/quick.md", "---\nmodel: haiku\n---\nBe quick.");
+    let usual = request_for(&scratch, "hi", &[]).0.model.clone();
+    assert!(request_for(&scratch, "/quick", &["-c"]).0.model.contains("haiku"));
+    assert_eq!(request_for(&scratch, "and now", &["-c"]).0.model, usual);
+
+    let server = Server::new([Reply::error(404, "model: not found"), Reply::text("Done.")]);
+    headless(&scratch, &server, "/quick").run().succeeds();
+    assert_eq!(server.request(1).model, usual);
+}
+
+#[test]
+fn a_command_changes_the_provider_only_if_it_names_one_and_is_trusted() {
+    let goes_elsewhere = |model: &str, flags: &[&str]| {
+        let scratch =
+            Scratch::new().with_file(".claude/commands/go.md", format!("---\nmodel: {model}\n---\nGo."));
+        let (usual, other) = (agreeable(), agreeable());
+        let mut command = headless(&scratch, &usual, "/go");
+        command.envs(other.env(Api::Gemini)).args(["--provider", "anthropic"]).args(flags).run().succeeds();
+        usual.requests().is_empty() && other.request_count() == 1
+    };
+    assert!(goes_elsewhere("gemini/gemini-flash-latest", &["--trust"]));
+    assert!(!goes_elsewhere("gemini/gemini-flash-latest", &[]));
+    assert!(!goes_elsewhere("gemini-flash-latest", &["--trust"]));
 }

@@ -100,7 +100,7 @@ fn in_a_huge_repository_the_branch_comes_first_and_the_rest_when_it_is_ready() {
     with_stand_ins(&scratch, &mut headless(&scratch, &server, "go")).run().succeeds();
 
     assert!(server.request(0).says("Git branch: main") && !server.request(0).says("Uncommitted"));
-    assert!(server.last_request().says("and 3988 more"));
+    assert!(server.last_request().says("and 3994 more"));
     server.assert_each_extends_the_last();
 }
 
@@ -207,4 +207,22 @@ fn a_worktree_leaves_the_users_checkout_alone_and_keeps_their_rules() {
         .run()
         .exits(2)
         .stderr_has("needs a git repository");
+}
+
+#[test]
+fn the_terminals_first_request_is_small_even_in_a_busy_repository() {
+    let scratch = Scratch::new().with_git();
+    let subject = "Round the total of an order once, and not again for each of its lines or taxes";
+    for number in 0..5 {
+        scratch.git(&["commit", "--allow-empty", "-m", &format!("{subject} {number}")]);
+    }
+    for number in 0..20 {
+        scratch.write(format!("{}{number}.md", "订单".repeat(30)), "");
+    }
+    for api in lathe_testkit::Api::ALL {
+        let server = super::agreeable();
+        super::wide_terminal(&mut scratch.wired(crate::LATHE, &server, api)).send("hi").wait_for_turns(1);
+        let request = server.request(0);
+        assert!(request.size() <= 8_400, "{} bytes", request.size());
+    }
 }

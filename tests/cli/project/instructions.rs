@@ -5,7 +5,7 @@ use lathe_testkit::{Launch, Reply, Scratch, Server};
 use serde_json::json;
 
 use super::{QUESTION, agreeable, request_for, terminal, times};
-use crate::{headless, read};
+use crate::{bash, headless, read};
 
 #[test]
 fn they_come_from_the_users_folders_and_every_folder_above_the_general_first() {
@@ -188,4 +188,24 @@ fn init_writes_a_new_file_but_asks_before_it_replaces_one() {
     assert_eq!(scratch.read("AGENTS.md"), "First");
     terminal.send("rewrite it").wait_for_turns(2);
     assert_eq!(scratch.read("AGENTS.md"), "Third");
+}
+
+#[test]
+fn text_that_only_looks_like_a_fact_or_an_import_is_left_in_peace() {
+    let text = "Subjects:\nfeat: <text>\nUse @/components/button.tsx and @app/models.py.";
+    let (request, run) = request_for(&Scratch::new().with_file("CLAUDE.md", text), "go", &[]);
+    assert_eq!(request.user_texts(), ["go"]);
+    assert!(!run.stderr.contains("warning"), "{}", run.stderr);
+}
+
+#[test]
+fn a_command_that_reads_or_writes_in_a_subfolder_brings_its_instructions() {
+    let scratch = Scratch::new()
+        .with_file("api/AGENTS.md", "API RULE")
+        .with_file("api/a.py", "")
+        .with_file("web/AGENTS.md", "WEB RULE");
+    let server = Server::new([bash("sed -n 1,9p api/a.py"), bash("echo a >web/b.js"), Reply::text("Done.")]);
+    headless(&scratch, &server, "go").run().succeeds();
+    let told = |number| ["API RULE", "WEB RULE"].map(|text| times(&server.request(number), text));
+    assert_eq!([0, 1, 2].map(told), [[0, 0], [1, 0], [1, 1]]);
 }

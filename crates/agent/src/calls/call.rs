@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use lathe_protocol::Mode;
-use lathe_protocol::{Content, Defect, Event, ToolCall, ToolKind, ToolOutcome, ToolResult, words};
+use lathe_protocol::{Content, Defect, Event, Mode, ToolCall, ToolKind, ToolOutcome, ToolResult, words};
+use lathe_shell::analysis::AccessKind;
 use lathe_tools::{Action, Context, Effect, Output, ToolError};
 use serde_json::Value;
 
@@ -293,10 +293,16 @@ impl Runner {
             changed,
             seen: workspace.last_read(path),
         };
-        let files = call.effects.iter().filter_map(|effect| match effect {
-            Effect::Read(path) if call.kind == ToolKind::Read => Some(touched(path, false)),
-            Effect::Write(path) => Some(touched(path, true)),
-            _ => None,
+        let files = call.effects.iter().flat_map(|effect| match effect {
+            Effect::Read(path) if call.kind == ToolKind::Read => vec![touched(path, false)],
+            Effect::Write(path) => vec![touched(path, true)],
+            Effect::Run(analysis) => analysis
+                .accesses()
+                .filter(|access| access.kind == AccessKind::Read || access.kind.is_write())
+                .filter(|access| workspace.contains(&access.path) && access.path.is_file())
+                .map(|access| touched(&access.path, access.kind.is_write()))
+                .collect(),
+            _ => Vec::new(),
         });
         files.collect()
     }

@@ -40,7 +40,9 @@ impl Project {
                 let skill_folder =
                     path.parent().filter(|_| is_skill(&path)).and_then(|folder| folder.canonicalize().ok());
                 let Some((path, document)) = reader.document(&path, &origin) else { continue };
-                if document == Document::default() {
+                // The description of a skill or an agent can be all that it has to say.
+                if document.body.is_empty() && (kind == "commands" || document.text("description").is_none())
+                {
                     reader.warn(format!("Skipped {}: it is empty.", self.workspace.display(&path)));
                 } else {
                     found.push(Definition {

@@ -117,7 +117,10 @@ fn unquote(text: &str) -> String {
         let inside = text.strip_prefix('\'')?.strip_suffix('\'')?;
         (!inside.replace("''", "").contains('\'')).then(|| inside.replace("''", "'"))
     };
-    let double = serde_json::from_str::<String>(text).ok().map(|text| text.replace('\n', " "));
+    // Programs that write YAML fold a long text with a backslash at the end of one line and the start of the next.
+    let unfolded = || serde_json::from_str(&text.replace("\\ \\ ", " "));
+    let double = serde_json::from_str::<String>(text).or_else(|_| unfolded());
+    let double = double.ok().map(|text| text.replace('\n', " "));
     double.or_else(single).unwrap_or_else(|| text.to_owned())
 }
 
@@ -134,6 +137,7 @@ mod tests {
         for front in [
             "description: Use when: it's #1",
             "Description:\"Use when: it's #1\"  # a comment",
+            "description: \"Use when:\\\n  \\ it's #1\"",
             "# a comment\ndescription: 'Use when: it''s #1'",
             "description: >-\n  Use when:\n\n  it's #1\nmetadata:\n  description: other",
             "  description:\n\t\t\tUse when: it's #1\n  name: x",

@@ -11,6 +11,8 @@ use tokio::time::{Instant, timeout_at};
 use super::Fact;
 
 const MOST_CHANGES: usize = 12;
+/// Long names must not take the first request over its size.
+const MOST_CHANGE_BYTES: usize = 450;
 const MOST_COMMITS: usize = 5;
 const LONGEST_LINE: usize = 72;
 /// Only for a git that hangs, as on a network disk. Its answer is then appended when it comes.
@@ -72,17 +74,23 @@ fn ask_git(repository: &Repository) -> Vec<Fact> {
     let (commits, main_branch) = history.unwrap_or_default();
     let facts = [
         ("Main branch", main_branch.map(|name| words::headline(&name, LONGEST_LINE))),
-        ("Uncommitted at the start", changes.map(|changes| list(&changes, MOST_CHANGES))),
-        ("Recent commits", (!commits.is_empty()).then(|| list(&commits, MOST_COMMITS))),
+        ("Uncommitted at the start", changes.map(|changes| list(&changes, MOST_CHANGES, MOST_CHANGE_BYTES))),
+        ("Recent commits", (!commits.is_empty()).then(|| list(&commits, MOST_COMMITS, usize::MAX))),
     ];
     facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?))).collect()
 }
 
 /// On one line, so that a file's name cannot pass for a fact.
-fn list(rows: &[String], most: usize) -> String {
-    let mut shown: Vec<_> = rows.iter().take(most).map(|row| words::headline(row, LONGEST_LINE)).collect();
-    if rows.len() > most {
-        shown.push(format!("and {} more", rows.len() - most));
+fn list(rows: &[String], most: usize, most_bytes: usize) -> String {
+    let mut bytes = 0;
+    let fits = |row: &String| {
+        bytes += row.len();
+        bytes <= most_bytes
+    };
+    let mut shown: Vec<_> =
+        rows.iter().take(most).map(|row| words::headline(row, LONGEST_LINE)).take_while(fits).collect();
+    if rows.len() > shown.len() {
+        shown.push(format!("and {} more", rows.len() - shown.len()));
     }
     if shown.is_empty() { "nothing".to_owned() } else { shown.join("; ") }
 }

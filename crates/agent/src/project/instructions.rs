@@ -164,14 +164,21 @@ impl<'a> Search<'a> {
             let path = locate(&mention.path);
             if path.exists() {
                 imports.push(path);
-            } else {
-                let line = 1 + file.text.lines().position(|line| line.contains(&mention.path)).unwrap_or(0);
+            } else if let Some(line) = line_of_import(&file.text, &mention.path) {
                 let name = workspace.display(&file.path);
                 self.reader.warn(format!("{name}, line {line}: there is no {} to import.", mention.path));
             }
         }
         imports
     }
+}
+
+/// `None` if it may as well be a module's alias in a sentence, like `@components/button.tsx`.
+fn line_of_import(text: &str, path: &str) -> Option<usize> {
+    let imports = |line: &str| {
+        line.trim().strip_prefix('@') == Some(path) || (path.ends_with(".md") && line.contains(path))
+    };
+    text.lines().position(imports).map(|index| index + 1)
 }
 
 fn compile(patterns: &[String]) -> Result<GlobSet, globset::Error> {

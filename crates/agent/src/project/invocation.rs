@@ -1,6 +1,9 @@
 //! A prompt that names a command or a skill: its text, its shell lines and the rights that it asks for.
 
+use std::path::Path;
+
 use lathe_protocol::{Answer, Content, Detail, Level, Mode, Question, QuestionKind, Scope, slash};
+use lathe_tools::mcp;
 use lathe_workspace::atomic;
 use serde_json::json;
 
@@ -22,8 +25,14 @@ pub fn as_typed(prompt: &str) -> &str {
 /// user's own words, so that compaction keeps it too.
 pub async fn expand(agent: &Agent, prompt: &mut String) -> Vec<Content> {
     let commands = agent.services.project.commands();
-    let named = slash::split(prompt).and_then(|(name, arguments)| Some((commands.find(name)?, arguments)));
-    let Some((command, arguments)) = named else { return Vec::new() };
+    let Some((name, arguments)) = slash::split(prompt) else { return Vec::new() };
+    let Some(command) = commands.find(name) else {
+        if !name.starts_with(mcp::names::PREFIX) && !Path::new("/").join(name).exists() {
+            let text = format!("There is no command /{name}, so the prompt is sent as it is.");
+            agent.services.front.notice(Level::Warning, text);
+        }
+        return Vec::new();
+    };
     let filled = template::fill(&command.document.body, arguments, command.skill_folder.as_deref());
     let folder =
         command.skill_folder.as_ref().map(|folder| format!("\n\nIts files are in {}.", folder.display()));
@@ -50,7 +59,7 @@ pub async fn expand(agent: &Agent, prompt: &mut String) -> Vec<Content> {
 /// A command that came with the project runs nothing and allows nothing unless the user agrees.
 async fn is_cleared(agent: &Agent, command: &Definition, shell_lines: &[String], rules: &[String]) -> bool {
     let (project, front, name) = (&agent.services.project, &agent.services.front, &command.name);
-    if command.is_users || project.is_trusted || (shell_lines.is_empty() && rules.is_empty()) {
+    if project.trusts(command) || (shell_lines.is_empty() && rules.is_empty()) {
         return true;
     }
     let hash = blake3::hash(

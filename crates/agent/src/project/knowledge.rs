@@ -31,6 +31,11 @@ impl Fact {
         Self { name: name.into(), value: value.into() }
     }
 
+    /// A line of an instruction may look like the start of a fact, so the name has to tell.
+    pub fn is_from_files(name: &str) -> bool {
+        name == "Skills" || ["Instructions in ", "Memory ("].iter().any(|start| name.starts_with(start))
+    }
+
     fn of_text(name: String, text: &str) -> Self {
         Self::new(name, format!("{}\n{}\n</text>", Self::OPENING, text.trim_end()))
     }

@@ -105,6 +105,10 @@ impl Project {
         self.commands.lock().clone()
     }
 
+    pub fn trusts(&self, definition: &Definition) -> bool {
+        definition.is_users || self.is_trusted
+    }
+
     pub fn custom_roles(&self) -> Vec<Role> {
         self.roles.lock().clone()
     }

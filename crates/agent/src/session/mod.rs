@@ -4,6 +4,7 @@
 //! answer, and queues the rest. The session works through that queue, one piece at a time.
 
 mod assembly;
+mod command_model;
 mod controls;
 mod inbox;
 mod replay;

@@ -21,7 +21,10 @@ const WARM_UP_DELAY: Duration = Duration::from_millis(3);
 
 impl Session {
     pub(super) async fn answer(&mut self, prompt: Prompt) {
-        self.answer_since(self.begin(), prompt).await;
+        match self.model_of_command(&prompt.text) {
+            Some(model) => self.answer_with(model, prompt).await,
+            None => self.answer_since(self.begin(), prompt).await,
+        }
     }
 
     /// For a turn that has begun already.
