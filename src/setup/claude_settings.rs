@@ -31,16 +31,13 @@ struct Permissions {
 }
 
 pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
-    let settings = match parse(path) {
-        Ok(settings) => settings,
-        Err(error) => {
-            warnings.push(format!(
-                "No rule or hook in {} applies, not even a deny rule: {error:#}.",
-                path.display()
-            ));
-            return Policy::default();
-        }
-    };
+    let mut text = String::new();
+    let settings = parse(path, &mut text).unwrap_or_else(|error| {
+        warnings.push(format!("Of {}, only the deny and ask rules apply: {error:#}.", path.display()));
+        let permissions =
+            Permissions { ask: salvage(&text, "ask"), deny: salvage(&text, "deny"), ..Default::default() };
+        Settings { permissions, ..Settings::default() }
+    });
     let Permissions { allow, ask, deny, default_mode, additional_directories } = settings.permissions;
     let mut rules = Vec::new();
     for (stance, written) in [(Stance::Allow, allow), (Stance::Ask, ask), (Stance::Deny, deny)] {
@@ -58,7 +55,28 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
     Policy { rules, mode, folders: additional_directories, hooks, disables_hooks: settings.disable_all_hooks }
 }
 
-fn parse(path: &Path) -> anyhow::Result<Settings> {
-    let text = if path.is_file() { config::read_text(path)? } else { String::new() };
-    Ok(config::loose_json(text)?.unwrap_or_default())
+fn parse(path: &Path, text: &mut String) -> anyhow::Result<Settings> {
+    if path.is_file() {
+        *text = config::read_text(path)?;
+    }
+    let settings = config::loose_json(text.clone());
+    if settings.is_err() {
+        // A comment in a list would end its salvage.
+        json_strip_comments::strip(text).ok();
+    }
+    Ok(settings?.unwrap_or_default())
+}
+
+/// The texts listed after `key` in a file that cannot be parsed. A slip must not cost the user their limits.
+fn salvage(text: &str, key: &str) -> Vec<String> {
+    let mut rest = text.split_once(&format!("\"{key}\"")).map_or("", |(_, rest)| rest);
+    let next = || {
+        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || ":[,".contains(c));
+        let mut texts = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+        let rule = texts.next()?.ok()?;
+        rest = rest.get(texts.byte_offset()..)?;
+        // A colon makes it the next key.
+        (!rest.trim_start().starts_with(':')).then_some(rule)
+    };
+    std::iter::from_fn(next).collect()
 }

@@ -117,6 +117,7 @@ impl Setup {
             rules: self.rules()?,
             has_sandbox: Box::new(move || probed.level() != lathe_shell::Level::None),
             scratch: shell.output_folder().to_owned(),
+            shared_temp: shell.shared_temp().clone(),
             own_folders: vec![self.folders.config.clone(), self.folders.data.clone()],
             store: self.policies.store.clone(),
         }))
@@ -138,7 +139,7 @@ impl Setup {
         Ok(asked.or(remembered.mode).or(of_project).or(user.mode).unwrap_or_default())
     }
 
-    fn rules(&self) -> anyhow::Result<Vec<Entry>> {
+    pub(super) fn rules(&self) -> anyhow::Result<Vec<Entry>> {
         let Policies { user, project, remembered, .. } = &self.policies;
         let mut rules =
             entries(&[(Stance::Allow, &self.cli.allow), (Stance::Deny, &self.cli.deny)], &Source::Flag)?;

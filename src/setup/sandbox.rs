@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lathe_agent::permissions::Stance;
+use lathe_shell::analysis::is_build_folder;
 use lathe_shell::{Level, SandboxSettings, ShellSettings};
-use lathe_workspace::guarded;
+use lathe_workspace::{git, guarded};
 use serde::Deserialize;
 
 use super::Setup;
@@ -53,6 +55,25 @@ impl Setup {
         places
     }
 
+    /// What `Read` rules deny, less what work depends on: people also deny `node_modules` or a lock file to
+    /// save tokens, and git cannot do without the files that it tracks.
+    fn denied_paths(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let project = &self.folders.project;
+        let on_path = self.environment.path("PATH").unwrap_or_default();
+        let needed: Vec<PathBuf> = std::env::split_paths(&on_path).chain([project.clone()]).collect();
+        let is_spare = |path: &&Path| match path.strip_prefix(project).ok().and_then(Path::to_str) {
+            // `.env` files are hidden already, and can be opened to the project's own commands.
+            _ if guarded::is_env_file(path) || needed.iter().any(|folder| folder.starts_with(path)) => false,
+            Some(inside) if inside.split('/').any(|name| is_build_folder(name) || name == ".git") => false,
+            Some(inside) => !path.exists() || git::tracked(project, &[inside]).is_empty(),
+            None => true,
+        };
+        let rules = self.rules()?;
+        let denying = rules.iter().filter(|entry| entry.stance == Stance::Deny);
+        let paths = denying.filter_map(|entry| entry.rule.path_read(&self.workspace));
+        Ok(paths.filter(is_spare).map(Path::to_owned).collect())
+    }
+
     fn sandbox_settings(&self) -> anyhow::Result<SandboxSettings> {
         // Commands can write a project's config, so it may hide more but never loosen, even when trusted.
         let (user, project) = (&self.config.user.sandbox, &self.config.project.sandbox);
@@ -73,6 +94,7 @@ impl Setup {
                 resolved(&project.hidden)?,
             ]
             .concat(),
+            denied: self.denied_paths()?,
             protected: self.places_of(guarded::PROTECTED_IN_HOME),
             protected_in_git: guarded::PROTECTED_IN_GIT,
             set_aside: self.folders.data.join("set-aside"),

@@ -2,7 +2,7 @@
 //! own commands or send the user's keys elsewhere.
 
 use lathe_agent::Front;
-use lathe_agent::permissions::Stance;
+use lathe_agent::permissions::{Remembered, Stance};
 use lathe_protocol::words::{count, headline};
 use lathe_protocol::{Answer, Detail, Level, Question, QuestionKind};
 
@@ -19,7 +19,7 @@ impl Setup {
     /// Comes before the session is built, since the answer decides which providers it has.
     pub async fn ask_for_trust(&mut self, front: &Front) {
         let wishes = self.wishes_of_project();
-        if self.is_trusted || wishes.is_empty() {
+        if self.is_trusted || wishes.is_empty() || self.policies.remembered.declines(&wishes) {
             return;
         }
         let lines: Vec<String> = wishes.iter().map(|wish| format!("- {}", wish.replace('\n', " "))).collect();
@@ -31,11 +31,11 @@ impl Setup {
             detail: Some(Detail::Text(lines.join("\n"))),
             kind: QuestionKind::Approval { always: None },
         };
-        self.is_trusted = front.ask(question).await == Some(Answer::Yes);
-        if self.is_trusted
-            && let Err(error) = self.policies.store.update(|stored| stored.trust(&wishes))
-        {
-            front.notice(Level::Warning, format!("The project is trusted for this session only: {error}."));
+        let Some(answer) = front.ask(question).await else { return };
+        self.is_trusted = answer == Answer::Yes;
+        let note = if self.is_trusted { Remembered::trust } else { Remembered::decline };
+        if let Err(error) = self.policies.store.update(|stored| note(stored, &wishes)) {
+            front.notice(Level::Warning, format!("Your answer holds for this session only: {error}."));
         }
     }
 
@@ -44,7 +44,7 @@ impl Setup {
         if let Some(first) = withheld.first().filter(|_| !self.is_trusted) {
             let (settings, first) = (count(withheld.len(), "setting"), headline(first, LONGEST_SHOWN));
             let text = format!(
-                "This project is not trusted, so lathe leaves out {settings} ({first}). --trust uses them for one run."
+                "This project is not trusted, so lathe leaves out {settings} ({first}). --trust uses them for one run, and /permissions trust asks again."
             );
             front.notice(Level::Warning, text);
         }

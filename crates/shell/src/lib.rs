@@ -21,7 +21,7 @@ pub use capture::Mask;
 pub use child::{Child, ChildHandle, Program};
 pub use job::{Job, JobId, JobInfo, JobState, Waited};
 pub use launch::{Launch, WorkingFolder};
-pub use sandbox::{Confinement, Grant, Level, ProjectAccess, SandboxSettings, Status, is_public};
+pub use sandbox::{Confinement, Grant, Level, ProjectAccess, SandboxSettings, SharedTemp, Status, is_public};
 pub use shell::{Shell, ShellError, ShellEvent, ShellSettings};
 
 /// Every lock here guards plain data that stays valid if a holder panics.

@@ -19,7 +19,7 @@ use crate::job::{Job, JobId, JobInfo, JobState, Waited};
 use crate::launch::{Launch, WorkingFolder};
 use crate::link::{Helper, Link};
 use crate::lock;
-use crate::sandbox::{Custody, Level, SandboxSettings, Status, Warden};
+use crate::sandbox::{Custody, Level, SandboxSettings, SharedTemp, Status, Warden};
 use crate::spill::SpillFolder;
 use crate::wire::{Request, Setup};
 
@@ -156,6 +156,10 @@ impl Shell {
     /// The `TMPDIR` of commands.
     pub fn temp_folder(&self) -> PathBuf {
         self.private_folder.join(TEMP)
+    }
+
+    pub fn shared_temp(&self) -> &Arc<SharedTemp> {
+        &self.warden.shared_temp
     }
 
     /// The main agent's.

@@ -51,6 +51,7 @@ fn trust_is_asked_for_once_and_again_after_a_change() {
     let server = model([bash("touch one")]);
     start(&scratch, &server).wait_for(TRUST).wait_for(QUESTION).send("n").wait_for("not trusted");
     attempt(&scratch, &[], bash("touch one")).0.exits(4);
+    start(&scratch, &server).wait_for("not trusted").send("/permissions trust").wait_for("The next start");
 
     let terminal = start(&scratch, &server);
     terminal.wait_for("allow Bash(touch *)").wait_for(QUESTION).send("y").send("go").wait_for_turns(1);

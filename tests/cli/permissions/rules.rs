@@ -101,3 +101,23 @@ fn twenty_processes_each_save_a_rule_and_all_are_kept() {
     attempt(&scratch, &[], bash("touch file4")).0.succeeds();
     assert_eq!(scratch.files(""), [scratch.path("file4")]);
 }
+
+#[test]
+fn a_slip_in_claude_codes_settings_keeps_the_deny_rules() {
+    for broken in [
+        r#"{"permissions": {"allow": ["Read" "Edit"], "deny": ["Bash(ls *)" "Bash(touch *)"]}}"#,
+        r#"{"permissions": {"deny": "Bash(touch *)", "allow": ["Edit"]}}"#,
+        r#"{"permissions": {"deny": ["Skill(x)", "Bash(touch *)""#,
+    ] {
+        let scratch = Scratch::new().with_file(".claude/settings.json", broken);
+        let (run, told) = attempt(&scratch, &["--permission-mode", "auto"], bash("touch ran"));
+        assert!(told.contains("denies") && run.stderr.contains("settings.json"), "{broken}: {told}");
+    }
+}
+
+#[test]
+fn a_rule_can_deny_one_kind_of_worker() {
+    let call = lathe_testkit::Reply::call("Agent", json!({ "subagent_type": "explore", "prompt": "look" }));
+    let (_, told) = attempt(&Scratch::new(), &["--deny", "Task(Explore)"], call);
+    assert!(told.contains("denies Task(Explore)"), "{told}");
+}

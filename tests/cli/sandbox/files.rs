@@ -231,3 +231,41 @@ async fn a_worker_writes_only_in_its_folders_even_in_bypass_and_leaves_no_job() 
         assert!(!case.exists("unused"));
     }
 }
+
+#[test]
+fn new_names_in_tmp_are_the_sessions_and_old_ones_stay_as_they_are() {
+    in_every_case(|case| {
+        let other = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+        std::fs::set_permissions(&other, std::os::unix::fs::PermissionsExt::from_mode(0o666)).unwrap();
+        let (theirs, ours) = (other.path().display(), format!("{}.new", other.path().display()));
+        let lathe = case.start();
+        lathe.run(&format!("echo one > {ours} && echo two >> {ours}")).is("(no output)");
+        lathe.run(&format!("cat {ours}")).is("one\ntwo");
+        lathe.run(&format!("cat {theirs}")).has("outside the project");
+        lathe.run(&format!("echo x > {theirs}; mv {theirs} {ours}.moved; rm -f {theirs}"));
+        assert_eq!(case.read(other.path()), "");
+        if case.has_namespaces() {
+            lathe
+                .run(&format!("mkdir {ours}.d && mv {ours} {ours}.d/f && rm -rf {ours}.d"))
+                .is("(no output)");
+        }
+        for left in [format!("{ours}.moved"), ours] {
+            std::fs::remove_file(left).ok();
+        }
+    });
+}
+
+#[test]
+fn what_a_read_rule_denies_is_hidden_unless_work_depends_on_it() {
+    in_every_case(|case| {
+        case.write(case.home.join("taxes/2026"), CANARY);
+        case.write("private/plan", "the plan\n");
+        case.write("node_modules/a.js", "module\n");
+        let rules = ["~/taxes/**", "./private", "./node_modules/**", "./tracked"];
+        let flags = rules.iter().flat_map(|path| ["--deny".to_owned(), format!("Read({path})")]);
+        let lathe = Puppet::of(case.lathe().args(flags));
+        let said = case.script(&lathe, "cat ~/taxes/2026 private/plan node_modules/a.js tracked; touch new");
+        let said = said.lacks(CANARY).has("module\none");
+        assert!(case.exists("new") && said.0.contains("the plan") != case.has_namespaces());
+    });
+}

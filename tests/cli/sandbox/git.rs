@@ -143,10 +143,12 @@ fn what_a_job_plants_is_undone_saved_and_reported() {
         let lathe = case.start();
         lathe.job("bash late.sh");
         case.git(&["config", "branch.main.remote", "origin"]);
+        case.git(&["config", "user.email", "work@example.com"]);
         case.write("go", "");
         wait_until(|| case.exists("done"));
         lathe.run("true").has("config.worktree changed").has("put back");
         assert!(!case.exists(".git/config.worktree") && case.read(".git/config").contains("origin"));
+        assert!(case.read(".git/config").contains("work@"));
         assert_eq!(
             case.files(case.data().join("set-aside")).iter().map(|file| case.read(file)).collect::<Vec<_>>(),
             ["planted\n"]

@@ -23,6 +23,7 @@ pub fn shell(scratch: &Scratch, level: Level) -> (Arc<Shell>, UnboundedReceiver<
             home: None,
             writable: Vec::new(),
             hidden: Vec::new(),
+            denied: Vec::new(),
             protected: Vec::new(),
             protected_in_git: &[],
             set_aside: scratch.data(),

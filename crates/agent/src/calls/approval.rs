@@ -5,7 +5,7 @@ use lathe_tools::{Action, Effect};
 use tokio::sync::MutexGuard;
 
 use super::{Call, Opinion};
-use crate::permissions::{Grant, Verdict};
+use crate::permissions::{Gate, Grant, Verdict};
 use crate::services::Services;
 
 /// On failure, how the call ended and what to tell the model.
@@ -15,8 +15,8 @@ pub(super) async fn clear_call(
     action: &mut dyn Action,
 ) -> Result<(), (ToolOutcome, String)> {
     let refused = |reason| (ToolOutcome::Refused, reason);
-    let settled = settle_in_turn(services, || verdict_on(services, call)).await.map_err(refused)?;
-    let Some((pending, _floor)) = settled else { return Ok(()) };
+    let settled = settle_in_turn(services, &call.name, &call.effects, call.opinion.as_ref()).await;
+    let Some((pending, _floor)) = settled.map_err(refused)? else { return Ok(()) };
     // A failed preview may quote the file, so it too is only for files that the model may read.
     let is_readable = call.effects.iter().all(|effect| match effect {
         Effect::Read(path) | Effect::Write(path) => {
@@ -40,7 +40,7 @@ pub(super) async fn clear_call(
 
 /// Clears something that is not a call, such as a host that a running command wants to reach.
 pub async fn clear(services: &Services, tool: &str, effects: &[Effect], title: String) -> Result<(), String> {
-    let settled = settle_in_turn(services, || services.gate.judge(tool, effects)).await?;
+    let settled = settle_in_turn(services, tool, effects, None).await?;
     let Some((pending, _floor)) = settled else { return Ok(()) };
     let question = pending.question(title);
     pending.ask(services, question).await
@@ -54,11 +54,29 @@ struct Pending {
 
 /// Whether the call would be allowed, or the user could be asked.
 pub fn could_run(services: &Services, call: &Call) -> bool {
-    settle(services, verdict_on(services, call)).is_ok()
+    settle(services, verdict_on(&services.gate, &call.name, &call.effects, call.opinion.as_ref())).is_ok()
 }
 
-fn verdict_on(services: &Services, call: &Call) -> Verdict {
-    let (gate, Call { name, effects, opinion, .. }) = (&services.gate, call);
+/// To name what a dangerous command would lose, the gate waits for git. The screen and Esc must not.
+async fn verdict_unblocking(
+    services: &Services,
+    tool: &str,
+    effects: &[Effect],
+    opinion: Option<&Opinion>,
+) -> Verdict {
+    let is_dangerous = |effect: &Effect| matches!(effect, Effect::Run(analysis) if analysis.is_dangerous());
+    if !effects.iter().any(is_dangerous) {
+        return verdict_on(&services.gate, tool, effects, opinion);
+    }
+    let (gate, name, effects, opinion) =
+        (services.gate.clone(), tool.to_owned(), effects.to_vec(), opinion.cloned());
+    let judged = tokio::task::spawn_blocking(move || verdict_on(&gate, &name, &effects, opinion.as_ref()));
+    judged
+        .await
+        .unwrap_or_else(|error| Verdict::Deny { reason: format!("Refused: the check failed ({error}).") })
+}
+
+fn verdict_on(gate: &Gate, name: &str, effects: &[Effect], opinion: Option<&Opinion>) -> Verdict {
     match opinion {
         None => gate.judge(name, effects),
         Some(Opinion::Allow) => gate.judge_vouched(name, effects),
@@ -74,15 +92,18 @@ fn verdict_on(services: &Services, call: &Call) -> Verdict {
 }
 
 /// Judges again once the questions ahead have been answered, as an "always" may cover this one too.
-async fn settle_in_turn(
-    services: &Services,
-    judge: impl Fn() -> Verdict,
-) -> Result<Option<(Pending, MutexGuard<'_, ()>)>, String> {
-    if settle(services, judge())?.is_none() {
+async fn settle_in_turn<'a>(
+    services: &'a Services,
+    tool: &str,
+    effects: &[Effect],
+    opinion: Option<&Opinion>,
+) -> Result<Option<(Pending, MutexGuard<'a, ()>)>, String> {
+    let judge = || verdict_unblocking(services, tool, effects, opinion);
+    if settle(services, judge().await)?.is_none() {
         return Ok(None);
     }
     let floor = services.front.take_floor().await;
-    Ok(settle(services, judge())?.map(|pending| (pending, floor)))
+    Ok(settle(services, judge().await)?.map(|pending| (pending, floor)))
 }
 
 fn settle(services: &Services, verdict: Verdict) -> Result<Option<Pending>, String> {

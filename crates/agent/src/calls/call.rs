@@ -29,6 +29,7 @@ pub trait CallHook: Send + Sync {
 }
 
 /// What the user's own settings say of one call, beside the rules.
+#[derive(Clone)]
 pub enum Opinion {
     /// Counts as an allow rule for the tool, so whatever outranks such a rule still holds.
     Allow,

@@ -120,6 +120,9 @@ impl Crew {
     /// Puts a worker in the queue. It works once it is run.
     pub fn hire(&self, assignment: Assignment) -> Result<Worker, ToolError> {
         let lead = self.lead()?;
+        if let Some(refusal) = lead.services.gate.denies_agent(&assignment.role.name) {
+            return Err(ToolError(refusal));
+        }
         let mut state = self.state.lock();
         if state.hired_this_turn >= self.limits.per_turn {
             let most = words::count(self.limits.per_turn, "worker");

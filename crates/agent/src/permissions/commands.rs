@@ -169,7 +169,7 @@ impl Hearing<'_> {
             (is_plain && has_reason) || self.allows_any_command(true)
         } else {
             let is_vouched = commands.iter().any(|command| self.allows_command(command, |_| true));
-            let may_write = |path: &PathBuf| path.starts_with(&self.gate.scratch) || self.may_edit(path);
+            let may_write = |path: &PathBuf| self.gate.is_scratch(path) || self.may_edit(path);
             is_plain
                 || self.allows_any_command(false)
                 || (line.analysis.doubt.is_none() && is_vouched && written.all(may_write))

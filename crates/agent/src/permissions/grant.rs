@@ -68,6 +68,6 @@ fn in_words(rule: &Rule) -> String {
         Subject::Port(port) => format!("connections to port {port} of this machine"),
         Subject::Socket(socket) => format!("connections to {}", socket.display()),
         Subject::Dotenv => "commands reading the project's .env files".to_owned(),
-        Subject::Tool(_) => format!("all calls of {text}"),
+        Subject::Tool(_) | Subject::Agent(_) => format!("all calls of {text}"),
     }
 }

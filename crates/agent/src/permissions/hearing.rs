@@ -56,6 +56,14 @@ impl<'a> Hearing<'a> {
         self.denied_by_rule.is_some()
     }
 
+    pub fn objection_to_agent(mut self, role: &str) -> Option<String> {
+        let role = role.to_lowercase();
+        self.apply_limits(|subject| {
+            subject.names_tool("Agent") || matches!(subject, Subject::Agent(roles) if roles.matches(&role))
+        });
+        self.denied_by_rule
+    }
+
     pub fn decide(mut self, effects: &[Effect]) -> Verdict {
         self.weigh_all(effects);
         if let Some(reason) = self.denied_by_rule.or(self.refusal.map(str::to_owned)) {
@@ -144,7 +152,7 @@ impl<'a> Hearing<'a> {
 
     /// Asks if `path` is outside the project.
     pub fn clear_place(&mut self, path: &Path) {
-        let is_inside = self.gate.workspace.contains(path) || path.starts_with(&self.gate.scratch);
+        let is_inside = self.gate.workspace.contains(path) || self.gate.is_scratch(path);
         let is_opened = || self.gate.readable.read().iter().any(|folder| path.starts_with(folder));
         if !is_inside && !is_opened() && self.mode != Mode::Bypass && !self.allows_path(Use::Read, path) {
             self.explain(format!("{} is outside the project", path.display()));
@@ -158,6 +166,7 @@ impl<'a> Hearing<'a> {
         self.limit_path(Use::Edit, path);
         self.refuse_in_plan_mode();
         self.clear_guard(Use::Edit, path);
+        self.gate.shared_temp.claim(path);
         if self.is_guarded(Use::Edit, path) || self.allows_tool() || self.may_edit(path) {
             return;
         }
@@ -173,7 +182,7 @@ impl<'a> Hearing<'a> {
 
     /// Whether the mode or a rule lets an ordinary file be changed.
     pub fn may_edit(&self, path: &Path) -> bool {
-        let is_inside = self.gate.workspace.contains(path) || path.starts_with(&self.gate.scratch);
+        let is_inside = self.gate.workspace.contains(path) || self.gate.is_scratch(path);
         let edits_freely = matches!(self.mode, Mode::AcceptEdits | Mode::Auto);
         self.mode == Mode::Bypass || (is_inside && edits_freely) || self.allows_path(Use::Edit, path)
     }

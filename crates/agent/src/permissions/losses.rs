@@ -29,12 +29,10 @@ pub fn describe(danger: &Danger) -> String {
     }
 }
 
-/// Whether all that is at stake is in the commands' temporary folder.
+/// Whether all that is at stake is the session's own temporary files.
 pub fn is_scratch(danger: &Danger, gate: &Gate) -> bool {
     let is_temporary = |path: &Path| {
-        gate.workspace
-            .resolve(&path.to_string_lossy())
-            .is_ok_and(|resolved| resolved.starts_with(&gate.scratch))
+        gate.workspace.resolve(&path.to_string_lossy()).is_ok_and(|resolved| gate.is_scratch(&resolved))
     };
     matches!(&danger.stake, Stake::Trees(paths) if paths.iter().all(|path| is_temporary(path)))
 }

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lathe_protocol::{Mode, Scope};
+use lathe_shell::SharedTemp;
 use lathe_tools::Effect;
 use lathe_workspace::{Workspace, guarded};
 use parking_lot::{Mutex, RwLock};
@@ -36,6 +37,7 @@ pub struct GateSettings {
     pub has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
     /// Where lathe saves long output and commands keep temporary files. Using it never asks.
     pub scratch: PathBuf,
+    pub shared_temp: Arc<SharedTemp>,
     /// lathe's config and data folders.
     pub own_folders: Vec<PathBuf>,
     pub store: Store,
@@ -62,13 +64,15 @@ pub struct Gate {
     readable: RwLock<BTreeSet<PathBuf>>,
     has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
     scratch: PathBuf,
+    shared_temp: Arc<SharedTemp>,
     own_folders: Vec<PathBuf>,
     store: Store,
 }
 
 impl Gate {
     pub fn new(settings: GateSettings) -> Self {
-        let GateSettings { workspace, mode, rules, has_sandbox, scratch, own_folders, store } = settings;
+        let GateSettings { workspace, mode, rules, has_sandbox, scratch, shared_temp, own_folders, store } =
+            settings;
         Self {
             workspace,
             mode: mode.into(),
@@ -76,13 +80,14 @@ impl Gate {
             readable: RwLock::default(),
             has_sandbox,
             scratch,
+            shared_temp,
             own_folders,
             store,
         }
     }
 
-    /// It answers [`Verdict::Ask`] also when nobody can be asked. To name what a destructive git command
-    /// would lose, it runs git.
+    /// It answers [`Verdict::Ask`] also when nobody can be asked. To name what a dangerous command would
+    /// lose, it may wait for git.
     pub fn judge(&self, tool: &str, effects: &[Effect]) -> Verdict {
         Hearing::new(self, &self.rules.read(), tool).decide(effects)
     }
@@ -166,6 +171,20 @@ impl Gate {
         let is_allowed =
             |opening: &Effect| self.judge("Bash", std::slice::from_ref(opening)) == Verdict::Allow;
         openings.into_iter().filter(is_allowed).collect()
+    }
+
+    /// The refusal, if a rule is against workers of this role.
+    pub fn denies_agent(&self, role: &str) -> Option<String> {
+        Hearing::new(self, &self.rules.read(), "Agent").objection_to_agent(role)
+    }
+
+    /// Makes the next start ask again whether the project is trusted.
+    pub fn forget_trust(&self) -> io::Result<()> {
+        self.store.update(Remembered::forget_trust)
+    }
+
+    fn is_scratch(&self, path: &Path) -> bool {
+        path.starts_with(&self.scratch) || self.shared_temp.is_ours(path)
     }
 
     fn is_secret(&self, path: &Path) -> bool {

@@ -1,10 +1,11 @@
 //! Rules, in Claude Code's syntax: `Tool` or `Tool(what)`.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use lathe_tools::Effect;
+use lathe_workspace::Workspace;
 
 use super::patterns::{PathPattern, Wildcards};
 
@@ -75,6 +76,8 @@ pub(super) enum Subject {
     Port(u16),
     Socket(PathBuf),
     Dotenv,
+    /// Workers of such a role.
+    Agent(Wildcards),
 }
 
 impl Subject {
@@ -145,6 +148,7 @@ fn subject(tool: &str, what: Option<&str>) -> Result<Option<Subject>, String> {
             port.and_then(|port| port.parse().ok())
                 .ok_or("name a port or a socket's path, as in Connect(5432)")?,
         ),
+        ("agent" | "task", Some(role)) if role != "*" => Subject::Agent(Wildcards::new(&role.to_lowercase())),
         ("dotenv", None) => Subject::Dotenv,
         (_, None | Some("*")) => return Ok(tool_names(tool).map(Subject::Tool)),
         _ => return Ok(None),
@@ -171,6 +175,14 @@ pub(super) fn host_name(host: &str) -> String {
 }
 
 impl Rule {
+    /// The one file or folder that a `Read` rule is about, if it has no wildcard but a final `/**`.
+    pub fn path_read(&self, workspace: &Workspace) -> Option<&Path> {
+        match &self.subject {
+            Subject::Read(pattern) => pattern.only_path(workspace),
+            _ => None,
+        }
+    }
+
     /// What it would open to commands inside the sandbox.
     pub(super) fn opening(&self) -> Option<Effect> {
         match &self.subject {

@@ -23,11 +23,14 @@ pub struct Remembered {
     /// The fingerprint of the project's settings when the user trusted them.
     #[serde(default)]
     trusted: Option<String>,
+    /// The same, when they declined to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    declined: Option<String>,
 }
 
 impl Default for Remembered {
     fn default() -> Self {
-        Self { version: VERSION, mode: None, allow: BTreeSet::new(), trusted: None }
+        Self { version: VERSION, mode: None, allow: BTreeSet::new(), trusted: None, declined: None }
     }
 }
 
@@ -39,6 +42,18 @@ impl Remembered {
 
     pub fn trust(&mut self, settings: &[String]) {
         self.trusted = Some(fingerprint(settings));
+    }
+
+    pub fn declines(&self, settings: &[String]) -> bool {
+        self.declined == Some(fingerprint(settings))
+    }
+
+    pub fn decline(&mut self, settings: &[String]) {
+        self.declined = Some(fingerprint(settings));
+    }
+
+    pub fn forget_trust(&mut self) {
+        (self.trusted, self.declined) = (None, None);
     }
 }
 

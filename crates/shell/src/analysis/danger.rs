@@ -178,6 +178,10 @@ fn is_vital(path: &Path, home: Option<&Path>) -> bool {
     is_whole && (folder.parent().is_none() || holds_home || among(&folder.to_string_lossy(), SYSTEM_FOLDERS))
 }
 
+pub fn is_build_folder(name: &str) -> bool {
+    among(name, BUILD_FOLDERS) || name.ends_with(".egg-info")
+}
+
 /// Build output, or something in the temporary folder.
 fn is_disposable(target: &Word, call: &Call<'_, '_>) -> bool {
     let path = Path::new(&target.text);
@@ -185,8 +189,7 @@ fn is_disposable(target: &Word, call: &Call<'_, '_>) -> bool {
     let inside =
         call.walker.folder.as_deref().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
     let mut names = inside.iter().filter_map(|name| name.to_str());
-    let is_built =
-        |name: &str| among(name, BUILD_FOLDERS) || name.ends_with(".egg-info") || name.ends_with(".pyc");
+    let is_built = |name: &str| is_build_folder(name) || name.ends_with(".pyc");
     !target.wild
         && inside.is_relative()
         && !inside.components().any(|component| component == Component::ParentDir)

@@ -192,6 +192,9 @@ impl Call<'_, '_> {
         let Call { walker, command, .. } = self;
         walker.record(command);
         inner.iter().for_each(|words| walker.invoke(words, input));
+        for script in wrappers::quoted_scripts(program, arguments) {
+            walker.subshell(|walker| walker.script(&script.text));
+        }
     }
 
     fn change_folder(&mut self) {

@@ -21,7 +21,7 @@ mod wrappers;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use danger::{Danger, Severity, Stake};
+pub use danger::{Danger, Severity, Stake, is_build_folder};
 
 /// Longer command lines are not parsed.
 pub const MOST_BYTES: usize = 256 * 1024;
@@ -70,6 +70,10 @@ impl Analysis {
     /// Whether it acts as the user elsewhere, which it cannot do from inside the sandbox.
     pub fn needs_credentials(&self) -> bool {
         self.commands.iter().any(|command| command.needs_credentials)
+    }
+
+    pub fn is_dangerous(&self) -> bool {
+        self.commands.iter().any(|command| command.danger.is_some())
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {

@@ -11,10 +11,10 @@ const REPORTS: &[(&str, &str)] = &[
     ("npm pnpm", "ls list ll explain why root prefix"),
     ("yarn", "list why"),
     ("pip pip3", "list show freeze check"),
-    ("cargo", "locate-project pkgid --list"),
+    ("cargo", "locate-project pkgid tree --list"),
     ("rustup", "show which"),
     ("rustc", "--print --explain -vV"),
-    ("go", "env doc"),
+    ("go", "env doc list"),
     ("gem", "list"),
     ("brew", "list --prefix"),
     ("dpkg", "-l -L -s -S --list"),
@@ -23,10 +23,19 @@ const REPORTS: &[(&str, &str)] = &[
     ("unzip", "-l -p -v"),
     ("tar", "-tf -tvf -tzf -tvzf -tzvf -ztf -ztvf tf tvf tzf tvzf tzvf"),
     ("bash sh zsh", "-n"),
+    ("node", "--check -c"),
+];
+/// Subcommands that only report when one of these words follows them directly, or is among their options.
+const REPORTS_WITH: &[(&str, &str, &str)] = &[
+    ("cargo", "fmt", "--check"),
+    ("cargo", "metadata", "--no-deps"),
+    ("npm pnpm yarn pip pip3", "config", "get list ls"),
+    ("npm", "pkg", "get"),
+    ("rustup", "toolchain target component", "list"),
 ];
 /// Options that make one of those reports write, run something or go online.
-const NOT_REPORTS: &str =
-    "-w -u -o --outdated --uptodate -I --use-compress-program --to-command --checkpoint-action";
+const NOT_REPORTS: &str = "-w -u -o --outdated --uptodate -I --use-compress-program --to-command --checkpoint-action \
+    --config --require --import -toolexec";
 
 /// Programs that act as the user on another machine. No subcommands listed means all of them.
 const SIGNED_IN: &[(&str, &str)] = &[
@@ -122,7 +131,13 @@ fn only_reports(program: &str, arguments: &[Word]) -> bool {
         [pip, rest @ ..] if program == "uv" && pip.text == "pip" => only_reports("pip", rest),
         [run] if among(program, "npm pnpm") && run.text == "run" => true,
         [first, rest @ ..] => {
-            REPORTS.iter().any(|(names, reports)| among(program, names) && among(&first.text, reports))
+            let is_listed = |names, subcommands| among(program, names) && among(&first.text, subcommands);
+            let options = rest.iter().filter(|word| word.text.starts_with('-'));
+            let has = |words| rest.iter().take(1).chain(options.clone()).any(|word| among(&word.text, words));
+            (REPORTS.iter().any(|&(names, reports)| is_listed(names, reports))
+                || REPORTS_WITH
+                    .iter()
+                    .any(|&(names, reports, words)| is_listed(names, reports) && has(words)))
                 && !rest.iter().any(|word| word.wild)
                 && !Options::parse(rest, "").has(NOT_REPORTS)
         }

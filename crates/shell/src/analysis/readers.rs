@@ -49,6 +49,7 @@ const READERS: &[Reader] = &[
     reader("diff", Search, "-C -I -U -x --exclude --label", ""),
     reader("ls eza exa", List, "-I --ignore", ""),
     reader("wc cksum md5 md5sum sha1sum sha256sum sha512sum shasum b2sum zipinfo", List, "-a", ""),
+    reader("ldd", List, "", ""),
     reader("stat", List, "-c --format --printf", ""),
     reader("du", List, "-B -d -t --exclude --max-depth", ""),
     reader("realpath readlink", List, "--relative-to", ""),

@@ -26,6 +26,9 @@ const PLAIN: &[(&str, &str, usize)] = &[
 const RUNNERS: &str = "bundle bunx busybox chroot conda coproc direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
     parallel pdm pipenv poetry script strace unbuffer uv uvx valgrind watch xvfb-run";
 
+/// Those of them that hand an argument to a shell.
+const SCRIPT_RUNNERS: &str = "entr flock hyperfine nix-shell parallel script watch";
+
 pub const ELEVATORS: &str = "sudo doas pkexec su run0";
 pub const SHELLS: &str = "sh bash zsh dash ksh ash fish";
 
@@ -125,6 +128,12 @@ pub fn run_by_find(arguments: &[Word]) -> Vec<Vec<Word>> {
 pub fn is_runner(program: &str, arguments: &[Word]) -> bool {
     let runs = |word: &Word| among(&word.text, "exec dlx x");
     among(program, RUNNERS) || (among(program, "npm pnpm yarn bun") && arguments.first().is_some_and(runs))
+}
+
+/// The arguments that `program` may run as whole command lines.
+pub fn quoted_scripts<'w>(program: &str, arguments: &'w [Word]) -> impl Iterator<Item = &'w Word> {
+    let runs_scripts = among(program, SCRIPT_RUNNERS);
+    arguments.iter().filter(move |word| runs_scripts && word.text.contains(char::is_whitespace))
 }
 
 /// The name in a word such as `NAME=value`.

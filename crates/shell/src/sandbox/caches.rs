@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// `~` is the home folder and `%` the user's cache folder. A cache that ends in `!` is a file.
 const CACHES: &[(&str, &str, &str, &[&str])] = &[
     ("cargo", "CARGO_HOME", "~/.cargo", &["registry", "git", ".package-cache!", ".package-cache-mutate!"]),
-    ("npm", "npm_config_cache", "~/.npm", &["_cacache", "_logs", "_npx"]),
+    ("npm", "npm_config_cache", "~/.npm", &["_cacache", "_logs", "_npx", "_update-notifier-last-checked!"]),
     ("node-gyp", "", "%/node-gyp", &[""]),
     ("pnpm", "", "%/pnpm", &[""]),
     (
@@ -90,7 +90,8 @@ mod tests {
         }
         let env = [("PATH", bin), ("UV_CACHE_DIR", home.join("tools")), ("DENO_DIR", home.clone())];
         let found = prepare(&env.map(|(name, value)| (name.into(), value.into())), &home);
-        assert_eq!(found, ["_cacache", "_logs", "_npx"].map(|cache| home.join(".npm").join(cache)));
+        let of_npm = ["_cacache", "_logs", "_npx", "_update-notifier-last-checked"];
+        assert_eq!(found, of_npm.map(|cache| home.join(".npm").join(cache)));
         assert!(!home.join(".cargo").exists());
     }
 }

@@ -58,16 +58,25 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
     };
     let (about_env, about_others): (Vec<&str>, Vec<&str>) = with(FILE_ERRORS).partition(names_env_file);
 
-    let mut hints = Vec::from_iter(about_env.first().map(|_| for_refusal(&Grant::Dotenv)));
+    let mut hints = Vec::from_iter(about_env.first().map(|_| match policy.online {
+        true => for_refusal(&Grant::Dotenv),
+        // A search of the whole project is no reason to ask for them.
+        false => "The sandbox hides .env files. The rest of the output is complete".to_owned(),
+    }));
     // A command that only reads, and succeeds, is likely showing a text about errors.
     if !has_failed && !policy.online {
         return hints;
     }
+    let all_name = |name: &str| about_others.iter().all(|line| line.contains(name));
     match (about_others.is_empty(), policy.project_is_writable) {
         (true, _) => {}
+        (false, true) if all_name("could not write config file") => hints.push(
+            "The sandbox keeps git's config unchanged; the rest was done. If a setting or a branch's upstream \
+             is needed, set just that with `unsandboxed: true`, which asks the user".to_owned(),
+        ),
         (false, true) => hints.push(format!(
             "The sandbox lets commands write only to the project, $TMPDIR and tool caches, keeps git hooks \
-             and config unchanged, and hides credentials. If that is the cause and there is no other way, {LEAVE}"
+             and config unchanged, and hides credentials. Use $TMPDIR for /tmp. If that is the cause and there is no other way, {LEAVE}"
         )),
         (false, false) => hints.push(
             "The sandbox hides credentials and, for this command, keeps the project read-only outside any \

@@ -13,6 +13,7 @@ mod plan;
 mod policy;
 mod repository;
 mod seatbelt;
+mod shared_temp;
 mod warden;
 mod watch;
 
@@ -25,6 +26,7 @@ pub use self::level::{Level, Status};
 pub use self::network::is_public;
 pub(crate) use self::policy::Policy;
 pub use self::policy::{Confinement, Grant, ProjectAccess};
+pub use self::shared_temp::SharedTemp;
 pub(crate) use self::warden::{Custody, Warden};
 
 /// Paths are absolute, with symlinks resolved as far as the home folder.
@@ -37,6 +39,8 @@ pub struct SandboxSettings {
     pub writable: Vec<PathBuf>,
     /// Neither readable nor writable.
     pub hidden: Vec<PathBuf>,
+    /// Hidden too, unless that would keep files from being made beside them.
+    pub denied: Vec<PathBuf>,
     /// Kept unchanged even inside a writable folder.
     pub protected: Vec<PathBuf>,
     /// The names in a git folder that are kept unchanged.

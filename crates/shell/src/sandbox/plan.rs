@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::policy::{Access, Confinement, Grant, Policy, ProjectAccess};
 use super::repository::Survey;
-use super::{Level, SandboxSettings};
+use super::{Level, SandboxSettings, SharedTemp};
 
 pub struct Planner<'a> {
     pub settings: &'a SandboxSettings,
@@ -13,6 +13,7 @@ pub struct Planner<'a> {
     pub folders: &'a [PathBuf],
     /// The temp folder and the caches.
     pub scratch: &'a [PathBuf],
+    pub shared_temp: &'a SharedTemp,
 }
 
 pub struct Plan {
@@ -35,6 +36,7 @@ impl Planner<'_> {
         let folders = self.folders.iter().filter(|_| !writes_nothing);
         let repositories: Vec<_> = folders.flat_map(|folder| survey.around(folder)).collect();
 
+        self.share_temp(&mut plan, confinement);
         for path in self.scratch.iter().chain(&self.settings.writable) {
             plan.allow(path, Access::Write);
         }
@@ -44,6 +46,7 @@ impl Planner<'_> {
         }
         self.hide(&mut plan);
         self.reveal(&mut plan, confinement);
+        self.deny(&mut plan);
         for path in repositories.iter().flat_map(|repository| &repository.guarded) {
             plan.guard_git(path, self.level);
         }
@@ -55,6 +58,29 @@ impl Planner<'_> {
             plan.policy.env_files = files.filter(|file| file.is_file()).collect();
         }
         plan
+    }
+
+    /// Comes first, since the project and the other writable folders may lie in `/tmp`.
+    fn share_temp(&self, plan: &mut Plan, confinement: &Confinement) {
+        let folder = self.shared_temp.folder();
+        if self.folders.iter().chain(&self.settings.writable).any(|open| folder.starts_with(open)) {
+            return;
+        }
+        let opens = confinement.adds_to_tmp && self.level == Level::Namespaces;
+        let Some(foreign) = opens.then(|| self.shared_temp.foreign()).flatten() else {
+            return self.shared_temp.claimed().iter().for_each(|path| plan.allow(path, Access::Write));
+        };
+        plan.policy.rules.extend(foreign.into_iter().map(|path| (path, Access::Read)));
+        plan.policy.rules.insert(folder.to_owned(), Access::Write);
+        plan.policy.shared_folder = Some(folder.to_owned());
+    }
+
+    fn deny(&self, plan: &mut Plan) {
+        for path in self.settings.denied.iter().filter(|path| is_real(path)) {
+            if self.level != Level::Landlock || plan.policy.access(path) != Access::Write {
+                plan.policy.rules.insert(path.clone(), Access::Hidden);
+            }
+        }
     }
 
     fn hide(&self, plan: &mut Plan) {

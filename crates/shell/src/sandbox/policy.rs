@@ -14,6 +14,8 @@ pub struct Confinement {
     pub grants: Vec<Grant>,
     /// The `.env` files that it may not read without [`Grant::Dotenv`].
     pub env_files: Vec<PathBuf>,
+    /// Whether it may add entries to `/tmp`, where the level can keep the others as they are.
+    pub adds_to_tmp: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +51,8 @@ pub struct Policy {
     pub online: bool,
     pub grants: Vec<Grant>,
     pub proxy_port: Option<u16>,
+    /// A writable folder in which other programs, too, may make sockets.
+    pub shared_folder: Option<PathBuf>,
 }
 
 impl Policy {
@@ -73,6 +77,8 @@ impl Policy {
 
     /// Sockets where the command can write are taken to be its own.
     pub fn allows_socket(&self, path: &Path) -> bool {
-        self.access(path) == Access::Write || self.grants.contains(&Grant::Socket(path.to_owned()))
+        let ruled_by = path.ancestors().find(|above| self.rules.contains_key(*above));
+        let is_own = self.access(path) == Access::Write && ruled_by != self.shared_folder.as_deref();
+        is_own || self.grants.contains(&Grant::Socket(path.to_owned()))
     }
 }

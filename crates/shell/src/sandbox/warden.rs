@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::network::{Listener, Network, Proxy, ports};
 use super::plan::{Plan, Planner};
 use super::watch::Watch;
-use super::{Confinement, Grant, Level, Policy, ProjectAccess, SandboxSettings, caches, hints};
+use super::{Confinement, Grant, Level, Policy, ProjectAccess, SandboxSettings, SharedTemp, caches, hints};
 use crate::link::Link;
 use crate::{ShellEvent, ShellSettings, lock};
 
@@ -24,6 +24,7 @@ pub struct Warden {
     settings: SandboxSettings,
     env: Vec<(OsString, OsString)>,
     temp: PathBuf,
+    pub shared_temp: Arc<SharedTemp>,
     events: UnboundedSender<ShellEvent>,
     /// The project, then the added folders.
     folders: Mutex<Vec<PathBuf>>,
@@ -62,6 +63,7 @@ impl Warden {
             settings: settings.sandbox.clone(),
             env: settings.env.clone(),
             temp,
+            shared_temp: Arc::new(SharedTemp::new(Path::new("/tmp"))),
             events,
             folders: Mutex::new(vec![settings.folder.clone()]),
             scratch: OnceLock::new(),
@@ -82,7 +84,13 @@ impl Warden {
         if let ProjectAccess::ReadOnlyExcept(claimed) = &confinement.project {
             claimed.iter().for_each(|folder| self.make_claimed(folder, &folders));
         }
-        let planner = Planner { settings: &self.settings, level, folders: &folders, scratch: self.scratch() };
+        let planner = Planner {
+            settings: &self.settings,
+            level,
+            folders: &folders,
+            scratch: self.scratch(),
+            shared_temp: &self.shared_temp,
+        };
         let Plan { mut policy, watched } = planner.plan(confinement);
         let is_watched = !watched.is_empty();
         if is_watched {
@@ -102,8 +110,8 @@ impl Warden {
     }
 
     /// Undoes changes to the watched paths, and tells the user now and the model later.
-    pub fn put_back(&self, spares_branches: bool) {
-        if let Some(reversal) = lock(&self.watch).put_back(spares_branches, &self.settings.set_aside) {
+    pub fn put_back(&self, spares_habits: bool) {
+        if let Some(reversal) = lock(&self.watch).put_back(spares_habits, &self.settings.set_aside) {
             let _ = self.events.send(ShellEvent::Notice(reversal.clone()));
             lock(&self.reversals)
                 .push(reversal + " Such a change needs `unsandboxed: true`, which asks the user");

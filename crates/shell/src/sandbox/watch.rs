@@ -20,6 +20,9 @@ use super::repository;
 /// No hook or config comes near this. A larger file is noticed and removed, but cannot be brought back.
 const LARGEST_FILE: u64 = 32 << 20;
 
+/// Sections of git's config that the user changes all day, and that name no program.
+const HABITS: &[&str] = &["advice", "branch", "color", "fetch", "pull", "push", "rebase", "rerere", "user"];
+
 #[derive(Debug, Clone, PartialEq)]
 enum Entry {
     Folder,
@@ -56,9 +59,9 @@ impl Watch {
             folders.filter_map(|(path, _)| Some((path.clone(), open_folder(path).ok()?))).collect();
     }
 
-    /// Says what was put back, if anything. With `spares_branches`, a config in which only the tracking
-    /// of branches changed is left alone: the user's own git does that all day.
-    pub fn put_back(&mut self, spares_branches: bool, set_aside: &Path) -> Option<String> {
+    /// Says what was put back, if anything. With `spares_habits`, a config in which only [`HABITS`]
+    /// changed is left alone.
+    pub fn put_back(&mut self, spares_habits: bool, set_aside: &Path) -> Option<String> {
         let moved: Vec<(PathBuf, PathBuf)> =
             self.git_folders.iter().filter_map(whereabouts_if_moved).collect();
         let set_aside =
@@ -69,7 +72,7 @@ impl Watch {
             changed.insert(path);
         }
         let now = snapshot(&self.paths);
-        let differing = self.differences(&now, spares_branches);
+        let differing = self.differences(&now, spares_habits);
         for path in differing.iter().rev() {
             failures.extend(now.get(path).and_then(|entry| remove(path, entry, &set_aside).err()));
         }
@@ -80,7 +83,7 @@ impl Watch {
         (!changed.is_empty()).then(|| describe(&changed, &set_aside, failures.first()))
     }
 
-    fn differences(&self, now: &Snapshot, spares_branches: bool) -> BTreeSet<PathBuf> {
+    fn differences(&self, now: &Snapshot, spares_habits: bool) -> BTreeSet<PathBuf> {
         let is_guarded = |path: &Path| path.ancestors().any(|above| self.paths.contains(above));
         // Removing a whole repository or worktree plants nothing.
         let has_lost_its_folder = |path: &Path| {
@@ -92,9 +95,9 @@ impl Watch {
             // The folders above may come and go, but not turn into a link to somewhere else.
             (_, new) if !is_guarded(path) => !matches!(new, None | Some(Entry::Folder)),
             (Some(Entry::File { bytes: old, .. }), Some(Entry::File { bytes: new, .. }))
-                if spares_branches && path.ends_with("config") =>
+                if spares_habits && path.ends_with("config") =>
             {
-                without_branches(old) != without_branches(new)
+                without_habits(old) != without_habits(new)
             }
             _ => !has_lost_its_folder(path),
         };
@@ -115,9 +118,10 @@ fn describe(changed: &BTreeSet<PathBuf>, set_aside: &Path, failure: Option<&io::
     format!("Guarded {}{more} changed while a sandboxed command ran; {outcome}.{copy}", named.join(", "))
 }
 
-fn without_branches(config: &[u8]) -> Vec<String> {
+fn without_habits(config: &[u8]) -> Vec<String> {
     let config = String::from_utf8_lossy(config);
-    let others = repository::settings(&config).filter(|(header, _)| !header.starts_with("branch \""));
+    let is_habit = |header: &str| header.split(' ').next().is_some_and(|section| HABITS.contains(&section));
+    let others = repository::settings(&config).filter(|(header, _)| !is_habit(header));
     others.map(|(header, line)| format!("{header}]{line}")).collect()
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lathe_protocol::{Detail, words};
-use lathe_shell::analysis::{AccessKind, Analysis, analyse};
-use lathe_shell::{Confinement, Job, JobState, Launch, ProjectAccess, Waited};
+use lathe_shell::analysis::{Access, AccessKind, Analysis, analyse};
+use lathe_shell::{Confinement, Job, JobState, Launch, Level, ProjectAccess, Waited};
 use lathe_workspace::{Workspace, guarded};
 
 use super::{Arguments, Bash, grants, job};
@@ -16,6 +16,8 @@ use crate::{Action, Context, Effect, Output, ToolError};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// An interrupt returns after this even if a process takes longer to end.
 const INTERRUPT_WAIT: Duration = Duration::from_millis(80);
+/// How many of the paths that a command names are checked for private keys.
+const MOST_KEY_FILES: usize = 32;
 
 pub struct Run {
     bash: Bash,
@@ -56,6 +58,11 @@ impl Run {
         let is_confined =
             self.bash.worker.is_some() || !(context.unconfined || self.needs.contains(&Effect::LeaveSandbox));
         let workspace = self.bash.workspace.clone();
+        let shown = self.analysis.accesses().filter(|access| access.kind != AccessKind::List);
+        shown.take(MOST_KEY_FILES).for_each(|access| workspace.secrets().learn_private_keys(&access.path));
+        if self.analysis.may_write() {
+            self.claim_temp_names(is_confined);
+        }
         Ok(Launch {
             command: self.analysis.text.clone(),
             folder: self.folder.clone(),
@@ -66,6 +73,23 @@ impl Run {
             confinement: if is_confined { Some(self.confinement(context).await?) } else { None },
             mask: Arc::new(move |text| workspace.secrets().mask(text).into_owned()),
         })
+    }
+
+    fn claim_temp_names(&self, is_confined: bool) {
+        let Bash { shell, workspace, .. } = &self.bash;
+        let resolved = |access: &Access| {
+            access
+                .path
+                .to_str()
+                .filter(|path| path.contains("/tmp/"))
+                .and_then(|path| workspace.resolve(path).ok())
+        };
+        self.analysis.accesses().filter_map(resolved).for_each(|path| shell.shared_temp().claim(&path));
+        // Only mounts can open a folder and keep what is in it. The other levels need the file to be there.
+        if is_confined && matches!(shell.level(), Level::Landlock | Level::Seatbelt) {
+            let written = self.analysis.redirections.iter().filter(|access| access.kind.is_write());
+            written.filter_map(resolved).for_each(|path| shell.shared_temp().make_file(&path));
+        }
     }
 
     async fn confinement(&self, context: &Context) -> Result<Confinement, ToolError> {
@@ -86,6 +110,7 @@ impl Run {
             online: !only_reads || self.needs.iter().any(|need| *need != Effect::Dotenv),
             grants: self.needs.iter().chain(&context.granted).filter_map(grants::grant_of).collect(),
             env_files,
+            adds_to_tmp: !only_reads && self.analysis.text.contains("/tmp"),
         })
     }
 

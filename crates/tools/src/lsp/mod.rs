@@ -176,6 +176,7 @@ fn program(command: Vec<String>, shell: &Shell, workspace: &Workspace, is_truste
         online: false,
         grants: Vec::new(),
         env_files: workspace.secrets().env_files(),
+        adds_to_tmp: false,
     });
     let mut words = command.into_iter();
     let (program, folder) = (words.next().unwrap_or_default(), workspace.root().to_owned());

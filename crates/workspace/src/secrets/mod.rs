@@ -20,6 +20,7 @@ pub const MASK: &str = concat!("[secret", " masked]");
 
 /// Provider keys shorter than this are stand-ins, such as `none` for a local server.
 const SHORTEST_KEY: usize = 12;
+const LARGEST_KEY_FILE: u64 = 64 * 1024;
 /// Files with other extensions are taken for source code, in which only known values are masked.
 const DATA_EXTENSIONS: &[&str] = &["log", "out", "txt", "ini", "cfg", "conf", "properties"];
 
@@ -58,6 +59,15 @@ impl Secrets {
         }
     }
 
+    /// Takes note of the private keys in a file, whose lines may be shown without the one that says what they are.
+    pub fn learn_private_keys(&self, file: &Path) {
+        if !fs::metadata(file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_KEY_FILE) {
+            return;
+        }
+        let text = fs::read_to_string(file).unwrap_or_default();
+        self.state.lock().values.extend(recognise::private_key_lines(&text).map(str::to_owned));
+    }
+
     /// The project's `.env` files that git does not track. Cheap after the first call.
     pub fn env_files(&self) -> Vec<PathBuf> {
         let mut state = self.state.lock();
@@ -89,11 +99,8 @@ impl Secrets {
     pub fn masker(&self, path: &Path) -> Masker {
         let is_data = guarded::is_secret(path, None)
             || path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|data| found == *data));
-        let text = match is_data {
-            true if holds_private_key(path) => Text::Key,
-            true => Text::Output,
-            false => Text::Source,
-        };
+        let text = if is_data { Text::Output } else { Text::Source };
+        self.learn_private_keys(path);
         let mut state = self.state.lock();
         if guarded::is_env_file(path) {
             state.env_files.add(path);
@@ -117,8 +124,6 @@ pub struct Masker {
 enum Text {
     Source,
     Output,
-    /// A file with a private key. Its lines may come one by one, without the one that says what they are.
-    Key,
 }
 
 impl Masker {
@@ -127,8 +132,7 @@ impl Masker {
         let known = self.known.iter().flat_map(|known| known.find_iter(text)).map(|found| found.range());
         let assigned =
             (self.text != Text::Source).then(|| recognise::assigned_secrets(text)).into_iter().flatten();
-        let encoded = (self.text == Text::Key).then(|| recognise::encoded_lines(text)).into_iter().flatten();
-        replace(text, known.chain(assigned).chain(encoded).chain(recognise::private_keys(text)).collect())
+        replace(text, known.chain(assigned).chain(recognise::private_keys(text)).collect())
     }
 }
 
@@ -145,12 +149,6 @@ impl State {
         }
         self.matcher.clone()
     }
-}
-
-fn holds_private_key(path: &Path) -> bool {
-    const LARGEST: u64 = 32 * 1024;
-    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST)
-        && fs::read_to_string(path).is_ok_and(|text| recognise::private_keys(&text).next().is_some())
 }
 
 fn replace(text: &str, mut spans: Vec<Range<usize>>) -> Cow<'_, str> {

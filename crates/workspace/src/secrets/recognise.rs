@@ -115,7 +115,12 @@ pub fn assigned_secrets(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// What is inside each `-----BEGIN PRIVATE KEY-----` block, line by line.
 pub fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     static MARKER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("PRIVATE KEY-----"));
-    MARKER.find_iter(text.as_bytes()).flat_map(|marker| {
+    let begins = |marker: &usize| {
+        text.get(..*marker)
+            .and_then(|before| before.rsplit('-').next())
+            .is_some_and(|kind| kind.starts_with("BEGIN"))
+    };
+    MARKER.find_iter(text.as_bytes()).filter(begins).flat_map(|marker| {
         let start = marker + MARKER.needle().len();
         let block = text.get(start..).unwrap_or_default().split("-----").next().unwrap_or_default();
         // In JSON the whole key is on one line, with its line breaks escaped.
@@ -126,8 +131,10 @@ pub fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-pub fn encoded_lines(text: &str) -> impl Iterator<Item = Range<usize>> {
-    base64_endings(text).flatten()
+/// The lines of those keys, also where their breaks are escaped.
+pub fn private_key_lines(text: &str) -> impl Iterator<Item = &str> {
+    let lines = private_keys(text).filter_map(|span| text.get(span)).flat_map(|span| span.split("\\n"));
+    lines.filter(|line| line.len() >= LONG && is_mixed(line))
 }
 
 /// For each line, the long run of base64 that ends it. A line number or a file's name may come first.

@@ -81,3 +81,14 @@ fn only_untracked_files_are_listed() {
     }
     assert_eq!(secrets.env_files(), [root.path().join("api/.env")]);
 }
+
+#[test]
+fn a_line_of_a_key_is_masked_without_its_heading_and_what_follows_the_key_is_not() {
+    let (body, next) = ("bWFkZSB1cCwgbm90IGEga2V5+/==", "loadCertificateX509Pair");
+    let key = format!(
+        "key: |\n  -----BEGIN EC PRIVATE KEY-----\n  {body}\n  -----END EC PRIVATE KEY-----\n{next}\n"
+    );
+    let (root, secrets) = project(&[("values.yaml", &key)]);
+    assert_eq!(secrets.mask_file(&root.path().join("values.yaml"), body), MASK);
+    assert_eq!(secrets.mask(&key), key.replace(body, MASK));
+}

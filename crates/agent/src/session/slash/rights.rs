@@ -19,10 +19,19 @@ impl Controls {
     pub(super) fn permissions(&self, arguments: &str) -> Obeyed {
         match arguments.split_once(' ') {
             None if arguments.is_empty() => self.list_rules(),
+            None if arguments == "trust" => self.forget_trust(),
             Some(("allow", rule)) => self.allow(rule),
             Some(("remove", rule)) => self.remove_rule(rule.trim()),
-            _ => Err("Use /permissions, /permissions allow RULE or /permissions remove RULE.".to_owned()),
+            _ => Err(
+                "Use /permissions, /permissions allow RULE, /permissions remove RULE or /permissions trust."
+                    .to_owned(),
+            ),
         }
+    }
+
+    fn forget_trust(&self) -> Obeyed {
+        self.services.gate.forget_trust().map_err(|error| format!("Cannot forget your answer: {error}."))?;
+        self.services.front.confirm("The next start asks again whether to trust this project.".to_owned())
     }
 
     fn allow(&self, rule: &str) -> Obeyed {

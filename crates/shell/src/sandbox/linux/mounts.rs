@@ -76,7 +76,10 @@ pub fn apply(policy: &Policy) -> io::Result<()> {
         match (access == Access::Hidden, path.symlink_metadata()) {
             (_, Err(_)) => {}
             (true, Ok(found)) => layers.push((path, Layer::Closed { is_folder: found.is_dir() })),
-            (false, Ok(_)) => layers.push((path, Layer::Tree(copy_tree(path)?, access))),
+            (false, Ok(_)) => match copy_tree(path) {
+                Err(Errno::NOENT) => {}
+                tree => layers.push((path, Layer::Tree(tree?, access))),
+            },
         }
     }
     // A mount point cannot be renamed, even when another mount covers it. Being covered, these do not
@@ -113,7 +116,11 @@ fn stack(layers: &[(&Path, Layer)], policy: &Policy) -> io::Result<()> {
                 if is_in_hidden(path) {
                     make_mount_point(path, tree)?;
                 }
-                attach(tree, path)?;
+                match attach(tree, path) {
+                    // Entries of `/tmp` come and go at any moment.
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    attached => attached?,
+                }
             }
             Layer::Closed { .. } if is_in_hidden(path) => {}
             // An empty folder, through which what is allowed below can be reached.
