@@ -139,7 +139,8 @@ fn only_reports(program: &str, arguments: &[Word]) -> bool {
                     .iter()
                     .any(|&(names, reports, words)| is_listed(names, reports) && has(words)))
                 && !rest.iter().any(|word| word.wild)
-                && !Options::parse(rest, "").has(NOT_REPORTS)
+                // Exactly `--check` is no abbreviation of `--checkpoint-action`.
+                && !rest.split(|word| word.text == "--check").any(|part| Options::parse(part, "").has(NOT_REPORTS))
         }
         [] => false,
     }

@@ -78,6 +78,10 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
             "The sandbox lets commands write only to the project, $TMPDIR and tool caches, keeps git hooks \
              and config unchanged, and hides credentials. Use $TMPDIR for /tmp. If that is the cause and there is no other way, {LEAVE}"
         )),
+        (false, false) if !policy.online => hints.push(format!(
+            "The sandbox hides credentials and, as this command seemed only to read, keeps the project \
+             read-only. If that is the cause and there is no other way, {LEAVE}"
+        )),
         (false, false) => hints.push(
             "The sandbox hides credentials and, for this command, keeps the project read-only outside any \
              folders claimed for it. $TMPDIR is writable".to_owned(),
