@@ -6,12 +6,16 @@ mod tree;
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::{fs, io, process};
+use std::time::Duration;
+use std::{fs, io, process, thread};
 
 use rustix::net::{AddressFamily, SocketType};
 
 use crate::sandbox;
 use crate::wire::{self, Setup, order};
+
+/// A killed keeper's channel closes a moment before the kernel hands its children to the helper.
+const HANDOVER: Duration = Duration::from_millis(250);
 
 /// Call this first in `main`. It returns unless this process was started as the helper.
 pub fn run_if_asked() {
@@ -46,7 +50,10 @@ fn serve(place: &keeper::Place) {
             }
             (order::SOCKET_V4, _) => send_socket(AddressFamily::INET),
             (order::SOCKET_V6, _) => send_socket(AddressFamily::INET6),
-            _ => tree::end(tree::strays),
+            _ => {
+                thread::sleep(HANDOVER);
+                tree::end(tree::strays);
+            }
         }
     }
     tree::end(tree::commands);
