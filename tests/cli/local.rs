@@ -182,6 +182,19 @@ fn slips_in_names_and_types_are_accepted() {
 }
 
 #[test]
+fn a_small_model_that_stops_after_a_failed_edit_is_told_once_but_not_after_a_refusal() {
+    let scratch = Scratch::new().with_file("a.txt", "one\n");
+    let edit = Reply::call("Edit", json!({"file_path": "a.txt", "old_string": "two", "new_string": "2"}));
+    for (window, flags, requests) in [(8192, &[][..], 4), (8192, &["--deny", "Edit"], 3), (32_768, &[], 3)] {
+        let replies = [edit.clone(), read("a.txt"), Reply::text("Fixed."), Reply::text("It failed.")];
+        let server = llama_cpp(Server::new(replies), window);
+        headless_on(Api::Chat, &scratch, &server, "hi").args(flags).run();
+        assert_eq!(server.request_count(), requests);
+        assert_eq!(server.last_request().says("Your last change failed"), requests == 4);
+    }
+}
+
+#[test]
 fn a_slow_first_token_is_awaited_with_the_time_shown() {
     let (scratch, gate) = (Scratch::new(), Gate::default());
     scratch.write_config("[retry]\nfirst_token_timeout_ms = 50\nidle_timeout_ms = 50");

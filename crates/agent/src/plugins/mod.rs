@@ -3,6 +3,7 @@
 mod check;
 mod check_suite;
 mod ending;
+mod failed_edit;
 mod fallback;
 mod limits;
 mod repair;
@@ -11,6 +12,7 @@ mod self_hosted;
 
 pub use check::Check;
 pub use ending::Ending;
+pub use failed_edit::FailedEdit;
 pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
 pub use repair::Repair;

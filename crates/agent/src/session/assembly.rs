@@ -24,7 +24,7 @@ use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
 use crate::planning::Planning;
-use crate::plugins::Check;
+use crate::plugins::{Check, FailedEdit};
 use crate::project::{Project, ProjectSettings};
 use crate::services::Services;
 use crate::tools::memory::Memory;
@@ -68,6 +68,7 @@ impl Session {
         let crew = Crew::new(settings.workers, limits, roster.clone(), fallback_models.clone());
         let todos = TodoList::new(front.clone(), journal.clone(), crew.clone());
         let planning = Planning::new(gate.clone(), front.clone(), todos.clone());
+        let failed_edit = FailedEdit::default();
         let check = Check::new(settings.check, workspace.clone());
 
         let bash = Bash::new(shell.clone(), workspace.clone());
@@ -88,6 +89,7 @@ impl Session {
             Arc::new(project.git_activity()),
             Arc::new(project.outside_content.clone()),
             Arc::new(check.clone()),
+            Arc::new(failed_edit.clone()),
         ];
         if let Some(diagnostics) = settings.diagnostics {
             call_hooks.push(Arc::new(Diagnostics::new(diagnostics, shell.clone(), workspace.clone())));
@@ -124,6 +126,7 @@ impl Session {
             crew,
             planning,
             check,
+            failed_edit,
             is_announced_as_saved: false,
             mcp_commands: Vec::new(),
         }

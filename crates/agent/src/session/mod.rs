@@ -29,7 +29,7 @@ use crate::agent::{Agent, TurnState};
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::Crew;
 use crate::planning::Planning;
-use crate::plugins::Check;
+use crate::plugins::{Check, FailedEdit};
 use crate::tools::todo::TodoList;
 use crate::{Front, Limits, Roster, mcp};
 
@@ -44,6 +44,7 @@ pub struct Session {
     crew: Crew,
     planning: Planning,
     check: Check,
+    failed_edit: FailedEdit,
     is_announced_as_saved: bool,
     /// As last announced.
     mcp_commands: Vec<SlashCommand>,

@@ -83,6 +83,7 @@ impl Session {
             Box::new(LocalInstructions),
             Box::new(self.crew.clone()),
             Box::new(self.planning.clone()),
+            Box::new(self.failed_edit.for_new_turn()),
             Box::new(self.check.for_new_turn()),
             Box::new(StopHooks::default()),
             Box::new(Repair::default()),
