@@ -84,7 +84,9 @@ class Pi:
 
     def prepare(self, home: Path) -> dict[str, str]:
         provider = {"baseUrl": self.base_url, "api": "openai-completions", "apiKey": "none"}
-        settings = {"providers": {"local": provider | {"models": [{"id": self.model, "maxTokens": self.max_output}]}}}
+        settings = {
+            "providers": {"local": provider | {"models": [{"id": self.model, "maxTokens": self.max_output}]}}
+        }
         (home / ".pi/agent").mkdir(parents=True)
         (home / ".pi/agent/models.json").write_text(json.dumps(settings))
         return {}

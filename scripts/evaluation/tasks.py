@@ -51,7 +51,7 @@ class Task:
                 env=env,
                 input=answer.encode(),
                 capture_output=True,
-check=False,
+                check=False,
                 timeout=CHECK_SECONDS,
             )
         except subprocess.TimeoutExpired:
