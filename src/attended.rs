@@ -42,6 +42,7 @@ async fn relay(
     while let Some(command) = from_user.recv().await {
         match command {
             Command::Answer { question, answer } => front.answer(question, answer),
+            Command::Dismiss { question } => front.dismiss(question),
             command => drop(to_session.send(command)),
         }
     }

@@ -72,14 +72,14 @@ impl Questions {
         self.approvals.contains_key(&request)
     }
 
-    /// Anything but one of the offered yeses is a no.
+    /// Only one of the offered yeses allows anything.
     pub fn settle(&mut self, request: Option<u64>, result: &Value, updates: &mut Updates) -> Option<Command> {
         let (approval, outcome) = (self.approvals.remove(&request)?, &result["outcome"]);
         let picked = choices(approval.offers_always)
             .find(|(id, ..)| outcome["outcome"] == "selected" && outcome["optionId"] == *id);
-        let answer = picked.map_or(Answer::No, |(.., answer)| answer);
-        approval.conclude(answer != Answer::No, updates);
-        Some(Command::Answer { question: approval.question, answer })
+        let (question, answer) = (approval.question, picked.map(|(.., answer)| answer));
+        approval.conclude(!matches!(answer, None | Some(Answer::No)), updates);
+        Some(answer.map_or(Command::Dismiss { question }, |answer| Command::Answer { question, answer }))
     }
 
     pub fn withdraw(&mut self, id: u64, updates: &mut Updates) {

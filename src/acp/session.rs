@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use lathe_agent::Front;
 use lathe_protocol::slash::Builtin;
-use lathe_protocol::{Answer, Command, Event, Mode, Outcome, Prompt, Question, QuestionKind};
+use lathe_protocol::{Command, Event, Mode, Outcome, Prompt, Question, QuestionKind};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
@@ -197,7 +197,7 @@ impl Adapter {
             if self.is_built {
                 self.abandoned.push(question);
             } else {
-                self.decline(question);
+                self.dismiss(question);
             }
         }
     }
@@ -211,7 +211,7 @@ impl Adapter {
             Event::TurnEnded(turn) => self.end_turn(turn.outcome),
             Event::Idle => {
                 self.awaited_idles = self.awaited_idles.saturating_sub(1);
-                std::mem::take(&mut self.abandoned).into_iter().for_each(|question| self.decline(question));
+                std::mem::take(&mut self.abandoned).into_iter().for_each(|question| self.dismiss(question));
                 self.finish_opening();
                 if self.awaited_idles == 0 {
                     let reason = self.stop_reason();
@@ -231,22 +231,22 @@ impl Adapter {
                 self.updates.say(
                     "A key typed here would stay in the editor's history. Run `lathe login` in a terminal.",
                 );
-                self.decline(question.id);
+                self.dismiss(question.id);
             }
             // The editor shows nothing until the history is loaded, and that would wait for the answer.
-            Some(Opening::Load(_)) if !self.is_built => self.decline(question.id),
+            Some(Opening::Load(_)) if !self.is_built => self.dismiss(question.id),
             Some(Opening::New(_)) if !self.is_built => {
                 self.updates.list_commands(&Builtin::list());
                 self.finish_opening();
                 self.first_question = Some(question);
             }
-            _ if self.is_cancelled && !self.is_built => self.decline(question.id),
+            _ if self.is_cancelled && !self.is_built => self.dismiss(question.id),
             _ => self.questions.ask(question, &mut self.updates),
         }
     }
 
-    fn decline(&self, question: u64) {
-        self.send(Command::Answer { question, answer: Answer::No });
+    fn dismiss(&self, question: u64) {
+        self.send(Command::Dismiss { question });
     }
 
     /// A turn may also begin by itself, when a background job ends. Then no request can carry its failure.

@@ -117,6 +117,10 @@ impl Front {
         self.questions.lock().latest_title.subscribe()
     }
 
+    pub fn dismiss(&self, question: u64) {
+        self.questions.lock().open.remove(&question);
+    }
+
     pub fn answer(&self, question: u64, answer: Answer) {
         if let Some(asker) = self.questions.lock().open.remove(&question) {
             asker.send(answer).ok();

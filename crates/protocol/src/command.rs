@@ -15,6 +15,10 @@ pub enum Command {
         question: u64,
         answer: Answer,
     },
+    /// Closes a question with no answer. That allows nothing, and unlike a no it is never remembered.
+    Dismiss {
+        question: u64,
+    },
     /// Takes effect at once, also during a turn.
     SetMode(Mode),
     /// A whole line, such as `/model gpt-6.2-sol`. Most wait for a running turn to end.

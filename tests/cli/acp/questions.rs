@@ -133,6 +133,9 @@ fn trust_is_asked_for_at_the_first_prompt_and_never_assumed() {
     assert_eq!(editor.load(&untrusted, &scratch.project)["result"]["modes"]["currentModeId"], "default");
     assert_has(editor.text("agent_message_chunk"), "not trusted");
 
+    // Unlike the cancelled question, the no was remembered.
+    let request = editor.send("/permissions trust");
+    editor.ends(request, "end_turn");
     editor.new_session(&scratch.project, json!([]));
     let request = editor.send("go");
     let question = editor.question();

@@ -60,11 +60,10 @@ impl Case {
     fn lathe(&self) -> Command {
         let mut lathe = self.command(format!("/proc/self/fd/{}", OPEN_LATHE.as_raw_fd()));
         if self.as_nobody {
-            self.command("chown")
-                .args(["-hR", &format!("{NOBODY}:{NOBODY}")])
-                .arg(&self.root)
-                .run()
-                .succeeds();
+            // It fails if it meets the temporary folder that an earlier lathe is just removing.
+            let mut chown = self.command("chown");
+            chown.args(["-hR", &format!("{NOBODY}:{NOBODY}")]).arg(&self.root);
+            lathe_testkit::wait_until(|| chown.run().code == Some(0));
             lathe.uid(NOBODY).gid(NOBODY);
         }
         lathe.env("LATHE_PERMISSION_MODE", "auto");

@@ -59,6 +59,7 @@ impl Controls {
                 self.inbox.interrupt();
             }
             Command::Answer { question, answer } => front.answer(question, answer),
+            Command::Dismiss { question } => front.dismiss(question),
             Command::SetMode(mode) => self.planning.set_mode(mode),
             Command::Background => {
                 if !self.services.shell.move_to_background() {
