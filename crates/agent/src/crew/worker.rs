@@ -12,13 +12,11 @@ use super::queue::Ticket;
 use super::row::Row;
 use super::{Assignment, Claim, Crew, Lead, Remit, Role};
 use crate::agent::{Agent, Plugin, TurnState};
-use crate::briefing::{KeepBriefed, LocalInstructions};
-use crate::context::{Compaction, estimate};
+use crate::context::estimate;
 use crate::conversation::{Conversation, Record};
 use crate::hooks::Halt;
 use crate::journal::Journal;
-use crate::mcp::TellOfServers;
-use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition, SelfHosted};
+use crate::plugins::{Budget, Ending, Fallback, Repair, upkeep};
 use crate::services::Services;
 use crate::{Front, Limits, tools};
 
@@ -195,20 +193,15 @@ impl Worker {
     }
 
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
-        vec![
+        let first: Vec<Box<dyn Plugin>> = vec![
             Box::new(Halt),
             Box::new(Allowance(self.crew.clone())),
             Box::new(Budget(Limits { max_turns: None, ..self.crew.run_limits })),
             Box::new(Ending::default()),
-            Box::new(Repetition::default()),
-            Box::new(SelfHosted),
-            Box::new(KeepBriefed),
-            Box::new(Compaction::default()),
-            Box::new(TellOfServers),
-            Box::new(LocalInstructions),
-            Box::new(Repair::default()),
-            Box::new(Fallback(self.crew.fallback_models.clone())),
-        ]
+        ];
+        let last: Vec<Box<dyn Plugin>> =
+            vec![Box::new(Repair::default()), Box::new(Fallback(self.crew.fallback_models.clone()))];
+        first.into_iter().chain(upkeep()).chain(last).collect()
     }
 }
 

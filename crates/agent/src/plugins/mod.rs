@@ -16,5 +16,22 @@ pub use failed_edit::FailedEdit;
 pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
 pub use repair::Repair;
-pub use repetition::{News, Novelty, Repetition};
-pub use self_hosted::SelfHosted;
+pub use repetition::{News, Novelty};
+
+use crate::agent::Plugin;
+use crate::briefing::{KeepBriefed, LocalInstructions};
+use crate::context::Compaction;
+use crate::mcp::TellOfServers;
+
+/// What readies the conversation of any agent, lead or worker, for its next request. The order matters:
+/// the window is learned before the prompt is sized, and what compaction may remove is added after it.
+pub fn upkeep() -> Vec<Box<dyn Plugin>> {
+    vec![
+        Box::new(repetition::Repetition::default()),
+        Box::new(self_hosted::SelfHosted),
+        Box::new(KeepBriefed),
+        Box::new(Compaction::default()),
+        Box::new(TellOfServers),
+        Box::new(LocalInstructions),
+    ]
+}

@@ -8,13 +8,10 @@ use serde_json::json;
 use super::Session;
 use crate::agent::Plugin;
 use crate::blocking;
-use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::calls::Runner;
-use crate::context::Compaction;
 use crate::conversation::Turn;
 use crate::hooks::{Halt, StopHooks};
-use crate::mcp::TellOfServers;
-use crate::plugins::{Budget, Ending, Fallback, Repair, Repetition, SelfHosted};
+use crate::plugins::{Budget, Ending, Fallback, Repair, upkeep};
 
 /// Long enough for the first request to be on its way.
 const WARM_UP_DELAY: Duration = Duration::from_millis(3);
@@ -70,17 +67,13 @@ impl Session {
 
     /// In the order in which they get their say.
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
-        vec![
+        let first: Vec<Box<dyn Plugin>> = vec![
             Box::new(Halt),
             Box::new(Budget(self.limits)),
             Box::new(Ending::default()),
             Box::new(self.inbox.clone()),
-            Box::new(Repetition::default()),
-            Box::new(SelfHosted),
-            Box::new(KeepBriefed),
-            Box::new(Compaction::default()),
-            Box::new(TellOfServers),
-            Box::new(LocalInstructions),
+        ];
+        let last: Vec<Box<dyn Plugin>> = vec![
             Box::new(self.crew.clone()),
             Box::new(self.planning.clone()),
             Box::new(self.failed_edit.for_new_turn()),
@@ -88,7 +81,8 @@ impl Session {
             Box::new(StopHooks::default()),
             Box::new(Repair::default()),
             Box::new(Fallback(self.fallback_models.clone())),
-        ]
+        ];
+        first.into_iter().chain(upkeep()).chain(last).collect()
     }
 
     async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
