@@ -1,8 +1,8 @@
 //! Which model to use, out of all the places where one can be named.
 
 use anyhow::anyhow;
-use lathe_agent::{Front, Roster};
-use lathe_models::{Client, Model, Preset, Provider};
+use lathe_agent::Front;
+use lathe_models::{Client, Model, Preset, Provider, Roster};
 use lathe_protocol::Level;
 
 use super::remembered::Pick;

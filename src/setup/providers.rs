@@ -4,8 +4,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use lathe_agent::Roster;
-use lathe_models::{Api, Key, PRESETS, Patience, Preset, Provider};
+use lathe_models::{Api, Key, PRESETS, Patience, Preset, Provider, Roster};
 
 use super::Setup;
 use super::remembered::Credentials;

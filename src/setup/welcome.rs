@@ -1,8 +1,8 @@
 //! Getting from no model, or too many, to one: the questions of the first run and of `lathe login`.
 
 use anyhow::{Context, anyhow, bail};
-use lathe_agent::{Front, Roster};
-use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider, catalogue};
+use lathe_agent::Front;
+use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider, Roster, catalogue};
 use lathe_protocol::{Answer, Level, Question, QuestionKind};
 
 use super::Setup;

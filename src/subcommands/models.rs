@@ -3,8 +3,8 @@
 use std::io;
 
 use anyhow::{anyhow, ensure};
-use lathe_agent::{Offer, Table};
-use lathe_models::{Client, Price};
+use lathe_agent::Table;
+use lathe_models::{Client, Offer, Price};
 use serde::Serialize;
 
 use crate::exit::Exit;

@@ -4,8 +4,6 @@
 //! Start reading at `agent.rs`, the loop.
 
 mod agent;
-mod attachments;
-mod briefing;
 mod calls;
 pub mod context;
 pub mod conversation;
@@ -13,28 +11,21 @@ mod crew;
 pub mod doctor;
 mod front;
 pub mod hooks;
-mod journal;
 pub mod ledger;
-mod mcp;
-mod mentions;
 pub mod permissions;
-mod planning;
 mod plugins;
-mod profile;
 mod project;
 mod request;
-mod roster;
 mod services;
 mod session;
 mod table;
 mod tools;
 
-pub use briefing::Briefing;
+pub use context::briefing::Briefing;
 pub use crew::CrewLimits;
 pub use front::Front;
 pub use plugins::Limits;
 pub use project::{GitState, ProjectSettings};
-pub use roster::{Offer, Roster};
 pub use session::{Session, Settings, mcp_overview};
 pub use table::Table;
 

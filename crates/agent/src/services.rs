@@ -9,10 +9,9 @@ use lathe_tools::mcp::Servers;
 use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
 
-use crate::calls::CallHook;
+use crate::calls::{CallHook, Journal};
 use crate::crew::Remit;
 use crate::hooks::Hooks;
-use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
 use crate::project::Project;

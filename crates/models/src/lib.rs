@@ -25,6 +25,7 @@ mod presets;
 mod prose;
 mod provider;
 mod request;
+mod roster;
 mod stream;
 mod wire;
 
@@ -39,4 +40,5 @@ pub use listing::Listed;
 pub use presets::{PRESETS, Preset};
 pub use provider::{Api, Provider};
 pub use request::{Model, Progress, Request};
+pub use roster::{Offer, Roster};
 pub use stream::Decoder;

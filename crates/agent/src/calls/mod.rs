@@ -7,6 +7,7 @@
 pub mod approval;
 mod call;
 mod diagnostics;
+mod journal;
 mod slips;
 
 use std::collections::VecDeque;
@@ -18,9 +19,9 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 pub use self::call::{Call, CallHook, Opinion, Runner};
+pub use self::journal::Journal;
 use crate::agent::Agent;
 use crate::conversation::{CallRecord, Record};
-use crate::journal::Journal;
 
 const MOST_AT_ONCE: usize = 16;
 const REPLY_CUT_SHORT: &str =

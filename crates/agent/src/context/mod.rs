@@ -1,7 +1,13 @@
-//! The context window: how full it is, and making room in it.
+//! What the model sees: what it is told besides the conversation, what travels with a prompt, how full
+//! its window is, and making room in it.
 
+pub(crate) mod attachments;
+pub(crate) mod briefing;
 mod compaction;
 pub mod estimate;
+pub(crate) mod mcp;
+pub mod mentions;
+mod profile;
 mod shrink;
 
 use lathe_protocol::ContextLevel;

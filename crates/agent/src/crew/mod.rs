@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use lathe_models::Model;
+use lathe_models::{Model, Roster};
 use lathe_protocol::{Effort, Outcome, WorkerState, WorkerStatus, words};
 use lathe_tools::ToolError;
 use parking_lot::Mutex;
@@ -28,9 +28,9 @@ use self::queue::Queue;
 pub use self::remit::Remit;
 pub use self::role::Role;
 pub use self::worker::Worker;
+use crate::Limits;
 use crate::agent::{Agent, Plugin};
 use crate::services::Services;
-use crate::{Limits, Roster};
 
 const REMEMBERED_WORKERS: usize = 20;
 

@@ -6,6 +6,7 @@ mod ending;
 mod failed_edit;
 mod fallback;
 mod limits;
+mod planning;
 mod repair;
 mod repetition;
 mod self_hosted;
@@ -15,13 +16,14 @@ pub use ending::Ending;
 pub use failed_edit::FailedEdit;
 pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
+pub use planning::Planning;
 pub use repair::Repair;
 pub use repetition::{News, Novelty};
 
 use crate::agent::Plugin;
-use crate::briefing::{KeepBriefed, LocalInstructions};
 use crate::context::Compaction;
-use crate::mcp::TellOfServers;
+use crate::context::briefing::{KeepBriefed, LocalInstructions};
+use crate::context::mcp::TellOfServers;
 
 /// What readies the conversation of any agent, lead or worker, for its next request. The order matters:
 /// the window is learned before the prompt is sized, and what compaction may remove is added after it.

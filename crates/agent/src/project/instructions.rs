@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::reader::{Origin, Reader, Text};
-use crate::mentions::{self, Fences};
+use crate::context::mentions::{self, Fences};
 
 const MOST_IMPORT_DEPTH: usize = 5;
 const MOST_FILES: usize = 500;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lathe_models::{Client, Model, http_client};
+use lathe_models::{Client, Model, Roster, http_client};
 use lathe_protocol::Effort;
 use lathe_shell::Shell;
 use lathe_tools::lsp::{Diagnostics, DiagnosticsSettings};
@@ -16,21 +16,20 @@ use super::Session;
 use super::inbox::Inbox;
 use super::undo::Checkpointing;
 use crate::agent::{Agent, TurnState};
-use crate::calls::CallHook;
+use crate::calls::{CallHook, Journal};
+use crate::context::mcp;
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::{Crew, CrewLimits};
 use crate::hooks::{Hook, Hooks};
-use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
-use crate::planning::Planning;
-use crate::plugins::{Check, FailedEdit};
+use crate::plugins::{Check, FailedEdit, Planning};
 use crate::project::{Project, ProjectSettings};
 use crate::services::Services;
 use crate::tools::memory::Memory;
 use crate::tools::todo::TodoList;
 use crate::tools::{Ask, Delegate};
-use crate::{Briefing, Front, Limits, Roster, mcp, tools};
+use crate::{Briefing, Front, Limits, tools};
 
 /// Everything that a session needs, as values.
 pub struct Settings {

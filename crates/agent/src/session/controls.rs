@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::inbox::{Inbox, Work};
 use crate::calls::approval;
 use crate::crew::Crew;
-use crate::planning::Planning;
+use crate::plugins::Planning;
 use crate::services::Services;
 use crate::tools::todo::TodoList;
 

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::Front;
 use crate::agent::{Agent, Plugin};
+use crate::context::attachments;
 use crate::conversation::Turn;
-use crate::{Front, attachments};
 
 pub enum Work {
     Prompt(Prompt),

@@ -14,7 +14,7 @@ mod undo;
 
 use std::sync::Arc;
 
-use lathe_models::Model;
+use lathe_models::{Model, Roster};
 use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_protocol::{Command, Event, Level, SessionInfo};
 use lathe_shell::ShellEvent;
@@ -26,12 +26,12 @@ use self::controls::Controls;
 use self::inbox::{Inbox, Work};
 pub use self::slash::mcp_overview;
 use crate::agent::{Agent, TurnState};
+use crate::context::mcp;
 use crate::conversation::{Conversation, Sessions};
 use crate::crew::Crew;
-use crate::planning::Planning;
-use crate::plugins::{Check, FailedEdit};
+use crate::plugins::{Check, FailedEdit, Planning};
 use crate::tools::todo::TodoList;
-use crate::{Front, Limits, Roster, mcp};
+use crate::{Front, Limits};
 
 pub struct Session {
     agent: Agent,

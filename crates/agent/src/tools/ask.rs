@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Front;
-use crate::planning::Planning;
+use crate::plugins::Planning;
 
 #[derive(Clone)]
 pub struct Ask {

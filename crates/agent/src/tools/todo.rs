@@ -11,10 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Front;
+use crate::calls::Journal;
 use crate::context::estimate;
 use crate::conversation::Record;
 use crate::crew::{Crew, schedule};
-use crate::journal::Journal;
 
 pub const USUAL_PRIORITY: u8 = 3;
 const MOST_TODOS: usize = 200;

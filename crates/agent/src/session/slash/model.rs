@@ -1,10 +1,10 @@
 //! `/model`, `/effort` and `/doctor`.
 
-use lathe_models::catalogue;
+use lathe_models::{Offer, catalogue};
 use lathe_protocol::{Effort, Event, Level, Outcome};
 
 use super::{Obeyed, Session, item};
-use crate::{Offer, blocking, doctor};
+use crate::{blocking, doctor};
 
 impl Session {
     pub(super) async fn pick_model(&mut self, name: &str) -> Obeyed {

@@ -196,7 +196,7 @@ mod tests {
     fn the_first_format_opens_whole_and_a_torn_line_costs_only_itself() {
         let folder = tempfile::tempdir().unwrap();
         let this_month = folder.path().join(format!("{}.jsonl", Timestamp::now().strftime("%Y-%m")));
-        fs::write(this_month, concat!(include_str!("../fixtures/ledger-v1.jsonl"), "{\"version\":1,\"ti"))
+        fs::write(this_month, concat!(include_str!("../../fixtures/ledger-v1.jsonl"), "{\"version\":1,\"ti"))
             .unwrap();
         let spend = Spend::of_request(lathe_protocol::Usage::default(), Some(1.0));
         Ledger::new(folder.path().to_owned()).add("3f9c1a2b7d04", "other/model", spend, false).unwrap();

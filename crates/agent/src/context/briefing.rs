@@ -8,9 +8,9 @@ use jiff::Zoned;
 use lathe_protocol::{Mode, Outcome, ToolSpec};
 
 use crate::agent::{Agent, Plugin};
+use crate::context::profile;
 use crate::conversation::{Epoch, Facts, Prefix, Reason, Record, State};
 use crate::crew::Role;
-use crate::profile;
 use crate::project::Fact;
 
 /// The parts that the user supplies.

@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 
 use crate::context::Window;
 
-const PROMPT: &str = include_str!("prompts/system.md");
-const SMALL_PROMPT: &str = include_str!("prompts/small.md");
+const PROMPT: &str = include_str!("../prompts/system.md");
+const SMALL_PROMPT: &str = include_str!("../prompts/small.md");
 /// A line is `Name(required, optional?): description`.
-const SMALL_TOOLS: &str = include_str!("prompts/small-tools.txt");
+const SMALL_TOOLS: &str = include_str!("../prompts/small-tools.txt");
 /// On offer only for some models or settings, and then needed as they are.
 const KEPT_WHOLE: &[&str] = &["apply_patch", "Mcp"];
 

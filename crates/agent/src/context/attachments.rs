@@ -10,8 +10,8 @@ use crate::agent::Agent;
 use crate::blocking;
 use crate::calls::Runner;
 use crate::context::estimate;
+use crate::context::mentions::{self, Mention};
 use crate::conversation::PIPED_TAG;
-use crate::mentions::{self, Mention};
 use crate::project::invocation;
 
 const MOST_MENTIONS: usize = 30;
@@ -37,7 +37,7 @@ pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Vec<Content> {
         }
     }
     attached.extend(mentioned_files(agent, &prompt.text).await);
-    let resources = crate::mcp::attach(agent, &prompt.text).await;
+    let resources = crate::context::mcp::attach(agent, &prompt.text).await;
     if !resources.is_empty() {
         agent.services.project.outside_content.set(true);
     }

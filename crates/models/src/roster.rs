@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lathe_models::{Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSource, catalogue};
+
+use crate::{Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSource, catalogue};
 
 /// A server on this machine answers at once, if it is a model server at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
