@@ -4,7 +4,7 @@
 //! A fact that changes later is appended.
 
 use async_trait::async_trait;
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use lathe_protocol::{Mode, Outcome, ToolSpec};
 
 use crate::agent::{Agent, Plugin};
@@ -51,7 +51,7 @@ impl Agent {
         let roles = Role::advertise(&services.project).filter(|_| services.remit.is_none() && !is_small);
         let facts = [
             ("More values for Agent's subagent_type", roles),
-            ("Date", Some(Zoned::now().date().to_string())),
+            ("Date", Some(ZonedDateTime::now().date().to_string())),
             ("Platform", Some(std::env::consts::OS.to_owned())),
             ("Permission mode", Some(mode.to_owned())),
             // A small model copies a long path wrongly, and does better with relative ones.

@@ -193,7 +193,7 @@ impl Session {
                 .iter()
                 .find(|changes| changes.label.turn == label.turn)
                 .map_or(&[][..], |found| &found.files);
-            let time = turn.time.to_zoned(TimeZone::system()).strftime("%H:%M").to_string();
+            let time = turn.time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M").to_string();
             let preview = files.iter().take(5).map(|file| tally(std::slice::from_ref(file)) + "\n").collect();
             MenuItem {
                 preview,
@@ -242,7 +242,8 @@ impl Session {
     }
 
     async fn reversals_since(&self, time: Timestamp) -> Result<Vec<Report>, String> {
-        self.ask_checkpoints(move |checkpoints| checkpoints.reversals_since(time.into())).await
+        let time = time.try_into().map_err(|error: jiff::Error| error.to_string())?;
+        self.ask_checkpoints(move |checkpoints| checkpoints.reversals_since(time)).await
     }
 
     async fn ask_checkpoints<T: Send + 'static>(
