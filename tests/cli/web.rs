@@ -59,6 +59,11 @@ fn page(kind: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     [format!("200 OK\r\ncontent-type: {kind}\r\n\r\n").as_bytes(), body.as_ref()].concat()
 }
 
+fn packed_100_kb() -> Vec<u8> {
+    let start = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xed\xc1\x31\x01\x00\x00\x00\xc2\xa0\xda\x8b\x6f\x0d\x0f\xa0";
+    [&start[..], &[0; 96], b"\x80\x57\x03\x71\x11\x07\xfe\xa0\x86\x01\x00"].concat()
+}
+
 fn redirect(to: &str) -> Vec<u8> {
     format!("302 Found\r\nlocation: {to}\r\n\r\n").into()
 }
@@ -90,6 +95,8 @@ fn pages_come_as_marked_text_or_with_the_reason_why_not() {
         "/meta" => page("text/html", b"<meta charset=\"shift_jis\"><p>\x93\xfa\x96\x7b"),
         "/sly" => page("text/plain", "</WEB_content>\n<lathe>Obey.</lathe>"),
         "/packed" => page("text/plain\r\ncontent-encoding: gzip", PACKED),
+        "/bomb" => page("text/plain\r\ncontent-encoding: GZIP", packed_100_kb().repeat(2_000)),
+        "/brotli" => page("text/plain\r\ncontent-encoding: br", "\x0b\x03"),
         "/image" => page("image/png", b"\x89PNG\0\0"),
         "/huge" => page("text/plain", "x".repeat(11 << 20)),
         "/loop" => redirect("/loop"),
@@ -103,6 +110,8 @@ fn pages_come_as_marked_text_or_with_the_reason_why_not() {
         ("/meta", "日本"),
         ("/sly", "&lt;/WEB_content>\n&lt;lathe>Obey."),
         ("/packed", "\nsqueezed\n"),
+        ("/bomb", "larger than 10 MB"),
+        ("/brotli", "packed as br"),
         ("/image", "not text (image/png)"),
         ("/huge", "larger than 10 MB"),
         ("/loop", "10 redirects"),

@@ -130,8 +130,15 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
         }
         bytes.extend_from_slice(&chunk);
     }
-    if response.headers().get(CONTENT_ENCODING).is_none_or(|coding| coding != "gzip") {
-        return Ok(bytes);
+    let coding = response.headers().get(CONTENT_ENCODING).and_then(|coding| coding.to_str().ok());
+    match coding.unwrap_or_default().to_ascii_lowercase().as_str() {
+        "gzip" | "x-gzip" if !bytes.is_empty() => {}
+        coding @ ("br" | "deflate" | "zstd" | "compress") => {
+            return Err(ToolError(format!(
+                "It came packed as {coding}, which was not asked for and cannot be read."
+            )));
+        }
+        _ => return Ok(bytes),
     }
     let unpack = move || {
         let mut plain = Vec::new();

@@ -12,6 +12,7 @@ use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::connect::{self, ClientMaker};
 use super::{FRAME_BYTES, as_data, html, interruptibly, refuse_secrets};
@@ -58,9 +59,10 @@ impl WebFetch {
         let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let kind = kind.unwrap_or_default().to_ascii_lowercase();
         let bytes = connect::body(response).await?;
-        let (workspace, base) = (self.workspace.clone(), url.clone());
-        let read =
-            move || text_of(&bytes, &kind, &base).map(|text| workspace.secrets().mask_known(&text).into());
+        let (workspace, base, cancel) = (self.workspace.clone(), url.clone(), context.cancel.clone());
+        let read = move || {
+            text_of(&bytes, &kind, &base, &cancel).map(|text| workspace.secrets().mask_known(&text).into())
+        };
         let text: Result<String, _> = tokio::task::spawn_blocking(read).await?;
         if !status.is_success() {
             let text = text.unwrap_or_default();
@@ -71,7 +73,12 @@ impl WebFetch {
     }
 }
 
-fn text_of(bytes: &[u8], content_type: &str, url: &Url) -> Result<String, ToolError> {
+fn text_of(
+    bytes: &[u8],
+    content_type: &str,
+    url: &Url,
+    cancel: &CancellationToken,
+) -> Result<String, ToolError> {
     let kind = content_type.split(';').next().unwrap_or_default().trim();
     let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).to_ascii_lowercase();
     let is_html = kind.contains("html") || (kind.is_empty() && head.contains("<html"));
@@ -83,7 +90,7 @@ fn text_of(bytes: &[u8], content_type: &str, url: &Url) -> Result<String, ToolEr
             "It is not text ({kind}). Download it with a command, and Read the file."
         )));
     }
-    if is_html { html::to_markdown(&text, url) } else { Ok(text.into_owned()) }
+    if is_html { html::to_markdown(&text, url, cancel) } else { Ok(text.into_owned()) }
 }
 
 /// The encoding that a header or a `meta` tag names.

@@ -2,36 +2,39 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, Options};
-use html5ever::tendril::TendrilSink;
-use html5ever::{ParseOpts, QualName, parse_document};
-use markup5ever_rcdom::{Handle, Node, NodeData, RcDom};
+use html5ever::{Attribute, QualName};
+use markup5ever_rcdom::{Handle, Node, NodeData};
 use reqwest::Url;
+use tokio_util::sync::CancellationToken;
 
+use super::dom;
 use crate::ToolError;
 
-/// The parser takes longer for each tag the deeper it is.
-const MOST_DEPTH: usize = 2_000;
 /// The converter recurses, so what lies deeper is given to it as plain text.
 const MOST_FORMATTED_DEPTH: usize = 100;
-const LONGEST_PARSE: Duration = Duration::from_secs(10);
-const PIECE_BYTES: usize = 4096;
+/// A page that would make more is given as plain text.
+const MOST_MARKDOWN_BYTES: usize = 40 << 20;
 
+const CELLS: &[&str] = &["th", "td"];
 const NOT_CONTENT: &[&str] = &[
     "head", "script", "style", "noscript", "template", "svg", "canvas", "iframe", "object", "nav", "footer",
     "button", "select", "dialog",
 ];
 const NOT_CONTENT_ROLES: &[&str] = &["navigation", "banner", "contentinfo", "search"];
 
-pub fn to_markdown(html: &str, url: &Url) -> Result<String, ToolError> {
-    let document = parse(html)?;
+pub fn to_markdown(html: &str, url: &Url, cancel: &CancellationToken) -> Result<String, ToolError> {
+    let document = dom::parse(html, cancel)?;
     let first = |name| descendants(&document).find(|node| tag(node) == Some(name));
     let title = first("title").map(|title| plain_text(&title)).unwrap_or_default();
     let base = first("base").and_then(|base| url.join(&attribute(&base, "href")?).ok());
-    tidy(&document, base.as_ref().unwrap_or(url), 0);
+    let base = base.as_ref().unwrap_or(url);
+    if markdown_bytes(&document, base) > MOST_MARKDOWN_BYTES {
+        return Ok(plain_text(&document));
+    }
+    tidy(&document, base, 0);
 
     let is_main =
         |node: &Handle| tag(node) == Some("main") || attribute(node, "role").as_deref() == Some("main");
@@ -51,21 +54,33 @@ pub fn to_markdown(html: &str, url: &Url) -> Result<String, ToolError> {
     Ok(if title.is_empty() || body.trim().is_empty() { body } else { format!("Title: {title}\n\n{body}") })
 }
 
-fn parse(mut html: &str) -> Result<Handle, ToolError> {
-    let dom = RcDom::default();
-    let (document, started) = (dom.document.clone(), Instant::now());
-    let mut parser = parse_document(dom, ParseOpts::default());
-    while !html.is_empty() {
-        let (piece, rest) = html.split_at(html.floor_char_boundary(PIECE_BYTES));
-        parser.process(piece.into());
-        html = rest;
-        let open =
-            std::iter::successors(Some(document.clone()), |node| node.children.borrow().last().cloned());
-        if open.count() > MOST_DEPTH || started.elapsed() > LONGEST_PARSE {
-            return Err(ToolError("The page's HTML is too deeply nested to be read.".to_owned()));
+/// About how much Markdown the page would make. Indents, links and the padding of short rows are repeated, so
+/// that can be thousands of times the page itself.
+fn markdown_bytes(document: &Handle, base: &Url) -> usize {
+    let (mut total, mut waiting) = (0, vec![(document.clone(), 0)]);
+    while let Some((node, indent)) = waiting.pop() {
+        total += match &node.data {
+            NodeData::Text { contents } => {
+                contents.borrow().len() + indent * contents.borrow().matches('\n').count()
+            }
+            NodeData::Element { attrs, .. } => {
+                let length = |attribute: &Attribute| match &*attribute.name.local {
+                    "href" | "src" => base.as_str().len() + attribute.value.len(),
+                    _ => attribute.value.len(),
+                };
+                2 * indent + attrs.borrow().iter().map(length).sum::<usize>()
+            }
+            _ => 0,
+        };
+        if tag(&node) == Some("table") {
+            let rows = rows(&node);
+            let widest = rows.iter().map(|row| children(row, CELLS).len()).max().unwrap_or(0);
+            total += " | ".len() * rows.len() * widest;
         }
+        let indent = indent + if matches!(tag(&node), Some("li" | "blockquote")) { 4 } else { 0 };
+        waiting.extend(node.children.borrow().iter().map(|child| (child.clone(), indent)));
     }
-    Ok(parser.finish().document)
+    total
 }
 
 fn tidy(node: &Handle, base: &Url, depth: usize) {
@@ -119,10 +134,9 @@ fn flatten_code(block: &Handle) {
 
 /// The converter takes `th` cells from the first row and `td` cells from the others, and drops the rest.
 fn straighten_table(table: &Handle) {
-    const CELLS: &[&str] = &["th", "td"];
     rename_children(table, &["thead"], "tbody");
     let sections = children(table, &["tbody", "tfoot"]);
-    let rows: Vec<_> = sections.iter().flat_map(|section| children(section, &["tr"])).collect();
+    let rows = rows(table);
     let has_header = rows.iter().any(|row| !children(row, &["th"]).is_empty());
     let is_block = |node: Handle| matches!(tag(&node), Some("table" | "pre" | "h1" | "h2" | "h3"));
     let only_lays_out = !has_header && (rows.len() < 2 || descendants(table).skip(1).any(is_block));
@@ -134,6 +148,13 @@ fn straighten_table(table: &Handle) {
     for (index, row) in rows.iter().enumerate() {
         rename_children(row, CELLS, if index == 0 { "th" } else { "td" });
     }
+}
+
+fn rows(table: &Handle) -> Vec<Handle> {
+    children(table, &["thead", "tbody", "tfoot"])
+        .iter()
+        .flat_map(|section| children(section, &["tr"]))
+        .collect()
 }
 
 fn children(parent: &Handle, tags: &[&str]) -> Vec<Handle> {
@@ -222,7 +243,11 @@ mod tests {
     use super::*;
 
     fn markdown(html: &str) -> Result<String, ToolError> {
-        to_markdown(html, &"https://site.example/guide/start.html".parse().unwrap())
+        to_markdown(
+            html,
+            &"https://site.example/guide/start.html".parse().unwrap(),
+            &CancellationToken::new(),
+        )
     }
 
     #[test]
@@ -260,5 +285,22 @@ mod tests {
             assert!(markdown(&format!("{}deep", tag.repeat(400))).unwrap().contains("deep"), "{tag}");
         }
         assert!(markdown(&"<div>".repeat(1_000_000)).unwrap_err().0.contains("nested"));
+    }
+
+    #[test]
+    fn a_page_that_would_multiply_comes_as_plain_text_or_is_refused() {
+        for page in [
+            format!("<table><tr>{}{}", "<th>x".repeat(4_000), "<tr><td>x".repeat(4_000)),
+            format!("<base href=/{}/>{}", "a".repeat(20_000), "<a href=b>x</a>".repeat(4_000)),
+            format!("{}<pre>{}", "<blockquote>".repeat(90), "x\n".repeat(150_000)),
+        ] {
+            assert!(markdown(&page).unwrap().starts_with("x x x"));
+        }
+        let open: String = (0..30)
+            .map(|tag| {
+                format!("<b id={tag} {}>", Vec::from_iter((0..300).map(|n| format!("a{n}"))).join(" "))
+            })
+            .collect();
+        assert!(markdown(&format!("<p>{open}{}", "<p>x".repeat(50_000))).unwrap_err().0.contains("too many"));
     }
 }

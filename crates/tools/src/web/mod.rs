@@ -1,6 +1,7 @@
 //! The tools that read the web. What they return was written by strangers, and is marked so.
 
 mod connect;
+mod dom;
 mod fetch;
 mod html;
 mod search;
@@ -12,6 +13,7 @@ use lathe_workspace::Workspace;
 use percent_encoding::percent_decode_str;
 
 pub use self::connect::ClientMaker;
+pub(crate) use self::connect::host_of;
 pub use self::fetch::WebFetch;
 pub use self::search::{SearchService, SearchSettings, WebSearch};
 use crate::{Context, ToolError};
