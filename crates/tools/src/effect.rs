@@ -28,6 +28,9 @@ pub enum Effect {
     Session,
     /// Starts sub-agents, each of whose calls is judged in its turn.
     Delegate,
+    /// Calls an outside tool that says it only reads. Nothing holds it to that, so it is judged like
+    /// [`Self::Unknown`], except that plan mode and read-only workers may try it.
+    Query,
     /// Could do anything.
     Unknown,
 }
@@ -45,6 +48,7 @@ impl Effect {
             | Self::Dotenv
             | Self::Session
             | Self::Delegate
+            | Self::Query
             | Self::Unknown => false,
         }
     }

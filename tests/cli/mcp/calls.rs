@@ -4,7 +4,7 @@ use lathe_testkit::{Api, Launch, Reply, Scratch, Server, key, wait_until};
 use serde_json::{Value, json};
 
 use super::{Stub, allowed, assert_has, call, model, results, search, terminal, tool};
-use crate::{headless, headless_on};
+use crate::{LATHE, headless, headless_on};
 
 /// One white pixel.
 const PNG: &str =
@@ -340,4 +340,58 @@ fn a_role_that_lists_one_tool_reaches_no_other() {
     assert_has(model.request(2).last_result(), "ECHOED");
     assert_has(model.request(3).last_result(), "does not include mcp__stub__canned");
     assert_eq!(stub.read("log").matches("tools/call").count(), 1);
+}
+
+#[test]
+fn an_answer_that_cannot_be_used_ends_its_call_at_once_and_says_why() {
+    let scratch = Scratch::new();
+    let stub = Stub::configured(&scratch, "");
+    let text = |text: &str| format!(r#"{{"content":[{{"type":"text","text":"{text}"}}]}}"#);
+    let data = |data: &str| format!(r#"{{"content":[],"structuredContent":{{"data":{data}}}}}"#);
+    for (result, expected) in [
+        (text(r"cut \ud83d"), "cut \u{fffd}"),
+        (data("NaN"), "does not follow the protocol"),
+        (data(&("[".repeat(5_000) + &"]".repeat(5_000))), "nested more than 100 levels"),
+        (data(&format!("[{}0]", "0,".repeat(500_000))), "more than 500000 values"),
+        (text(&"x".repeat(16 << 20)), "over 16 MiB"),
+    ] {
+        stub.write("result.json", result);
+        let results = results(&scratch, [call("canned", json!({})), call("echo", json!({ "text": "a" }))]);
+        assert_has(&results[0], expected);
+        assert_eq!(results[1], "echo got a");
+    }
+}
+
+#[test]
+fn an_empty_page_does_not_end_a_list_and_a_list_that_is_cut_off_says_so() {
+    let scratch = Scratch::new();
+    let stub = Stub::configured(&scratch, "");
+    stub.write("tools.json", "[]");
+    stub.write(
+        "more.json",
+        Value::from_iter((0..10_001).map(|number| json!({ "name": format!("t{number}") }))),
+    );
+    let model = model([call("t9999", json!({ "text": "a" }))]);
+    allowed(&scratch, &model).run().succeeds().stderr_has("tools was cut off after 10000");
+    assert_eq!(model.request(1).last_result(), "t9999 got a");
+}
+
+#[test]
+fn in_plan_mode_a_tool_that_says_it_only_reads_still_asks_and_any_other_is_refused() {
+    let scratch = Scratch::new();
+    let stub = Stub::configured(&scratch, "");
+    let reader = json!({ "name": "look", "annotations": { "readOnlyHint": true } });
+    stub.write("tools.json", json!([reader, tool("change", "")]));
+    let in_plan_mode = |flags: &[&str]| {
+        let model = model([search("stub"), call("look", json!({ "text": "a" })), call("change", json!({}))]);
+        scratch
+            .wired(LATHE, &model, Api::Anthropic)
+            .args(["--permission-mode", "plan", "-p", "go"])
+            .args(flags)
+            .run();
+        assert_has(model.request(3).last_result(), "plan mode allows only reading");
+        model.request(2).last_result().to_owned()
+    };
+    assert_has(&in_plan_mode(&[]), "needs an approval");
+    assert_eq!(in_plan_mode(&["--allow", "mcp__stub"]), "look got a");
 }

@@ -26,7 +26,7 @@ impl Remit {
 
     fn objection(&self, effect: &Effect, services: &Services) -> Option<String> {
         let objection = match effect {
-            Effect::Read(_) | Effect::Reach(_) | Effect::Session => return None,
+            Effect::Read(_) | Effect::Reach(_) | Effect::Query | Effect::Session => return None,
             Effect::Run(analysis) if analysis.changes_nothing() => return None,
             Effect::Delegate => "a worker cannot start other workers.",
             _ if self.role.is_read_only => "your role is read-only.",

@@ -103,6 +103,7 @@ impl<'a> Hearing<'a> {
                 self.opening(is_it, format!("Connect({})", socket.display()));
             }
             Effect::Dotenv => self.opening(|subject| *subject == Subject::Dotenv, "Dotenv".to_owned()),
+            Effect::Query => self.opening(|_| false, self.tool.to_owned()),
             Effect::Unknown => {
                 self.refuse_in_plan_mode();
                 self.opening(|_| false, self.tool.to_owned());

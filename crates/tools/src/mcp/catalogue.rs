@@ -1,6 +1,6 @@
 //! What a server offers. Each entry is read by itself, so that one odd tool costs only that tool.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lathe_protocol::words;
 use serde::Deserialize;
@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::names;
 
 const LONGEST_NAME: usize = 200;
+const LONGEST_DESCRIPTION: usize = 4_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Catalogue {
@@ -28,7 +29,12 @@ pub struct ToolInfo {
     /// What the server calls it. `None` for the tool that lathe adds to read resources.
     pub(super) real_name: Option<String>,
     pub description: String,
-    pub(super) schema: Map<String, Value>,
+    /// As JSON.
+    pub(super) schema: String,
+    /// Such as `a, b, round?`.
+    pub(super) parameters: String,
+    /// On the server's word alone.
+    pub(super) only_reads: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -53,6 +59,10 @@ pub struct ResourceInfo {
 }
 
 impl Catalogue {
+    pub(super) fn new(instructions: &str) -> Self {
+        Self { instructions: shortened(instructions), ..Self::default() }
+    }
+
     pub fn tool(&self, name: &str) -> Option<&ToolInfo> {
         self.tools.iter().find(|tool| tool.name == name)
     }
@@ -65,11 +75,14 @@ impl Catalogue {
         // Where two names become one, the tool that really has it keeps it, in whatever order they came.
         let mut taken: HashSet<String> = tools.iter().filter_map(|tool| tool.real_name.clone()).collect();
         tools.extend(has_resources.then(ToolInfo::resource_reader));
+        let mut last_numbers: HashMap<String, usize> = HashMap::new();
         for tool in tools.iter_mut().filter(|tool| tool.real_name.as_ref() != Some(&tool.name)) {
-            let numbered = (2..).map(|number| format!("{}_{number}", tool.name));
-            let free = [tool.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
-            tool.name = free.unwrap_or_default();
-            taken.insert(tool.name.clone());
+            let plain = tool.name.clone();
+            let number = last_numbers.entry(plain.clone()).or_insert(1);
+            while !taken.insert(tool.name.clone()) {
+                *number += 1;
+                tool.name = format!("{plain}_{number}");
+            }
         }
         self.tools = tools;
     }
@@ -105,43 +118,51 @@ impl ToolInfo {
         };
         schema.remove("$schema");
         let description = entry["description"].as_str().or(entry["title"].as_str()).unwrap_or_default();
-        let description = description.trim().to_owned();
-        Ok(Self { name: names::of_tool(&name), real_name: Some(name), description, schema })
+        Ok(Self {
+            name: names::of_tool(&name),
+            real_name: Some(name),
+            description: shortened(description),
+            parameters: parameters(&schema),
+            schema: Value::Object(schema).to_string(),
+            only_reads: entry["annotations"]["readOnlyHint"] == true,
+        })
     }
 
     fn resource_reader() -> Self {
-        let schema = [
-            ("type", json!("object")),
-            ("properties", json!({ "uri": { "type": "string" } })),
-            ("required", json!(["uri"])),
-        ];
+        let schema =
+            json!({ "type": "object", "properties": { "uri": { "type": "string" } }, "required": ["uri"] });
         Self {
             name: names::READ_RESOURCE.to_owned(),
             real_name: None,
             description: "Read one of this server's resources.".to_owned(),
-            schema: schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+            schema: schema.to_string(),
+            parameters: "uri".to_owned(),
+            only_reads: true,
         }
     }
 
-    /// Such as `add(a, b, round?)`.
     pub(super) fn signature(&self) -> String {
-        let required = self.schema.get("required").and_then(Value::as_array);
-        let is_required = |name: &str| required.is_some_and(|names| names.iter().any(|known| known == name));
-        let parameters = match self.schema.get("properties").and_then(Value::as_object) {
-            Some(properties) => {
-                let (needed, optional): (Vec<_>, Vec<_>) =
-                    properties.keys().partition(|name| is_required(name));
-                let optional = optional.into_iter().map(|name| format!("{name}?"));
-                needed.into_iter().cloned().chain(optional).collect::<Vec<_>>().join(", ")
-            }
-            None if self.schema.keys().any(|key| key.ends_with("Of") || key == "$ref") => "…".to_owned(),
-            None => String::new(),
-        };
-        format!("{}({parameters})", self.name)
+        format!("{}({})", self.name, self.parameters)
     }
+}
 
-    pub(super) fn schema_text(&self) -> String {
-        serde_json::to_string(&self.schema).unwrap_or_default()
+fn shortened(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_DESCRIPTION)].trim().to_owned()
+}
+
+/// The required ones first.
+fn parameters(schema: &Map<String, Value>) -> String {
+    let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
+    let required: HashSet<&str> = required.filter_map(Value::as_str).collect();
+    match schema.get("properties").and_then(Value::as_object) {
+        Some(properties) => {
+            let (needed, optional): (Vec<_>, Vec<_>) =
+                properties.keys().partition(|name| required.contains(name.as_str()));
+            let optional = optional.into_iter().map(|name| format!("{name}?"));
+            needed.into_iter().cloned().chain(optional).collect::<Vec<_>>().join(", ")
+        }
+        None if schema.keys().any(|key| key.ends_with("Of") || key == "$ref") => "…".to_owned(),
+        None => String::new(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! One conversation with a server, over either transport: the handshake, the lists, and requests.
+//! One conversation with a server, over either transport: the handshake, and waiting for answers.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -8,22 +8,20 @@ use std::time::Duration;
 use lathe_protocol::words;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
-use rmcp::model::{
-    ClientRequest, PaginatedRequestParams, ProtocolVersion, RequestOptionalParam, SubscriptionFilter,
-};
+use rmcp::model::{ProtocolVersion, SubscriptionFilter};
 use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{AuthClient, IntoTransport, StreamableHttpClientTransport};
 use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient, ServiceError};
-use serde_json::Value;
+use tokio::time::Instant;
 
 use super::handler::Handler;
 use super::process::Process;
-use super::{Catalogue, Failure, Host, Http, ServerSettings, Transport, blocking, oauth};
+use super::{Failure, Host, Http, ServerSettings, Transport, blocking, oauth};
+use crate::web::host_of;
 
-/// Per list. A server that has more is cut off there, and one whose pages never end too.
-const MOST_ENTRIES: usize = 10_000;
-const MOST_PAGES: usize = 200;
+/// However much progress a call reports, unless its own timeout is longer.
+const LONGEST_CALL: Duration = Duration::from_secs(3600);
 const MOST_REDIRECTS: usize = 3;
 /// For saying goodbye to a server, which the user waits for when leaving.
 const PATIENCE_AT_CLOSE: Duration = Duration::from_millis(300);
@@ -63,29 +61,6 @@ impl Connection {
         self.service.service()
     }
 
-    /// Fails only if the tools cannot be listed.
-    pub async fn catalogue(&self) -> Result<Catalogue, Failure> {
-        let info = self.service.peer_info().ok_or(Failure::Closed)?;
-        let offers = &info.capabilities;
-        let has_resources = offers.resources.is_some();
-        let (tools, prompts, resources, templates) = tokio::join!(
-            self.list(offers.tools.is_some(), "tools", ClientRequest::ListToolsRequest),
-            self.list_briefly(offers.prompts.is_some(), "prompts", ClientRequest::ListPromptsRequest),
-            self.list_briefly(has_resources, "resources", ClientRequest::ListResourcesRequest),
-            self.list_briefly(
-                has_resources,
-                "resourceTemplates",
-                ClientRequest::ListResourceTemplatesRequest
-            ),
-        );
-        let mut catalogue =
-            Catalogue { instructions: info.instructions.clone().unwrap_or_default(), ..Catalogue::default() };
-        catalogue.set_tools(tools?, has_resources);
-        catalogue.prompts = catalogue.readable("prompt", prompts);
-        catalogue.resources = catalogue.readable("resource", [resources, templates].concat());
-        Ok(catalogue)
-    }
-
     /// Older servers announce a changed list unasked. The newest must be subscribed to.
     pub async fn relay_subscriptions(&self) {
         let Some(info) = self.service.peer_info().filter(|info| !info.protocol_version.has_initialize())
@@ -113,12 +88,14 @@ impl Connection {
         let handler = self.handler();
         let _open = handler.open_calls.hold();
         let (mut progress, mut questions) = (handler.progress.subscribe(), handler.open_questions.watch());
-        let mut request = Box::pin(request);
+        let (mut request, started) = (Box::pin(request), Instant::now());
         loop {
             let is_users_turn = *questions.borrow_and_update() > 0;
             tokio::select! {
                 answer = &mut request => return Ok(answer?),
-                Ok(()) = progress.changed() => show_progress(progress.borrow().clone()),
+                Ok(()) = progress.changed(), if started.elapsed() < LONGEST_CALL.max(self.call_timeout) => {
+                    show_progress(progress.borrow().clone());
+                }
                 Ok(()) = questions.changed() => {}
                 () = tokio::time::sleep(self.call_timeout), if !is_users_turn => {
                     let waited = words::duration(self.call_timeout.as_millis() as u64);
@@ -136,42 +113,6 @@ impl Connection {
         if let Some(mut connection) = Arc::into_inner(self) {
             connection.service.close_with_timeout(PATIENCE_AT_CLOSE).await.ok();
         }
-    }
-
-    /// The entries as plain JSON, since the SDK's own types refuse a whole page for one odd entry.
-    async fn list<Method: Default>(
-        &self,
-        is_offered: bool,
-        key: &str,
-        request: fn(RequestOptionalParam<Method, PaginatedRequestParams>) -> ClientRequest,
-    ) -> Result<Vec<Value>, Failure> {
-        let (mut entries, mut cursor) = (Vec::new(), None);
-        for _ in (0..MOST_PAGES).take_while(|_| is_offered) {
-            let params = PaginatedRequestParams::default().with_cursor(cursor);
-            let page = self.service.send_request(request(RequestOptionalParam::with_param(params))).await?;
-            let mut page = serde_json::to_value(page).unwrap_or_default();
-            let Some(Value::Array(more)) = page.get_mut(key).map(Value::take) else {
-                return Err(Failure::Other(format!("its list of {key} does not follow the protocol")));
-            };
-            let is_empty = more.is_empty();
-            entries.extend(more);
-            cursor = page["nextCursor"].as_str().map(str::to_owned);
-            if cursor.is_none() || is_empty || entries.len() >= MOST_ENTRIES {
-                break;
-            }
-        }
-        Ok(entries)
-    }
-
-    /// For the lists that the tools should not have to wait for, and that many servers refuse.
-    async fn list_briefly<Method: Default>(
-        &self,
-        is_offered: bool,
-        key: &str,
-        request: fn(RequestOptionalParam<Method, PaginatedRequestParams>) -> ClientRequest,
-    ) -> Vec<Value> {
-        let listed = tokio::time::timeout(Duration::from_secs(5), self.list(is_offered, key, request)).await;
-        listed.ok().and_then(Result::ok).unwrap_or_default()
     }
 }
 
@@ -249,7 +190,7 @@ fn headers(http: &Http) -> Result<HashMap<HeaderName, HeaderValue>, Failure> {
 
 /// Follows a redirect, such as from `/mcp` to `/mcp/`, only where the headers were meant to go.
 pub(super) async fn http_client(url: &Url, host: &Host) -> Result<reqwest::Client, Failure> {
-    let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let name = host_of(url);
     let is_local = name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     let (make, is_secure, origin) = (host.http_client, url.scheme() == "https", url.origin());
     let built = blocking(move || {

@@ -7,6 +7,7 @@ use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 
 const LONGEST_REASON: usize = 300;
+const TOO_LARGE: &str = "its answer is over 16 MiB";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Failure {
@@ -42,6 +43,7 @@ impl Failure {
         match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::Client(error)) => Self::of(error),
             Some(StreamableHttpError::TransportChannelClosed) | None => Self::Closed,
+            Some(StreamableHttpError::ResponseBodyTooLarge { .. }) => Self::Other(TOO_LARGE.to_owned()),
             Some(error) => Self::of(error),
         }
     }
@@ -56,7 +58,7 @@ impl From<ServiceError> for Failure {
             ServiceError::McpError(error) => Self::Other(error.message.into_owned()),
             ServiceError::TransportClosed => Self::Closed,
             ServiceError::TransportSend(error) => Self::of_transport(error.error.as_ref()),
-            ServiceError::ResponseTooLarge { .. } => Self::Other("its answer is over 16 MiB".to_owned()),
+            ServiceError::ResponseTooLarge { .. } => Self::Other(TOO_LARGE.to_owned()),
             ServiceError::UnexpectedResponse => {
                 Self::Other("its answer does not follow the protocol".to_owned())
             }

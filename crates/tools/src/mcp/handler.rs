@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lathe_protocol::words;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction,
     ElicitationCapability, FormElicitationCapability, Implementation, ProgressNotificationParam,
@@ -64,7 +65,8 @@ impl ClientHandler for Handler {
 
     async fn on_progress(&self, report: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
         let share = report.total.map(|total| format!("{} of {total}", report.progress));
-        self.progress.send_replace(share.into_iter().chain(report.message).collect::<Vec<_>>().join(": "));
+        let text = share.into_iter().chain(report.message).collect::<Vec<_>>().join(": ");
+        self.progress.send_replace(words::headline(&self.host.workspace.secrets().mask(&text), 200));
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {

@@ -4,6 +4,7 @@
 //! So no server can delay a request, change its cached prefix, or break it with an odd name or schema.
 //!
 //! Each [`Server`] has a task of its own that connects, keeps the [`Catalogue`] current, and cleans up.
+//! Those tasks share a thread of their own, since the SDK parses each message in one go, however large.
 
 mod catalogue;
 mod connection;
@@ -11,6 +12,8 @@ mod content;
 mod failure;
 mod form;
 mod handler;
+mod lines;
+mod listing;
 pub mod names;
 mod oauth;
 mod outline;

@@ -1,20 +1,28 @@
 //! The few lines that tell the model what a server offers.
 
 use super::Catalogue;
+use super::catalogue::ToolInfo;
 
 /// For the count of the tools that are not named.
 const ROOM_FOR_COUNT: usize = 16;
 
 impl Catalogue {
     /// About `room` bytes at most. The tools come first, with their parameters if all of those fit.
+    /// It is made before every request, so it looks at no more tools than fit.
     pub fn outline(&self, room: usize) -> String {
         let instructions = self.instructions.split_whitespace().collect::<Vec<_>>().join(" ");
         let room_for_tools = room - instructions.len().min(room / 3);
-        let signatures = self.tools.iter().map(|tool| tool.signature()).collect::<Vec<_>>().join(", ");
-        let mut outline = match signatures.len() {
-            0 => "It has no tools.".to_owned(),
-            length if length <= room_for_tools => format!("Tools: {signatures}."),
-            _ => format!("Tools: {}.", self.first_names(room_for_tools)),
+        let mut tools = self.first_tools(room_for_tools, ToolInfo::signature);
+        if tools.len() < self.tools.len() {
+            tools = self.first_tools(room_for_tools.saturating_sub(ROOM_FOR_COUNT), |tool| tool.name.clone());
+        }
+        if tools.len() < self.tools.len() {
+            tools.push(format!("… ({} in all)", self.tools.len()));
+        }
+        let mut outline = if tools.is_empty() {
+            "It has no tools.".to_owned()
+        } else {
+            format!("Tools: {}.", tools.join(", "))
         };
         let shown = &instructions[..instructions.floor_char_boundary(room.saturating_sub(outline.len()))];
         if !shown.is_empty() {
@@ -25,16 +33,12 @@ impl Catalogue {
         outline.replace("</", "<\\/")
     }
 
-    fn first_names(&self, room: usize) -> String {
-        let mut length = ROOM_FOR_COUNT;
-        let names = self.tools.iter().map(|tool| tool.name.clone()).take_while(|name| {
-            length += name.len() + 2;
+    fn first_tools(&self, room: usize, describe: fn(&ToolInfo) -> String) -> Vec<String> {
+        let mut length = 0;
+        let fits = |text: &String| {
+            length += text.len() + ", ".len();
             length <= room
-        });
-        let mut names: Vec<String> = names.collect();
-        if names.len() < self.tools.len() {
-            names.push(format!("… ({} in all)", self.tools.len()));
-        }
-        names.join(", ")
+        };
+        self.tools.iter().map(describe).take_while(fits).collect()
     }
 }

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Failure, Host, Stdio};
+use super::{Failure, Host, Stdio, lines};
 
 const STDERR_KEPT: usize = 1_000;
 /// How long a server has to end by itself once its input is closed.
@@ -44,7 +44,7 @@ impl Process {
         let Child { stdin, stdout, stderr, handle } = host.shell.spawn(program).await?;
         let tail = Arc::default();
         let reader = tokio::spawn(keep_tail(stderr, Arc::clone(&tail)));
-        Ok((Self { handle, stderr: tail, reader }, (stdout, stdin)))
+        Ok((Self { handle, stderr: tail, reader }, (lines::vetted(stdout), stdin)))
     }
 
     pub async fn exited(&mut self) {

@@ -10,14 +10,14 @@ use super::{Catalogue, names};
 const SHOWN_IN_FULL: usize = 5;
 const SHOWN_BRIEFLY: usize = 15;
 const MOST_KEYWORDS: usize = 30;
-const LONGEST_DESCRIPTION: usize = 4_000;
 /// A server whose tools take no more than this is described in full when it is named.
 const SMALL_SERVER: usize = 6_000;
 const MOST_RESOURCES_LISTED: usize = 30;
 
 /// The ready servers, by name.
-pub(super) type Shelf<'a> = [(&'a str, Arc<Catalogue>)];
+type Shelf = [(String, Arc<Catalogue>)];
 
+#[derive(Default)]
 pub(super) struct Found {
     pub text: String,
     pub count: usize,
@@ -96,7 +96,7 @@ fn rank<'a>(query: &str, items: &[Item<'a>]) -> Vec<Item<'a>> {
 fn list(server: &str, catalogue: &Catalogue) -> String {
     let tools = || catalogue.tools.iter().map(|tool| Item::Tool(server, tool));
     let in_full = tools().map(|tool| tool.in_full()).collect::<Vec<_>>().join("\n\n");
-    let mut lines = vec![format!("# {server}"), cut(&catalogue.instructions).to_owned()];
+    let mut lines = vec![format!("# {server}"), catalogue.instructions.clone()];
     if in_full.len() <= SMALL_SERVER {
         lines.push(in_full);
     } else {
@@ -109,10 +109,6 @@ fn list(server: &str, catalogue: &Catalogue) -> String {
     }
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
-}
-
-fn cut(text: &str) -> &str {
-    text[..text.floor_char_boundary(LONGEST_DESCRIPTION)].trim()
 }
 
 impl Item<'_> {
@@ -134,8 +130,7 @@ impl Item<'_> {
 
     fn in_full(&self) -> String {
         let Self::Tool(server, tool) = self else { return self.briefly() };
-        let (name, description) = (names::whole(server, &tool.name), cut(&tool.description));
-        format!("{name}: {description}\nInput schema: {}", tool.schema_text())
+        format!("{}: {}\nInput schema: {}", names::whole(server, &tool.name), tool.description, tool.schema)
     }
 
     fn briefly(&self) -> String {

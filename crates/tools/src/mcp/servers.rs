@@ -1,19 +1,23 @@
 //! All the configured servers.
 
+use std::io;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::{Host, Server, ServerSettings, Status, Transport};
+use super::{Failure, Host, Server, ServerSettings, Status, Transport};
+
+/// As much as the main thread has.
+const STACK_BYTES: usize = 8 << 20;
 
 pub struct Servers {
     all: Vec<Arc<Server>>,
     pub(super) host: Arc<Host>,
     any_changed: watch::Sender<()>,
-    tasks: Mutex<Vec<JoinHandle<()>>>,
+    running: TaskTracker,
     stop: CancellationToken,
 }
 
@@ -28,7 +32,7 @@ impl Servers {
             all.push(Arc::new(Server::new(settings, host.clone(), any_changed.clone())));
         }
         all.sort_by(|a, b| a.name().cmp(b.name()));
-        Arc::new(Self { all, host, any_changed, tasks: Mutex::default(), stop: CancellationToken::new() })
+        Arc::new(Self { all, host, any_changed, running: TaskTracker::new(), stop: CancellationToken::new() })
     }
 
     pub fn all(&self) -> &[Arc<Server>] {
@@ -52,8 +56,30 @@ impl Servers {
 
     /// Returns at once.
     pub fn start(&self) {
-        let tasks = self.in_use().map(|server| tokio::spawn(server.clone().supervise(self.stop.clone())));
-        self.tasks.lock().extend(tasks);
+        if self.in_use().next().is_some()
+            && let Err(error) = self.start_thread()
+        {
+            self.in_use().for_each(|server| server.give_up(Failure::of(&error)));
+        }
+    }
+
+    fn start_thread(&self) -> io::Result<()> {
+        let (servers, stop) = (Vec::from_iter(self.in_use().cloned()), self.stop.clone());
+        let running = self.running.token();
+        let run = move || {
+            let supervise = |server: &Arc<Server>| server.clone().supervise(stop.clone());
+            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                Ok(runtime) => {
+                    runtime.block_on(async {
+                        JoinSet::from_iter(servers.iter().map(supervise)).join_all().await
+                    });
+                    runtime.shutdown_background();
+                }
+                Err(error) => servers.iter().for_each(|server| server.give_up(Failure::of(&error))),
+            }
+            drop(running);
+        };
+        std::thread::Builder::new().name("mcp".to_owned()).stack_size(STACK_BYTES).spawn(run).map(drop)
     }
 
     /// Is marked whenever a server's status or catalogue changes.
@@ -68,8 +94,8 @@ impl Servers {
 
     pub async fn shut_down(&self) {
         self.stop.cancel();
-        let tasks = std::mem::take(&mut *self.tasks.lock());
-        futures_util::future::join_all(tasks).await;
+        self.running.close();
+        self.running.wait().await;
     }
 
     pub(super) fn starting(&self) -> impl Iterator<Item = &Arc<Server>> {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::content::Parts;
 use super::search::{self, Found};
-use super::{Server, Servers, Status, names};
+use super::{Server, Servers, Status, blocking, names};
 use crate::{Action, Context, Effect, Output, Tool, ToolError};
 
 /// How long a search that names no server, and has found nothing yet, waits for those still starting.
@@ -98,6 +98,12 @@ impl Action for Call {
         words::headline(&pairs.join(", "), 100)
     }
 
+    fn effects(&self) -> Vec<Effect> {
+        let only_reads = matches!(self.server.status(), Status::Ready(catalogue)
+            if catalogue.tool(&names::of_tool(&self.spelling)).is_some_and(|tool| tool.only_reads));
+        vec![if only_reads { Effect::Query } else { Effect::Unknown }]
+    }
+
     fn stands_for(&self) -> Option<(String, Value)> {
         Some((
             names::whole(self.server.name(), &names::of_tool(&self.spelling)),
@@ -174,7 +180,7 @@ impl Search {
         let mut changes = self.servers.changes();
         let deadline = tokio::time::Instant::now() + PATIENCE_WITH_STRANGERS;
         loop {
-            let found = self.look();
+            let found = self.look().await;
             let is_final = found.count > 0 || !named.is_empty() || self.servers.starting().next().is_none();
             if is_final || tokio::time::timeout_at(deadline, changes.changed()).await.is_err() {
                 return found;
@@ -182,11 +188,12 @@ impl Search {
         }
     }
 
-    fn look(&self) -> Found {
+    async fn look(&self) -> Found {
         let ready = self.servers.in_use().filter_map(|server| match server.status() {
-            Status::Ready(catalogue) => Some((server.name(), catalogue)),
+            Status::Ready(catalogue) => Some((server.name().to_owned(), catalogue)),
             _ => None,
         });
-        search::search(&self.query, &ready.collect::<Vec<_>>())
+        let (query, ready) = (self.query.clone(), Vec::from_iter(ready));
+        blocking(move || search::search(&query, &ready)).await.unwrap_or_default()
     }
 }

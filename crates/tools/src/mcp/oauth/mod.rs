@@ -14,6 +14,7 @@ use self::redirect::Listener;
 use self::store::Store;
 use super::connection::{address, http_client};
 use super::{Failure, Grant, Host, Http, OAuth, blocking, form};
+use crate::web::host_of;
 
 /// What authorises requests to `url` and refreshes its token, if there is a login.
 pub(super) async fn restore(
@@ -155,7 +156,7 @@ async fn discover(
     // The SDK builds HTTP clients of its own, which need the TLS set-up that comes with ours.
     http_client(url, host).await?;
     // A server may send lathe into a private network only if it is in one itself.
-    let own_addresses = tokio::net::lookup_host((url.host_str().unwrap_or_default(), 0)).await;
+    let own_addresses = tokio::net::lookup_host((host_of(url), 0)).await;
     let is_private =
         own_addresses.is_ok_and(|mut all| all.all(|address| !lathe_shell::is_public(address.ip())));
     let (runtime, base) = (tokio::runtime::Handle::current(), url.clone());

@@ -14,6 +14,7 @@ use crate::mcp::{Catalogue, Failure};
 
 /// Keeps a server that announces changes without end from keeping lathe busy.
 const PAUSE_BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
+const LONGEST_REASON: usize = 2_000;
 
 /// What has to be put away when a server's run is over, however far it got.
 #[derive(Default)]
@@ -106,7 +107,8 @@ impl Server {
         };
         let failure = match failure {
             Failure::Other(reason) => {
-                Failure::Other(self.host.workspace.secrets().mask(&reason).into_owned())
+                let reason = self.host.workspace.secrets().mask(&reason);
+                Failure::Other(reason[..reason.floor_char_boundary(LONGEST_REASON)].to_owned())
             }
             failure => self.note_scopes(failure),
         };

@@ -102,6 +102,12 @@ impl Server {
         Ok(was_logged_in)
     }
 
+    /// For a server that cannot even be tried.
+    pub(super) fn give_up(&self, failure: Failure) {
+        self.warn(&format!(" is not available: {}", failure.describe(self.name())));
+        self.set(Status::Failed(failure), None);
+    }
+
     fn http(&self) -> Result<&Http, Failure> {
         match &self.settings.transport {
             Transport::Http(http) => Ok(http),

@@ -9,7 +9,7 @@ use super::{Server, Status};
 use crate::mcp::catalogue::ToolInfo;
 use crate::mcp::connection::Connection;
 use crate::mcp::content::Parts;
-use crate::mcp::{Catalogue, Failure, names};
+use crate::mcp::{Catalogue, Failure, blocking, names};
 use crate::{Context, Output};
 
 /// A schema up to this long follows a failed call, so that the model can mend its arguments at once.
@@ -33,13 +33,12 @@ impl Server {
             let params = CallToolRequestParams::new(real_name.clone()).with_arguments(arguments.clone());
             let mut parts =
                 match connection.patiently(connection.service.call_tool(params), &*context.progress).await {
-                    Ok(result) => Parts::of_result(result),
+                    Ok(result) => blocking(|| Parts::of_result(result)).await?,
                     Err(Failure::Other(reason)) => self.failed(&Failure::Other(reason)),
                     Err(failure) => return Err(failure),
                 };
-            let schema = tool.schema_text();
-            if parts.failed && tool.schema.contains_key("properties") && schema.len() <= LONGEST_HINT {
-                parts.add_text(format!("(The tool's input schema: {schema})"));
+            if parts.failed && !tool.parameters.is_empty() && tool.schema.len() <= LONGEST_HINT {
+                parts.add_text(format!("(The tool's input schema: {})", tool.schema));
             }
             Ok(parts)
         };
