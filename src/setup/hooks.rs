@@ -41,7 +41,7 @@ impl Setup {
         self.trusted_configs().rev().find_map(|config| config.check.clone())
     }
 
-    pub(super) fn diagnostics(&self) -> anyhow::Result<Option<DiagnosticsSettings>> {
+    pub fn diagnostics(&self) -> anyhow::Result<Option<DiagnosticsSettings>> {
         let configs = || self.trusted_configs().map(|config| &config.diagnostics);
         let is_on = match self.environment.get("LATHE_DIAGNOSTICS") {
             Some("on") => true,

@@ -7,6 +7,7 @@ use lathe_agent::doctor::{self, Finding};
 use lathe_models::Client;
 use lathe_protocol::{Event, Level};
 use lathe_shell::Shell;
+use lathe_tools::lsp::{Diagnostics, Examined};
 
 use crate::exit::Exit;
 use crate::print;
@@ -40,6 +41,8 @@ async fn examine(setup: &Setup) -> Vec<Finding> {
         Ok(doctor::mcp(servers).await)
     });
     findings.extend(servers.await.unwrap_or_else(|error| vec![failure("MCP", &error)]));
+    findings
+        .extend(language_servers(setup).await.unwrap_or_else(|error| vec![failure("Diagnostics", &error)]));
     findings
 }
 
@@ -85,4 +88,26 @@ async fn providers(setup: &Setup) -> anyhow::Result<Vec<Finding>> {
         findings.push(Finding::new(level, "Provider", text));
     }
     Ok(findings)
+}
+
+/// Starts each as an edit would. A built-in one that fails is only a note: it may be a stand-in, like rustup's.
+async fn language_servers(setup: &Setup) -> anyhow::Result<Vec<Finding>> {
+    let alone = |text| Ok(vec![Finding::new(Level::Info, "Diagnostics", text)]);
+    let Some(settings) = setup.diagnostics()? else { return alone("turned off") };
+    let (shell, _) = Shell::new(setup.shell_settings()?);
+    let servers = Diagnostics::new(settings, shell.clone(), setup.workspace.clone()).examine().await;
+    shell.shut_down().await;
+    if servers.is_empty() {
+        return alone("no language server is installed, so errors in edits are not reported");
+    }
+    let finding = |Examined { name, extensions, is_users_own, problem }| {
+        let topic = format!("Language server {name}");
+        match problem {
+            None => Finding::new(Level::Info, topic, extensions.join(", ")),
+            Some(problem) => {
+                Finding::new(if is_users_own { Level::Error } else { Level::Warning }, topic, problem)
+            }
+        }
+    };
+    Ok(servers.into_iter().map(finding).collect())
 }

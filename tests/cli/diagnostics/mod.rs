@@ -6,7 +6,7 @@ use std::time::Duration;
 use lathe_testkit::{Launch, Reply, Run, Scratch, Server};
 use serde_json::json;
 
-use crate::{bash, headless, read, write};
+use crate::{LATHE, bash, headless, read, write};
 
 const NEWS: &str = "New errors since your edit:";
 /// Results are asked for this many times before a test gives up on its server.
@@ -115,4 +115,22 @@ fn pyright_finds_what_an_edit_broke() {
     run.succeeds();
     assert_eq!(news[0], "cart.py:2: \"prize\" is not defined (pyright)");
     assert!(news[1].starts_with("shop.py:3: Argument of type") && news[2].is_empty(), "{news:?}");
+}
+
+#[test]
+fn the_doctor_starts_each_server_and_an_overlong_message_ends_one() {
+    let others = r#"[diagnostics.servers]
+        rust-analyzer.command = []
+        pyright.command = []
+        typescript.command = []
+        gopls.command = []
+        clangd.command = []
+        missing.command = ["no-such-server"]
+        wordy.command = ["bash", "-c", 'printf "Content-Length: 99999999999\r\n\r\n"; sleep 600']"#;
+    let scratch = with_server("push", others);
+    let run = scratch.command(LATHE).env_remove("LATHE_DIAGNOSTICS").arg("doctor").run().exits(1);
+    let run = run
+        .stdout_has("ok    Language server toy: toy")
+        .stdout_has("FAIL  Language server missing: it ended");
+    run.stdout_has("FAIL  Language server wordy: it sent a message that is over 16 MiB");
 }

@@ -2,6 +2,8 @@
 //!
 //! The server is first shown the file as it was before the edit. The errors that it finds then are old.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,8 +21,8 @@ pub struct Problem {
     /// From 1.
     pub line: usize,
     pub message: String,
-    /// What stands on that line. It tells namesakes apart, and survives the line moving.
-    source: String,
+    /// A hash of what stands on that line. It tells namesakes apart, and survives the line moving.
+    source: Option<u64>,
 }
 
 pub struct Document {
@@ -73,10 +75,11 @@ impl Document {
         if !self.is_sent || version.is_some_and(|version| Some(version) != self.version) {
             return;
         }
-        let lines: Vec<&str> = self.text.lines().collect();
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let lines: Vec<u64> = self.text.lines().map(|line| hasher.hash_one(line.trim())).collect();
         let problem = |diagnostic: &Value| {
             let line = usize::try_from(diagnostic["range"]["start"]["line"].as_u64()?).ok()?;
-            let source = lines.get(line).map(|source| source.trim().to_owned()).unwrap_or_default();
+            let source = lines.get(line).copied();
             Some(Problem {
                 line: line.saturating_add(1),
                 message: diagnostic["message"].as_str()?.to_owned(),
@@ -131,12 +134,12 @@ impl Document {
 /// Each known error cancels one that is like it: on the same code if there is one, else anywhere.
 fn without(mut errors: Vec<Problem>, mut known: Vec<Problem>) -> Vec<Problem> {
     for needs_same_source in [true, false] {
-        errors.retain(|error| {
-            let is_alike = |old: &Problem| {
-                old.message == error.message && (!needs_same_source || old.source == error.source)
-            };
-            known.iter().position(is_alike).map(|found| known.remove(found)).is_none()
-        });
+        let likeness =
+            |problem: &Problem| (problem.message.clone(), problem.source.filter(|_| needs_same_source));
+        let mut unmatched: HashMap<_, Vec<Problem>> = HashMap::new();
+        known.into_iter().for_each(|old| unmatched.entry(likeness(&old)).or_default().push(old));
+        errors.retain(|error| unmatched.get_mut(&likeness(error)).and_then(Vec::pop).is_none());
+        known = unmatched.into_values().flatten().collect();
     }
     errors
 }

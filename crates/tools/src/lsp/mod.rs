@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use lathe_protocol::words;
 use lathe_shell::{Confinement, Level, Program, ProjectAccess, Shell};
 use lathe_workspace::Workspace;
@@ -27,6 +28,7 @@ pub use self::servers::LanguageServer;
 const MOST_FILE_BYTES: u64 = 1 << 20;
 const MOST_SHOWN: usize = 10;
 const MESSAGE_CHARACTERS: usize = 200;
+const PATIENCE_AT_START: Duration = Duration::from_secs(15);
 
 pub struct DiagnosticsSettings {
     /// The user's own, by name. They go before the built-in ones, and replace one of the same name.
@@ -46,6 +48,13 @@ pub struct Diagnostics {
     servers: OnceLock<Vec<Server>>,
     /// The text of each file that is being edited. `None` if it is new.
     before: Mutex<HashMap<PathBuf, Option<Arc<str>>>>,
+}
+
+pub struct Examined {
+    pub name: String,
+    pub extensions: Vec<String>,
+    pub is_users_own: bool,
+    pub problem: Option<String>,
 }
 
 struct Server {
@@ -122,9 +131,7 @@ impl Diagnostics {
         for (name, dialogue) in self.running().filter(|(name, _)| self.settings.servers.contains_key(*name)) {
             dialogue.send_if_modified(|dialogue| {
                 if let Phase::Gone(reason) = &mut dialogue.phase {
-                    let reason = reason
-                        .take()
-                        .map(|reason| words::headline(&self.workspace.secrets().mask(&reason), 300));
+                    let reason = reason.take().map(|reason| self.shown(&reason));
                     failures.extend(
                         reason.map(|reason| format!("There are no diagnostics from {name}: {reason}")),
                     );
@@ -135,21 +142,53 @@ impl Diagnostics {
         failures
     }
 
+    /// For the doctor: starts each server, and says whether it answers.
+    pub async fn examine(&self) -> Vec<Examined> {
+        let examine = async |server: &Server| {
+            let (dialogue, _running) = self.start(&server.spec);
+            let mut changes = dialogue.subscribe();
+            let answered = changes.wait_for(|dialogue| dialogue.phase != Phase::Starting);
+            tokio::time::timeout(PATIENCE_AT_START, answered).await.ok();
+            let problem = match &dialogue.borrow().phase {
+                Phase::Starting => Some("it does not answer".to_owned()),
+                Phase::Gone(reason) => reason.as_deref().map(|reason| self.shown(reason)),
+                Phase::Loading | Phase::Listening | Phase::Warm => None,
+            };
+            let is_users_own = self.settings.servers.contains_key(&server.name);
+            Examined {
+                name: server.name.clone(),
+                extensions: server.spec.extensions.clone(),
+                is_users_own,
+                problem,
+            }
+        };
+        join_all(self.servers().iter().map(examine)).await
+    }
+
+    fn shown(&self, reason: &str) -> String {
+        words::headline(&self.workspace.secrets().mask(reason), 300)
+    }
+
     fn running(&self) -> impl Iterator<Item = (&str, &watch::Sender<Dialogue>)> {
         let servers = self.servers.get().into_iter().flatten();
         servers.filter_map(|server| Some((server.name.as_str(), &server.running.get()?.0)))
     }
 
-    fn server_for(&self, path: &Path) -> Option<&Server> {
+    fn servers(&self) -> &[Server] {
         let DiagnosticsSettings { servers: own, search_path, .. } = &self.settings;
-        let servers = self.servers.get_or_init(|| {
+        self.servers.get_or_init(|| {
             let built_in = servers::built_in().into_iter().map(|(name, spec)| (name.to_owned(), spec));
             let built_in =
                 built_in.filter(|(name, spec)| !own.contains_key(name) && spec.is_installed(search_path));
-            let all = own.clone().into_iter().chain(built_in);
+            let all = own.clone().into_iter().chain(built_in).filter(|(_, spec)| !spec.command.is_empty());
             all.map(|(name, spec)| Server { name, spec, running: OnceLock::new() }).collect()
-        });
-        servers.iter().find(|server| server.spec.serves(path) && path.starts_with(self.workspace.root()))
+        })
+    }
+
+    fn server_for(&self, path: &Path) -> Option<&Server> {
+        self.servers()
+            .iter()
+            .find(|server| server.spec.serves(path) && path.starts_with(self.workspace.root()))
     }
 
     fn start(&self, spec: &LanguageServer) -> (watch::Sender<Dialogue>, AbortOnDropHandle<()>) {

@@ -22,7 +22,7 @@ impl LanguageServer {
     pub(super) fn serves(&self, path: &Path) -> bool {
         let is_it =
             |listed: &String| path.extension().is_some_and(|found| found == listed.trim_start_matches('.'));
-        !self.command.is_empty() && self.extensions.iter().any(is_it)
+        self.extensions.iter().any(is_it)
     }
 
     pub(super) fn is_installed(&self, search_path: &[PathBuf]) -> bool {

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::dialogue::Dialogue;
 
-const MOST_MESSAGE_BYTES: usize = 32 << 20;
+const MOST_MESSAGE_BYTES: usize = 16 << 20;
 const MOST_LINE_BYTES: u64 = 1024;
 
 /// Runs until the server fails, and says how.
@@ -42,12 +42,12 @@ async fn read(stdout: impl AsyncRead + Unpin, dialogue: &watch::Sender<Dialogue>
         let line = next_line(&mut stdout).await?;
         if let Some(number) = line.to_ascii_lowercase().strip_prefix("content-length:") {
             let number = number.trim().parse().ok().filter(|length| *length <= MOST_MESSAGE_BYTES);
-            length = Some(number.ok_or_else(|| io::Error::other("it sent a message that is too long"))?);
+            length = Some(number.ok_or_else(|| io::Error::other("it sent a message that is over 16 MiB"))?);
         }
         if let Some(length) = length.take_if(|_| line.is_empty()) {
             let mut body = vec![0; length];
             stdout.read_exact(&mut body).await?;
-            let message = serde_json::from_slice(&body)?;
+            let message = tokio::task::spawn_blocking(move || serde_json::from_slice(&body)).await??;
             dialogue.send_modify(|dialogue| dialogue.receive(&message));
         }
     }
