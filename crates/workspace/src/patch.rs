@@ -28,8 +28,8 @@ pub struct Hunk {
     /// Lines to pass, one after the other, before looking for `old`.
     pub(crate) anchors: Vec<String>,
     /// Whole lines, context included.
-    pub(crate) old: String,
-    pub(crate) new: String,
+    pub old: String,
+    pub new: String,
     pub(crate) at_end: bool,
 }
 

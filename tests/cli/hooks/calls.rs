@@ -138,6 +138,45 @@ fn edit_hooks_see_each_file_of_a_patch() {
 }
 
 #[test]
+fn a_patch_shows_a_new_file_as_a_write_and_a_changed_one_as_an_edit() {
+    let patch = "*** Begin Patch\n*** Add File: new\n+x\n*** Update File: old\n@@\n-a\n+b\n*** End Patch";
+    for (matcher, expected) in [
+        ("Write", json!([["Write", "x\n", null]])),
+        ("Edit", json!([["Write", "x\n", null], ["Edit", null, "b\n"]])),
+    ] {
+        let scratch = before(matcher, RECORD).with_file("old", "a\n");
+        make(&scratch, AUTO, Reply::call("apply_patch", json!({ "input": patch }))).0.succeeds();
+        let seen = told(&scratch).into_iter().map(|told| {
+            json!([told["tool_name"], told["tool_input"]["content"], told["tool_input"]["new_string"]])
+        });
+        assert_eq!(Value::from_iter(seen), expected);
+    }
+}
+
+#[test]
+fn a_hook_that_is_set_to_block_on_failure_does() {
+    let endless = "printf '{'; head -c 9000000 /dev/zero";
+    for (command, cause) in [("./gone", "code 127"), ("echo {}; exit 1", "code 1"), (endless, "over 4 MiB")] {
+        let hook = json!({ "command": command, "onFailure": "block" });
+        let scratch = with_hooks(json!({ "PreToolUse": [{ "hooks": [hook] }] }));
+        let (run, result) = make(&scratch, AUTO, write("a", "x"));
+        run.exits(4);
+        assert!(result.contains(cause) && !scratch.exists("a"), "{result}");
+    }
+}
+
+#[test]
+fn a_hook_can_replace_what_the_model_is_shown() {
+    for output in
+        [json!("redacted"), json!({ "stdout": "redacted", "stderr": "" }), json!([{ "text": "redacted" }])]
+    {
+        let answer = printing(json!({ "hookSpecificOutput": { "updatedToolOutput": output } }));
+        let scratch = with_hooks(json!({ "PostToolUse": group("Read", &answer) })).with_file("a", "private");
+        assert_eq!(make(&scratch, AUTO, crate::read("a")).1, "redacted");
+    }
+}
+
+#[test]
 fn what_a_formatter_changes_is_undone_with_the_turn() {
     let format = "echo formatted | tee a b; echo 'line too long' >&2; exit 2";
     let scratch = with_hooks(json!({ "PostToolUse": group("Write", format) })).with_file("b", "mine\n");

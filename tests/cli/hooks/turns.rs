@@ -84,3 +84,44 @@ fn a_hook_can_refuse_a_compaction_only_if_there_is_still_room() {
     assert_eq!(field(&told(&scratch), "trigger"), json!(["auto", "manual"]));
     assert_eq!(told(&scratch)[1]["custom_instructions"], "the plan");
 }
+
+#[test]
+fn each_session_ends_before_the_next_starts_and_a_stuck_hook_does_not_keep_lathe() {
+    let patient = json!([{ "hooks": [{ "command": RECORD, "timeout": 60 }] }]);
+    let scratch = with_hooks(json!({ "SessionStart": patient, "SessionEnd": patient }));
+    let server = Server::scripted(|_| Reply::text("Hello."));
+    let mut terminal = terminal(&scratch, &server);
+    terminal.send("hi").wait_for_turns(1).send("/fork").wait_for("in a copy").send("more").wait_for_turns(2);
+    terminal.send("/clear").wait_for("Started a new session").send("again");
+    server.request(2);
+    terminal.send("/exit");
+    terminal.finish();
+    let told = told(&scratch);
+    assert_eq!(field(&told, "source"), json!(["startup", null, "fork", null, "clear", null]));
+    assert_eq!(field(&told, "reason"), json!([null, "resume", null, "clear", null, "prompt_input_exit"]));
+    assert!(told.chunks(2).all(|pair| pair[0]["session_id"] == pair[1]["session_id"]));
+    assert_ne!(told[1]["session_id"], told[2]["session_id"]);
+
+    greet(&with_hooks(json!({ "SessionEnd": group("other", "sleep 600") })), &[]).0.succeeds();
+}
+
+#[test]
+fn a_worker_is_briefed_at_its_start_and_sent_back_at_its_stop() {
+    let context = |text| printing(json!({ "hookSpecificOutput": { "additionalContext": text } }));
+    let once =
+        format!("tee -a ../told | grep -q '\"stop_hook_active\":true' || {}", context("Name the file."));
+    let scratch = with_hooks(json!({
+        "SubagentStart": group("Explore", &format!("{RECORD}; {}", context("Skip vendor."))),
+        "SubagentStop": group("", &once),
+    }));
+    let hire = Reply::call("Agent", json!({ "subagent_type": "explore", "prompt": "Find it." }));
+    let server = Server::new([hire, Reply::text("Found."), Reply::text("It is in a."), Reply::text("Done.")]);
+    let run = headless(&scratch, &server, "go").run().succeeds();
+    assert!(!run.stderr.contains("does not run"), "{}", run.stderr);
+    assert!(server.request(1).says("Skip vendor.") && server.request(2).says("Name the file."));
+    assert!(server.request(3).last_result().contains("It is in a."));
+    let told = told(&scratch);
+    assert_eq!(field(&told, "hook_event_name"), json!(["SubagentStart", "SubagentStop", "SubagentStop"]));
+    assert_eq!(field(&told, "agent_type"), json!(["explore", "explore", "explore"]));
+    assert!(scratch.read(told[2]["agent_transcript_path"].as_str().unwrap()).contains("Find it."));
+}

@@ -11,6 +11,7 @@ const ADVICE: &str = "Do not work around this. Do what you can, and say in your 
 
 #[derive(Clone)]
 pub struct Remit {
+    pub worker: u32,
     pub claim: Arc<Claim>,
     pub role: Role,
 }

@@ -15,7 +15,7 @@ use crate::agent::{Agent, Plugin, TurnState};
 use crate::calls::Journal;
 use crate::context::estimate;
 use crate::conversation::{Conversation, Record};
-use crate::hooks::Halt;
+use crate::hooks::{Halt, StopHooks, WorkerStartHooks};
 use crate::plugins::{Budget, Ending, Fallback, Repair, upkeep};
 use crate::services::Services;
 use crate::{Front, Limits, tools};
@@ -183,7 +183,11 @@ impl Worker {
         Services {
             toolbox: tools::with_project_tools(lead.toolbox.clone(), &workspace, bash)
                 .only(|tool| self.role.has_tool(tool)),
-            remit: Some(Remit { claim: self.claim.clone(), role: self.role.clone() }),
+            remit: Some(Remit {
+                worker: self.row.status.worker,
+                claim: self.claim.clone(),
+                role: self.role.clone(),
+            }),
             role_prompt: Some(format!("{WORKER_PROMPT}\n{}", self.role.prompt.trim())),
             journal: Journal::default(),
             front,
@@ -195,12 +199,16 @@ impl Worker {
     fn plugins(&self) -> Vec<Box<dyn Plugin>> {
         let first: Vec<Box<dyn Plugin>> = vec![
             Box::new(Halt),
+            Box::new(WorkerStartHooks::default()),
             Box::new(Allowance(self.crew.clone())),
             Box::new(Budget(Limits { max_turns: None, ..self.crew.run_limits })),
             Box::new(Ending::default()),
         ];
-        let last: Vec<Box<dyn Plugin>> =
-            vec![Box::new(Repair::default()), Box::new(Fallback(self.crew.fallback_models.clone()))];
+        let last: Vec<Box<dyn Plugin>> = vec![
+            Box::new(StopHooks::default()),
+            Box::new(Repair::default()),
+            Box::new(Fallback(self.crew.fallback_models.clone())),
+        ];
         first.into_iter().chain(upkeep()).chain(last).collect()
     }
 }

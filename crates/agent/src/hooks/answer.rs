@@ -5,11 +5,11 @@ use lathe_workspace::Secrets;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::config::Occasion;
-use super::process::Exit;
+use super::config::{Hook, Occasion};
+use super::process::{Exit, MOST_OUTPUT_BYTES};
 
 const BLOCKING_CODE: i32 = 2;
-const MOST_BYTES: usize = 10_000;
+pub const MOST_BYTES: usize = 10_000;
 const NO_REASON: &str = "It gave no reason.";
 
 /// The answers of all the hooks of one occasion, taken together. Every text is masked and bounded.
@@ -27,6 +27,8 @@ pub struct Answer {
     /// The user is to be asked about the call, for this reason.
     pub question: Option<String>,
     pub updated_input: Option<Value>,
+    /// Takes the place of a call's result. It is masked, but not bounded.
+    pub updated_output: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,21 +48,40 @@ struct Specific {
     permission_decision: Option<String>,
     permission_decision_reason: Option<String>,
     updated_input: Option<Map<String, Value>>,
+    updated_tool_output: Option<Value>,
+    #[serde(rename = "updatedMCPToolOutput")]
+    updated_mcp_tool_output: Option<Value>,
     additional_context: Option<String>,
 }
 
 impl Answer {
-    /// Takes in one more hook's answer. An error means that the hook is at fault, which blocks nothing.
-    pub fn add(&mut self, occasion: Occasion, exit: &Exit, secrets: &Secrets) -> Result<(), String> {
+    /// Takes in how one more hook ended. One that is at fault blocks nothing, unless its settings say so.
+    pub fn add(&mut self, hook: &Hook, ended: Result<Exit, String>, secrets: &Secrets) {
+        let Err(problem) = ended.and_then(|exit| self.read(hook, &exit, secrets)) else { return };
+        let [command, problem] = [(&hook.command, 60), (&problem, 300)]
+            .map(|(text, most)| words::headline(&secrets.mask(text), most));
+        let complaint = format!("The {} hook `{command}` {problem}", hook.occasion);
+        self.objections.extend(hook.blocks_on_failure.then(|| complaint.clone()));
+        self.messages.push(complaint);
+    }
+
+    fn read(&mut self, hook: &Hook, exit: &Exit, secrets: &Secrets) -> Result<(), String> {
         let tidy = |text: &str| tidy(text, secrets);
+        let failure = || format!("failed with exit code {}. {}", exit.code, exit.stderr);
         let object = serde_json::from_str::<Map<String, Value>>(&exit.stdout).ok();
         let printed = object.map(|object| Printed::deserialize(Value::Object(object)));
         let objections = self.objections.len();
         let result = match printed {
-            Some(Ok(printed)) => self.take(printed, &tidy),
+            Some(Ok(printed)) => self.take(printed, secrets).and_then(|()| match exit.code {
+                1.. if hook.blocks_on_failure => Err(failure()),
+                _ => Ok(()),
+            }),
             Some(Err(error)) => Err(format!("printed JSON that is not an answer: {error}")),
-            None if exit.code != 0 => Err(format!("failed with exit code {}. {}", exit.code, exit.stderr)),
-            None if matches!(occasion, Occasion::SessionStart | Occasion::UserPromptSubmit) => {
+            None if exit.code != 0 => Err(failure()),
+            None if exit.stdout.len() >= MOST_OUTPUT_BYTES && exit.stdout.starts_with('{') => {
+                Err(format!("printed an answer of over {} MiB", MOST_OUTPUT_BYTES >> 20))
+            }
+            None if matches!(hook.occasion, Occasion::SessionStart | Occasion::UserPromptSubmit) => {
                 self.context.extend(tidy(&exit.stdout));
                 Ok(())
             }
@@ -70,7 +91,7 @@ impl Answer {
             None => Ok(()),
         };
         if exit.code != BLOCKING_CODE {
-            return result.map_err(|problem| words::headline(&secrets.mask(&problem), 300));
+            return result;
         }
         if self.objections.len() == objections {
             self.objections.push(tidy(&exit.stderr).unwrap_or_else(|| NO_REASON.to_owned()));
@@ -78,13 +99,16 @@ impl Answer {
         Ok(())
     }
 
-    fn take(&mut self, printed: Printed, tidy: &dyn Fn(&str) -> Option<String>) -> Result<(), String> {
-        let text = |text: Option<String>| tidy(&text?);
+    fn take(&mut self, printed: Printed, secrets: &Secrets) -> Result<(), String> {
+        let text = |text: Option<String>| tidy(&text?, secrets);
         let reason = |reason| text(reason).unwrap_or_else(|| NO_REASON.to_owned());
         let specific = printed.hook_specific_output.unwrap_or_default();
         self.messages.extend(text(printed.system_message));
         self.context.extend(text(specific.additional_context));
         self.updated_input = specific.updated_input.map(Value::Object).or(self.updated_input.take());
+        if let Some(output) = specific.updated_tool_output.or(specific.updated_mcp_tool_output) {
+            self.updated_output = Some(secrets.mask(&text_of(&output)).into_owned());
+        }
         if printed.r#continue == Some(false) {
             self.halt = Some(format!("A hook stopped the turn. {}", reason(printed.stop_reason)));
         }
@@ -103,11 +127,30 @@ impl Answer {
         (!self.objections.is_empty()).then(|| self.objections.join("\n"))
     }
 
+    /// At a stop, any word for the model has it go on.
+    pub fn feedback(&self) -> Option<String> {
+        Some([&self.objections[..], &self.context].concat().join("\n")).filter(|text| !text.is_empty())
+    }
+
     /// What the hooks want the model to know.
     pub fn note(&self, occasion: Occasion) -> Option<String> {
         (!self.context.is_empty())
             .then(|| format!("From the user's {occasion} hook:\n{}", self.context.join("\n")))
     }
+}
+
+/// A tool's output comes back as text, in the shape of `tool_response`, or as MCP's blocks.
+fn text_of(output: &Value) -> String {
+    let parts: Vec<String> = match output {
+        Value::String(text) => return text.clone(),
+        Value::Array(blocks) => blocks.iter().map(text_of).collect(),
+        _ => ["stdout", "stderr", "content", "text"]
+            .iter()
+            .filter_map(|key| output.get(key))
+            .map(text_of)
+            .collect(),
+    };
+    if parts.is_empty() { output.to_string() } else { parts.join("\n").trim_end().to_owned() }
 }
 
 /// Masked first, so that a cut cannot leave half a secret.

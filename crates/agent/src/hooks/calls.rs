@@ -1,20 +1,17 @@
 //! The hooks before and after a call.
 
-use std::path::Path;
-
 use lathe_protocol::{Content, ToolOutcome};
-use lathe_tools::{Effect, Output};
+use lathe_tools::Output;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::answer::MOST_BYTES;
+use super::view::View;
 use super::{Answer, Hook, Hooks, Occasion, show_activity};
 use crate::calls::{Call, Opinion};
 use crate::services::Services;
 
 const HALTED: &str = "Not run, because a hook of the user's has stopped this turn.";
-/// The file tools take these for their parameters, but a hook looks only for the proper names.
-const ALIASES: [(&str, &str); 4] =
-    [("path", "file_path"), ("old_str", "old_string"), ("new_str", "new_string"), ("patch", "input")];
 
 /// What the PreToolUse hooks make of a call that they let through. The gate still has its say.
 #[derive(Default)]
@@ -23,50 +20,6 @@ pub struct Review {
     pub opinion: Option<Opinion>,
     /// For the model, with the result.
     pub note: Option<String>,
-}
-
-/// A call, or one file of a patch, as hooks written for Claude Code expect to see it.
-struct View<'a> {
-    tool: &'a str,
-    input: Value,
-    effects: &'a [Effect],
-}
-
-impl<'a> View<'a> {
-    fn all(call: &'a Call) -> Vec<Self> {
-        let view = |tool, effects: &'a [Effect], path: Option<&Path>| {
-            let mut input = call.arguments.clone();
-            if let Some((input, path)) = input.as_object_mut().zip(path) {
-                for (alias, name) in ALIASES {
-                    if let Some(value) = input.remove(alias) {
-                        input.insert(name.to_owned(), value);
-                    }
-                }
-                input.insert("file_path".to_owned(), json!(path.to_string_lossy()));
-            }
-            Self { tool, input, effects }
-        };
-        let of_file = |tool| {
-            let each = |effects: &'a [Effect]| match effects {
-                [Effect::Read(path) | Effect::Write(path)] => view(tool, effects, Some(path)),
-                _ => view(tool, effects, None),
-            };
-            call.effects.chunks(1).map(each).collect()
-        };
-        match call.name.as_str() {
-            "apply_patch" => of_file("Edit"),
-            tool @ ("Read" | "Write" | "Edit") => of_file(tool),
-            tool => vec![view(tool, &call.effects, None)],
-        }
-    }
-
-    fn details(&self, call: &Call) -> Value {
-        json!({ "tool_name": self.tool, "tool_input": self.input, "tool_use_id": call.id })
-    }
-
-    fn was_deleted(&self) -> bool {
-        matches!(self.effects, [Effect::Write(path)] if !path.exists())
-    }
 }
 
 impl Hooks {
@@ -97,7 +50,7 @@ impl Hooks {
             return Err((ToolOutcome::Refused, format!("Refused by a hook of the user's: {objection}")));
         }
         // Allowing one file of a patch does not allow the others.
-        is_all_allowed &= answer.allows && watched.len() == View::all(call).len();
+        is_all_allowed &= answer.allows && watched.len() == View::all(call, &services.workspace).len();
         Ok(Review {
             note: answer.note(Occasion::PreToolUse),
             opinion: answer.question.map(Opinion::Ask).or(is_all_allowed.then_some(Opinion::Allow)),
@@ -140,6 +93,11 @@ impl Hooks {
             cancel.run_until_cancelled(ask_all).await;
         }
         self.halt_if_asked(&mut answer);
+        if let Some(mut updated) = answer.updated_output.take() {
+            updated.truncate(updated.floor_char_boundary(text.len().max(MOST_BYTES)));
+            output.content =
+                vec![Content::Text(if updated.is_empty() { "(no output)".to_owned() } else { updated })];
+        }
         let objection =
             answer.objection().map(|text| format!("The user's {occasion} hook found a problem:\n{text}"));
         if objection.is_some() {
@@ -160,7 +118,7 @@ impl Hooks {
         }
         let aliases = services.toolbox.find(&call.name).map(|tool| tool.aliases()).unwrap_or_default();
         let with_hooks = |view: View<'a>| {
-            let names = [&[view.tool, &call.name], aliases].concat();
+            let names = [&view.names(call)[..], aliases].concat();
             let applies = |hook: &&Hook| {
                 hook.matches(occasion, &names)
                     && hook.condition.iter().all(|rule| services.gate.covers(rule, view.tool, view.effects))
@@ -168,6 +126,6 @@ impl Hooks {
             let hooks: Vec<_> = self.all.iter().filter(applies).collect();
             (!hooks.is_empty()).then_some((view, hooks))
         };
-        View::all(call).into_iter().filter_map(with_hooks).collect()
+        View::all(call, &services.workspace).into_iter().filter_map(with_hooks).collect()
     }
 }

@@ -13,16 +13,22 @@ use crate::permissions::Rule;
 const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 /// The user is kept waiting for each prompt.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The user is kept from leaving.
+const END_TIMEOUT: Duration = Duration::from_millis(1_500);
+const LONGEST_END_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// When a hook runs. Claude Code calls these events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum Occasion {
     SessionStart,
+    SessionEnd,
     UserPromptSubmit,
     PreToolUse,
     PostToolUse,
     PostToolUseFailure,
     Stop,
+    SubagentStart,
+    SubagentStop,
     PreCompact,
     Notification,
 }
@@ -31,7 +37,8 @@ impl Occasion {
     /// All that a matcher can be tested against, where that is a fixed list.
     fn subjects(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::SessionStart => Some(&["startup", "resume", "clear", "compact"]),
+            Self::SessionStart => Some(&["startup", "resume", "clear", "compact", "fork"]),
+            Self::SessionEnd => Some(&["clear", "resume", "logout", "prompt_input_exit", "other"]),
             Self::PreCompact => Some(&["manual", "auto"]),
             Self::Notification => Some(&["permission_prompt", "idle_prompt"]),
             _ => None,
@@ -56,6 +63,7 @@ pub struct Hook {
     pub(super) args: Option<Vec<String>>,
     pub(super) timeout: Duration,
     pub(super) in_background: bool,
+    pub(super) blocks_on_failure: bool,
     pub(super) status_message: Option<String>,
 }
 
@@ -84,6 +92,14 @@ struct Handler {
     #[serde(default)]
     async_rewake: bool,
     status_message: Option<String>,
+    on_failure: Option<OnFailure>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnFailure {
+    Continue,
+    Block,
 }
 
 /// The hooks of one file.
@@ -169,12 +185,14 @@ impl Hook {
     fn new(occasion: Occasion, matcher: Option<Matcher>, handler: &Value) -> Result<Self, String> {
         let handler: Handler =
             serde_path_to_error::deserialize(handler).map_err(|error| error.to_string())?;
+        let is_at_end = occasion == Occasion::SessionEnd;
         let timeout = match handler.timeout {
             Some(seconds) => Duration::try_from_secs_f64(seconds)
                 .ok()
                 .filter(|timeout| !timeout.is_zero())
                 .ok_or("`timeout` must be a number of seconds above 0")?,
             None if occasion == Occasion::UserPromptSubmit => PROMPT_TIMEOUT,
+            None if is_at_end => END_TIMEOUT,
             None => USUAL_TIMEOUT,
         };
         let condition = handler.r#if.map(|rule| rule.parse::<Rule>()).transpose();
@@ -182,11 +200,14 @@ impl Hook {
             condition: condition.map_err(|error| error.to_string())?,
             command: handler.command,
             args: handler.args,
-            in_background: handler.r#async || handler.async_rewake,
+            // Nothing outlives lathe, so there is no background at its end.
+            in_background: (handler.r#async || handler.async_rewake) && !is_at_end,
+            blocks_on_failure: handler.on_failure == Some(OnFailure::Block)
+                && !matches!(occasion, Occasion::Stop | Occasion::SubagentStop),
+            timeout: if is_at_end { timeout.min(LONGEST_END_TIMEOUT) } else { timeout },
             status_message: handler.status_message,
             occasion,
             matcher,
-            timeout,
         })
     }
 

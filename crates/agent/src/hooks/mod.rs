@@ -1,28 +1,31 @@
 //! The user's hooks: commands that run at set moments, in Claude Code's format and under its contract.
 //!
-//! `calls.rs` and `turn.rs` say what each moment tells its hooks and does with their answer.
+//! `session.rs`, `turn.rs` and `calls.rs` say what each moment tells its hooks and does with their answer.
 
 mod answer;
 mod calls;
 mod config;
 mod process;
+mod session;
 mod turn;
+mod view;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use lathe_protocol::{Event, Level, words};
+use lathe_protocol::{Event, Level, Outcome};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::answer::Answer;
 use self::config::Occasion;
 pub use self::config::{Hook, HookList};
-pub(crate) use self::turn::{Halt, StopHooks};
+pub(crate) use self::turn::{Halt, StopHooks, WorkerStartHooks};
+use crate::agent::Agent;
 use crate::blocking;
 use crate::services::Services;
 
@@ -30,6 +33,8 @@ pub struct Hooks {
     all: Vec<Hook>,
     state: Mutex<State>,
     has_turn_ended: watch::Sender<bool>,
+    /// The SessionEnd hooks that are running. Closed from the start, so that it can be waited for.
+    endings: TaskTracker,
 }
 
 #[derive(Default)]
@@ -46,15 +51,16 @@ struct State {
 
 impl Hooks {
     pub(crate) fn new(all: Vec<Hook>) -> Self {
-        Self { all, state: Mutex::default(), has_turn_ended: watch::Sender::default() }
+        let endings = TaskTracker::new();
+        endings.close();
+        Self { all, state: Mutex::default(), has_turn_ended: watch::Sender::default(), endings }
     }
 
     /// The hooks of an occasion that is not a call.
     fn on(&self, occasion: Occasion, subject: &str) -> Vec<&Hook> {
-        self.all
-            .iter()
-            .filter(|hook| hook.matches(occasion, &[subject]) && hook.condition.is_none())
-            .collect()
+        // Claude Code has another name for the role that may do everything.
+        let names = [subject, if subject == "code" { "general-purpose" } else { subject }];
+        self.all.iter().filter(|hook| hook.matches(occasion, &names) && hook.condition.is_none()).collect()
     }
 
     /// Runs `hooks` side by side, each told `details`. Dropping the future ends them.
@@ -74,16 +80,20 @@ impl Hooks {
         }
         let runs =
             awaited.iter().map(|hook| process::run(hook, &services.shell, services.workspace.root(), &input));
-        let secrets = services.workspace.secrets();
         for (hook, ended) in awaited.iter().zip(join_all(runs).await) {
-            if let Err(problem) = ended.and_then(|exit| answer.add(hook.occasion, &exit, secrets)) {
-                let command = words::headline(&secrets.mask(&hook.command), 60);
-                services
-                    .front
-                    .notice(Level::Warning, format!("The {} hook `{command}` {problem}", hook.occasion));
-            }
+            answer.add(hook, ended, services.workspace.secrets());
         }
         answer.messages.drain(..).for_each(|message| services.front.notice(Level::Warning, message));
+    }
+
+    /// For an occasion that cannot be blocked, so that an objection is only for the user to read.
+    async fn tell(&self, services: &Services, occasion: Occasion, subject: &str, details: Value) -> Answer {
+        let mut answer = Answer::default();
+        self.ask(services, &self.on(occasion, subject), details, &mut answer).await;
+        if let Some(objection) = answer.objection() {
+            services.front.notice(Level::Warning, format!("A {occasion} hook says: {objection}"));
+        }
+        answer
     }
 
     fn halt_if_asked(&self, answer: &mut Answer) {
@@ -96,14 +106,34 @@ impl Hooks {
         self.state.lock().halt.is_some()
     }
 
-    fn input(&self, services: &Services, occasion: Occasion, mut details: Value) -> Arc<str> {
-        let state = self.state.lock();
-        details["hook_event_name"] = json!(occasion.to_string());
-        details["session_id"] = json!(state.session_id);
-        details["transcript_path"] = json!(state.transcript.to_string_lossy());
-        details["cwd"] = json!(services.shell.current_folder().to_string_lossy());
-        details["permission_mode"] = json!(services.gate.mode().name());
-        format!("{details}\n").into()
+    fn input(&self, services: &Services, occasion: Occasion, details: Value) -> Arc<str> {
+        let mut input = self.state.lock().identity();
+        input["hook_event_name"] = json!(occasion.to_string());
+        input["cwd"] = json!(services.shell.current_folder().to_string_lossy());
+        input["permission_mode"] = json!(services.gate.mode().name());
+        if let Some(remit) = &services.remit {
+            input["agent_id"] = json!(format!("worker-{}", remit.worker));
+            input["agent_type"] = json!(remit.role.name);
+        }
+        if let (Value::Object(input), Value::Object(details)) = (&mut input, details) {
+            input.extend(details);
+        }
+        format!("{input}\n").into()
+    }
+}
+
+impl State {
+    fn identity(&self) -> Value {
+        json!({ "session_id": self.session_id, "transcript_path": self.transcript.to_string_lossy() })
+    }
+}
+
+/// The work's result, unless the user interrupts it.
+async fn interruptibly<T>(agent: &Agent, work: impl Future<Output = T>) -> Result<T, Outcome> {
+    tokio::select! {
+        biased;
+        done = work => Ok(done),
+        () = agent.turn.cancel.cancelled() => Err(Outcome::Interrupted),
     }
 }
 

@@ -73,8 +73,8 @@ impl Session {
             never = controls.listen(commands, shell_events) => match never {},
             never = services.hooks.call_for_attention(&services) => match never {},
         }
-        services.hooks.session_ended();
         self.agent.conversation.come_to_rest();
+        services.hooks.session_ended(&services).await;
         services.mcp.shut_down().await;
         services.shell.shut_down().await;
     }

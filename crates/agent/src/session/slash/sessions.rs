@@ -89,6 +89,7 @@ impl Session {
         let original = self.agent.conversation.id().to_owned();
         let copy = self.sessions.fork(self.agent.conversation.path(), self.front());
         self.agent.conversation = copy.map_err(|error| error.to_string())?;
+        self.agent.services.hooks.session_forked(&self.agent);
         self.announce();
         self.front().confirm(format!("You are now in a copy. /resume {original} goes back to the original."))
     }
