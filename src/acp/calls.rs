@@ -37,9 +37,10 @@ impl Calls {
         Label { id: format!("call-{}", self.begun), title: one_line(title), kind: kind_name(kind) }
     }
 
-    /// How the editor knows an open call of the lead model.
+    /// How the editor knows an open call of the lead model. `None` if the id may mean a worker's instead.
     pub fn label_of(&self, call: &str) -> Option<Label> {
-        self.open.get(&(None, call.to_owned())).cloned()
+        let is_shared = self.open.keys().any(|(worker, id)| worker.is_some() && id == call);
+        self.open.get(&(None, call.to_owned())).filter(|_| !is_shared).cloned()
     }
 
     /// `None` for an event that is not about a call.
@@ -80,7 +81,7 @@ impl Calls {
 
     fn location(&self, kind: ToolKind, arguments: &Value) -> Option<Value> {
         let path = arguments["file_path"].as_str().filter(|path| !path.starts_with('~'))?;
-        let line = arguments["offset"].as_u64().and_then(|line| line.try_into().ok());
+        let line = arguments["offset"].as_u64().and_then(|line| line.max(1).try_into().ok());
         matches!(kind, ToolKind::Read | ToolKind::Edit)
             .then(|| content::location(&self.project.join(path), line))
     }

@@ -17,15 +17,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::ensure;
 use lathe_agent::conversation::Listing;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::task::LocalSet;
+use tokio::task::{JoinHandle, LocalSet, spawn_blocking, spawn_local};
 
 use self::rpc::{Editor, Failure, Incoming, RequestId};
-use self::session::{Opening, Order, Session};
+use self::session::{Opening, Order, Session, closed};
 use crate::cli::Cli;
 use crate::environment::Environment;
 use crate::exit::Exit;
@@ -34,6 +35,8 @@ use crate::print;
 use crate::setup::Setup;
 
 const PROTOCOL_VERSION: u16 = 1;
+/// With an editor that does not read the last messages.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// Serves until stdin ends, stdout closes or a signal comes. Then every session stops and is saved.
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -42,8 +45,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         "The editor picks the session and its folder, so acp takes no -p, --continue, --resume or --worktree"
     );
     let mut stop = pin!(print::interruption()?);
-    let (mut messages, editor) = (rpc::listen(), Rc::new(Editor::default()));
-    let mut server = Server { cli, editor: editor.clone(), sessions: HashMap::new() };
+    let (mut messages, (editor, written)) = (rpc::listen(), Editor::connect());
+    let mut server =
+        Server { cli, editor: Rc::new(editor), sessions: HashMap::new(), closing: HashMap::new() };
     let serving = async {
         let exit = loop {
             tokio::select! {
@@ -51,23 +55,28 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
                     Some(message) => server.take(message).await,
                     None => break Exit::Finished,
                 },
-                () = editor.gone() => break Exit::Finished,
+                () = server.editor.gone() => break Exit::Finished,
                 () = &mut stop => break Exit::Interrupted,
             }
         };
-        let closing: Vec<_> = server.sessions.into_values().map(Session::close).collect();
-        for closed in closing {
-            closed.await;
-        }
+        server.close_all().await;
         exit
     };
-    Ok(LocalSet::new().run_until(serving).await)
+    let exit = LocalSet::new().run_until(serving).await;
+    let has_signal = matches!(exit, Exit::Interrupted);
+    tokio::select! {
+        _ = written => Ok(exit),
+        () = tokio::time::sleep(PATIENCE_AFTER_SIGNAL), if has_signal => Ok(exit),
+        () = stop, if !has_signal => Ok(Exit::Interrupted),
+    }
 }
 
 struct Server {
     cli: Cli,
     editor: Rc<Editor>,
     sessions: HashMap<String, Session>,
+    /// Sessions that are still being saved. The others do not wait for them.
+    closing: HashMap<String, JoinHandle<()>>,
 }
 
 impl Server {
@@ -83,12 +92,15 @@ impl Server {
                     self.order(&session_id, Order::Cancel).ok();
                 }
             }
+            Incoming::Notification { method, params } if method == "$/cancel_request" => {
+                if let Ok(params::CancelRequest { request_id }) = rpc::parse(&params) {
+                    self.order_all(|| Order::Withdraw(request_id.clone()));
+                }
+            }
             // JSON-RPC has no way to object to a notification.
             Incoming::Notification { .. } => {}
             Incoming::Response { id, result } => {
-                for session in self.sessions.values() {
-                    session.order(Order::Reply { request: id, result: result.clone() });
-                }
+                self.order_all(|| Order::Reply { request: id, result: result.clone() });
             }
             Incoming::Unreadable { id, failure } => self.editor.respond(&id, Err(failure)),
         }
@@ -112,15 +124,19 @@ impl Server {
                 let params::Named { session_id } = rpc::parse(params)?;
                 let mut setup = self.setup(rpc::parse(params)?)?;
                 setup.cli.resume = Some(Some(session_id.clone()));
-                self.close(&session_id).await;
                 self.open(session_id, setup, Opening::Load(id.clone()))?;
                 None
             }
-            "session/list" => Some(self.list(rpc::parse(params)?)?),
+            "session/list" => Some(self.list(rpc::parse(params)?).await?),
             "session/close" => {
                 let params::Named { session_id } = rpc::parse(params)?;
-                self.close(&session_id).await;
-                Some(json!({}))
+                let (closing, editor, id) = (self.close(&session_id), self.editor.clone(), id.clone());
+                let respond = async move {
+                    closed(closing).await;
+                    editor.respond(&id, Ok(json!({})));
+                };
+                self.closing.insert(session_id, spawn_local(respond));
+                None
             }
             "session/prompt" => {
                 let params::Prompt { session_id, prompt } = rpc::parse(params)?;
@@ -138,20 +154,33 @@ impl Server {
 
     fn setup(&self, place: params::Place) -> Result<Setup, Failure> {
         let mut cli = self.cli.clone();
-        cli.add_dir.extend(place.additional_directories);
+        for more in place.additional_directories.iter().flatten() {
+            cli.add_dir.push(folder(more)?);
+        }
         let mut setup = Setup::load_in(folder(&place.cwd)?, cli)?;
-        setup.more_servers.extend(place.mcp_servers.into_iter().map(Into::into));
+        setup.more_servers.extend(place.mcp_servers.into_iter().flatten().map(Into::into));
         Ok(setup)
     }
 
     fn open(&mut self, id: String, setup: Setup, opening: Opening) -> Result<(), Failure> {
-        self.sessions.insert(id.clone(), Session::open(id, setup, opening, self.editor.clone())?);
+        let closing = self.close(&id);
+        self.sessions.insert(id.clone(), Session::open(id, setup, opening, closing, self.editor.clone())?);
         Ok(())
     }
 
-    async fn close(&mut self, id: &str) {
-        if let Some(session) = self.sessions.remove(id) {
-            session.close().await;
+    fn close(&mut self, id: &str) -> Option<JoinHandle<()>> {
+        self.closing.retain(|_, task| !task.is_finished());
+        self.sessions.remove(id).map(Session::close).or_else(|| self.closing.remove(id))
+    }
+
+    async fn close_all(self) {
+        let open = self.sessions.into_values().map(Session::close);
+        closed(Vec::from_iter(open.chain(self.closing.into_values()))).await;
+    }
+
+    fn order_all(&self, order: impl Fn() -> Order) {
+        for session in self.sessions.values() {
+            session.order(order());
         }
     }
 
@@ -161,10 +190,13 @@ impl Server {
         is_taken.then_some(()).ok_or_else(|| Failure::new(rpc::NOT_FOUND, missing()))
     }
 
-    fn list(&self, filter: params::List) -> Result<Value, Failure> {
+    async fn list(&self, filter: params::List) -> Result<Value, Failure> {
         let project = filter.cwd.as_deref().map(folder).transpose()?.unwrap_or_default();
-        let sessions = Folders::find(&Environment::read(None)?, project)?.sessions();
-        let listings = if filter.cwd.is_some() { sessions.list() } else { sessions.list_all() };
+        let sessions = Folders::find(&Environment::read(self.cli.env_file.as_deref())?, project)?.sessions();
+        let is_of_one_folder = filter.cwd.is_some();
+        let listings =
+            spawn_blocking(move || if is_of_one_folder { sessions.list() } else { sessions.list_all() });
+        let listings = listings.await.map_err(anyhow::Error::from)?;
         let entries = listings.iter().map(|Listing { id, updated, summary }| {
             let cwd = filter.cwd.as_ref().unwrap_or(&summary.folder);
             json!({ "sessionId": id, "cwd": cwd, "title": summary.title, "updatedAt": updated })
@@ -173,11 +205,10 @@ impl Server {
     }
 }
 
-fn folder(cwd: &Path) -> Result<PathBuf, Failure> {
-    let resolved = cwd.canonicalize().ok().filter(|resolved| cwd.is_absolute() && resolved.is_dir());
-    resolved.ok_or_else(|| {
-        Failure::params(format!("cwd: {} is not the absolute path of a folder", cwd.display()))
-    })
+fn folder(path: &Path) -> Result<PathBuf, Failure> {
+    let resolved = path.canonicalize().ok().filter(|resolved| path.is_absolute() && resolved.is_dir());
+    resolved
+        .ok_or_else(|| Failure::params(format!("{} is not the absolute path of a folder", path.display())))
 }
 
 /// A client that speaks only another version learns of ours here, and is then to hang up.

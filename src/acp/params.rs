@@ -8,6 +8,7 @@ use lathe_tools::mcp::{Http, ServerSettings, Stdio, Transport};
 use serde::Deserialize;
 
 use super::prompt::Block;
+use super::rpc::RequestId;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,10 +21,14 @@ pub struct Named {
 #[serde(rename_all = "camelCase")]
 pub struct Place {
     pub cwd: PathBuf,
-    #[serde(default)]
-    pub additional_directories: Vec<PathBuf>,
-    #[serde(default)]
-    pub mcp_servers: Vec<McpServer>,
+    pub additional_directories: Option<Vec<PathBuf>>,
+    pub mcp_servers: Option<Vec<McpServer>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CancelRequest {
+    pub request_id: RequestId,
 }
 
 #[derive(Deserialize)]
@@ -52,10 +57,10 @@ pub struct McpServer {
     #[serde(rename = "type")]
     kind: Option<String>,
     command: String,
-    args: Vec<String>,
-    env: Vec<Pair>,
+    args: Option<Vec<String>>,
+    env: Option<Vec<Pair>>,
     url: String,
-    headers: Vec<Pair>,
+    headers: Option<Vec<Pair>>,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +73,12 @@ impl From<McpServer> for ServerSettings {
     fn from(server: McpServer) -> Self {
         let McpServer { name, kind, command, args, env, url, headers } = server;
         let transport = match kind.as_deref() {
-            None | Some("stdio") => Transport::Stdio(Stdio { command, args, env: table(env), folder: None }),
+            None | Some("stdio") => Transport::Stdio(Stdio {
+                command,
+                args: args.unwrap_or_default(),
+                env: table(env),
+                folder: None,
+            }),
             Some("http") => Transport::Http(Http { url, headers: table(headers), ..Http::default() }),
             Some(other) => Transport::Invalid(format!("its transport is {other}, and not stdio or http")),
         };
@@ -76,6 +86,6 @@ impl From<McpServer> for ServerSettings {
     }
 }
 
-fn table(pairs: Vec<Pair>) -> BTreeMap<String, String> {
-    pairs.into_iter().map(|pair| (pair.name, pair.value)).collect()
+fn table(pairs: Option<Vec<Pair>>) -> BTreeMap<String, String> {
+    pairs.into_iter().flatten().map(|pair| (pair.name, pair.value)).collect()
 }

@@ -1,20 +1,19 @@
 //! JSON-RPC 2.0 on stdin and stdout, one message a line.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
 
 use lathe_agent::conversation::SessionError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-
-use crate::print::json_line;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 
 /// Room for several large screenshots.
 const LONGEST_LINE: usize = 64 << 20;
+const MOST_IN_ONE_WRITE: usize = 256;
 
 const NOT_JSON: i32 = -32700;
 const BAD_REQUEST: i32 = -32600;
@@ -70,7 +69,7 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-/// The editor's messages, until stdin ends. They are read even while a write to stdout has to wait.
+/// The editor's messages, until stdin ends.
 pub fn listen() -> UnboundedReceiver<Incoming> {
     let (sender, messages) = unbounded_channel();
     std::thread::spawn(move || {
@@ -136,40 +135,60 @@ pub fn parse<T: DeserializeOwned>(params: &RawValue) -> Result<T, Failure> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(Failure::params)
 }
 
-/// The other end of stdout.
-#[derive(Default)]
+/// The other end of stdout. A thread does the writing, so that an editor that is slow to read holds up
+/// neither a cancellation nor a signal.
 pub struct Editor {
     requests_sent: Cell<u64>,
-    gone: Notify,
+    outbox: UnboundedSender<Value>,
 }
 
 impl Editor {
+    /// The receiver is ready once the editor has been dropped and all is written, or stdout has closed.
+    pub fn connect() -> (Self, oneshot::Receiver<io::Result<()>>) {
+        let ((outbox, messages), (done, written)) = (unbounded_channel(), oneshot::channel());
+        std::thread::spawn(move || done.send(write_all(messages)));
+        (Self { requests_sent: Cell::new(0), outbox }, written)
+    }
+
     pub fn respond(&self, id: &RequestId, result: Result<Value, Failure>) {
-        self.send(&match result {
-            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err(failure) => json!({ "jsonrpc": "2.0", "id": id, "error": failure }),
-        });
+        match result {
+            Ok(result) => self.send(json!({ "id": id }), "result", result),
+            Err(failure) => self.send(json!({ "id": id }), "error", json!(failure)),
+        }
     }
 
     pub fn notify(&self, method: &str, params: Value) {
-        self.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
+        self.send(json!({ "method": method }), "params", params);
     }
 
     /// Returns the id that the response will carry.
     pub fn request(&self, method: &str, params: Value) -> u64 {
         let id = self.requests_sent.get() + 1;
         self.requests_sent.set(id);
-        self.send(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }));
+        self.send(json!({ "id": id, "method": method }), "params", params);
         id
     }
 
     pub async fn gone(&self) {
-        self.gone.notified().await;
+        self.outbox.closed().await;
     }
 
-    fn send(&self, message: &Value) {
-        if json_line(message).is_err() {
-            self.gone.notify_one();
-        }
+    /// `json!` would copy the body.
+    fn send(&self, mut message: Value, key: &str, body: Value) {
+        (message["jsonrpc"], message[key]) = ("2.0".into(), body);
+        self.outbox.send(message).ok();
     }
+}
+
+fn write_all(mut messages: UnboundedReceiver<Value>) -> io::Result<()> {
+    let mut waiting = Vec::new();
+    while messages.blocking_recv_many(&mut waiting, MOST_IN_ONE_WRITE) > 0 {
+        let mut lines = Vec::new();
+        for message in waiting.drain(..) {
+            serde_json::to_writer(&mut lines, &message)?;
+            lines.push(b'\n');
+        }
+        io::stdout().write_all(&lines)?;
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use lathe_protocol::slash::Builtin;
 use lathe_protocol::{Command, Event, Mode, Outcome, Prompt, Question, QuestionKind};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_local};
 
 use super::content::plain;
 use super::prompt::command_for;
@@ -22,6 +22,8 @@ pub enum Order {
     Prompt(RequestId, Prompt),
     SetMode(Mode),
     Cancel,
+    /// Cancels this request, if it is one of the session's prompts.
+    Withdraw(RequestId),
     /// The response to a permission request, which may be another session's.
     Reply {
         request: Option<u64>,
@@ -41,7 +43,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(id: String, setup: Setup, opening: Opening, editor: Rc<Editor>) -> anyhow::Result<Self> {
+    /// It waits for `closing`, an earlier session with its id, to let go of the log.
+    pub fn open(
+        id: String,
+        setup: Setup,
+        opening: Opening,
+        closing: Option<JoinHandle<()>>,
+        editor: Rc<Editor>,
+    ) -> anyhow::Result<Self> {
         let is_loaded = matches!(opening, Opening::Load(_));
         let updates = Updates::new(editor, id, setup.folders.project.clone(), setup.mode()?, is_loaded);
         let ((orders, from_editor), (commands, to_agent)) = (unbounded_channel(), unbounded_channel());
@@ -58,7 +67,11 @@ impl Session {
             is_cancelled: false,
             outcome: Outcome::Finished,
         };
-        Ok(Self { orders, task: tokio::task::spawn_local(adapter.run(setup, to_agent, from_editor)) })
+        let task = spawn_local(async {
+            closed(closing).await;
+            adapter.run(setup, to_agent, from_editor).await;
+        });
+        Ok(Self { orders, task })
     }
 
     /// Whether the session is still there to take it.
@@ -66,10 +79,15 @@ impl Session {
         self.orders.send(order).is_ok()
     }
 
-    /// It stops at once. The future ends when it is saved and its processes are gone.
-    pub fn close(self) -> impl Future<Output = ()> {
-        drop(self.orders);
-        async { drop(self.task.await) }
+    /// It stops at once. The task ends when it is saved and its processes are gone.
+    pub fn close(self) -> JoinHandle<()> {
+        self.task
+    }
+}
+
+pub async fn closed(closing: impl IntoIterator<Item = JoinHandle<()>>) {
+    for task in closing {
+        task.await.ok();
     }
 }
 
@@ -143,7 +161,8 @@ impl Adapter {
                     self.send(answer);
                 }
             }
-            Order::Reply { .. } => {}
+            Order::Withdraw(request) if self.prompts.contains(&request) => self.cancel(),
+            Order::Reply { .. } | Order::Withdraw(_) => {}
         }
     }
 

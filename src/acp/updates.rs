@@ -108,7 +108,9 @@ impl Updates {
         match &mut self.held {
             Some(held) => held.push(update),
             None => {
-                self.editor.notify("session/update", json!({ "sessionId": self.session, "update": update }))
+                let mut params = json!({ "sessionId": self.session });
+                params["update"] = update;
+                self.editor.notify("session/update", params);
             }
         }
     }

@@ -1,7 +1,11 @@
 //! Opening, loading and closing sessions.
 
-use lathe_testkit::{Gate, Launch, Reply, Scratch, Server};
-use serde_json::json;
+use std::io::Write;
+use std::process::Stdio;
+
+use lathe_testkit::{Gate, Launch, Reply, Scratch, Server, wait_for};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
 
 use super::{AUTO, Editor, MCP_STUB, assert_has};
 use crate::{LATHE, bash, read};
@@ -76,6 +80,9 @@ fn a_session_that_cannot_open_says_why() {
     for (folder, cause) in [("project".into(), "absolute"), (scratch.path("broken"), "config.toml")] {
         assert_has(&editor.call("session/new", json!({ "cwd": folder, "mcpServers": [] }))["error"], cause);
     }
+    let relative = json!({ "cwd": scratch.project, "additionalDirectories": ["home"] });
+    assert_has(&editor.call("session/new", relative)["error"], "absolute");
+    editor.new_session(&scratch.project, Value::Null);
     scratch.command(LATHE).args(["--continue", "acp"]).run().exits(2);
 }
 
@@ -119,4 +126,36 @@ fn the_editors_servers_are_used_and_quitting_saves_and_ends_everything() {
     editor.quit().stdout_has("\"stopReason\":\"cancelled\"");
     assert_eq!(survivors(), 0);
     assert_eq!(scratch.command(LATHE).args(["sessions", "--json"]).run().json()[0]["id"], session);
+}
+
+#[test]
+fn a_session_that_is_slow_to_close_holds_up_only_its_own_loading() {
+    let scratch = Scratch::new().with_file("hold", "");
+    scratch.write_config(
+        "[[hooks.SessionEnd]]\nhooks = [{ command = 'while [ -e hold ]; do sleep 0.02; done', timeout = 60 }]",
+    );
+    let model = Server::scripted(|_| Reply::text("hello"));
+    let mut editor = Editor::open(&scratch, &model, &[]);
+    editor.prompt("one");
+    let closing = editor.request("session/close", json!({ "sessionId": editor.session }));
+    let loading =
+        editor.request("session/load", json!({ "sessionId": editor.session, "cwd": scratch.project }));
+    editor.new_session(&scratch.project, json!([]));
+    assert_eq!(editor.prompt("two"), "hello");
+    std::fs::remove_file(scratch.path("hold")).unwrap();
+    assert_eq!(editor.response(closing)["result"], json!({}));
+    assert!(editor.response(loading)["result"].is_object());
+}
+
+#[test]
+fn a_signal_ends_lathe_although_the_editor_has_stopped_reading() {
+    let scratch = Scratch::new();
+    let mut lathe =
+        scratch.command(LATHE).arg("acp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // Far more than a pipe holds, in both directions.
+    let requests = format!("{}\n", json!({ "id": 1, "method": "initialize" })).repeat(10_000);
+    lathe.stdin.as_mut().unwrap().write_all(requests.as_bytes()).unwrap();
+    kill_process(Pid::from_child(&lathe), Signal::TERM).unwrap();
+    assert_eq!(wait_for(|| lathe.try_wait().unwrap()).code(), Some(130));
+    lathe.wait().unwrap();
 }

@@ -98,13 +98,22 @@ fn the_mode_is_set_from_either_side() {
 #[test]
 fn a_cancelled_prompt_says_so_and_the_next_one_runs() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
-    let model =
-        Server::new([Reply::text("Well").hold(&gate), bash("echo begun; sleep 600"), Reply::text("back")]);
+    let model = Server::new([
+        Reply::text("Well").hold(&gate),
+        Reply::text("So").stall(),
+        bash("echo begun; sleep 600"),
+        Reply::text("back"),
+    ]);
     let mut editor = Editor::open(&scratch, &model, AUTO);
     let first = editor.send("one");
     gate.wait_reached();
     editor.cancel();
     editor.ends(first, "cancelled");
+
+    let withdrawn = editor.send("one more");
+    model.request(1);
+    editor.write(json!({ "method": "$/cancel_request", "params": { "requestId": withdrawn } }).to_string());
+    editor.ends(withdrawn, "cancelled");
 
     let second = editor.send("two");
     editor.until(|message| message["params"]["update"]["content"].to_string().contains("begun"));
@@ -158,6 +167,7 @@ fn bad_messages_get_errors_and_the_session_goes_on() {
         (b"\r\n{}".to_vec(), Value::Null, -32600),
         (br#"{"jsonrpc":"2.0","id":"x","method":"fly"}"#.to_vec(), json!("x"), -32601),
         (request("7").into(), json!("x"), -32602),
+        (prompt(&("[".repeat(100_000) + &"]".repeat(100_000))).into(), json!("x"), -32602),
         (prompt("").into(), json!("x"), -32602),
         (prompt(r#"{"type":"audio","data":""}"#).into(), json!("x"), -32602),
         (prompt(r#"{"type":"image","data":"?"}"#).into(), json!("x"), -32602),
