@@ -4,11 +4,20 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
+mod editor;
+mod mcp;
 mod measure;
 mod sessions;
+mod web;
 mod workers;
 
 const BENCHMARKS: &[(&str, fn())] = &[
+    // Editors, MCP and the web
+    ("editor/start-and-stream", editor::start_and_stream),
+    ("editor/steps-and-loading", editor::steps_and_loading),
+    ("mcp/many-tools", mcp::many_tools),
+    ("mcp/huge-result", mcp::huge_result),
+    ("web/large-pages", web::large_pages),
     // Sessions
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),
