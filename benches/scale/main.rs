@@ -9,6 +9,7 @@ mod mcp;
 mod measure;
 mod sessions;
 mod web;
+mod terminal;
 mod workers;
 
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -22,6 +23,14 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),
     ("workers/in-parallel", workers::in_parallel),
+    // The terminal
+    ("terminal/code-block", terminal::code_block),
+    ("terminal/table", terminal::table),
+    ("terminal/prose", terminal::prose),
+    ("terminal/paste", terminal::paste),
+    ("terminal/diff", terminal::diff),
+    ("terminal/resume", terminal::resume),
+    ("terminal/history", terminal::history),
 ];
 
 fn main() {

@@ -108,6 +108,11 @@ impl Terminal {
         self.emulator().text()
     }
 
+    /// The screen without the scrollback, which is quick to read however much has been printed.
+    pub fn screen(&self) -> String {
+        self.emulator().screen().contents()
+    }
+
     /// The row that the cursor is on.
     pub fn input(&self) -> String {
         self.emulator().cursor_row()
