@@ -41,7 +41,7 @@ fn step(model: &Model, number: usize) -> [Message; 2] {
     let content = vec![Content::Text("12\t    let total = items.iter().sum();\n".repeat(15))];
     [
         Message::Assistant(Reply { model: model.name(), blocks, stop: Stop::Finished, usage: None }),
-        Message::Result(ToolResult { call_id: id, content, is_error: false }),
+        Message::Result(ToolResult { call_id: id, content, is_error: false, cause: None }),
     ]
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Usage;
+use crate::{ToolOutcome, Usage};
 
 /// One entry of a conversation. The results of a reply's calls follow it directly, one each, in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -142,11 +142,23 @@ pub struct ToolResult {
     pub content: Vec<Content>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// Tells a refusal or an interruption from a failure. It is for the user: no model is sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<ToolOutcome>,
 }
 
 impl ToolResult {
     pub fn error(call_id: &str, text: impl Into<String>) -> Self {
-        Self { call_id: call_id.to_owned(), content: vec![Content::Text(text.into())], is_error: true }
+        Self {
+            call_id: call_id.to_owned(),
+            content: vec![Content::Text(text.into())],
+            is_error: true,
+            cause: None,
+        }
+    }
+
+    pub fn outcome(&self) -> ToolOutcome {
+        self.cause.unwrap_or(if self.is_error { ToolOutcome::Failed } else { ToolOutcome::Succeeded })
     }
 }
 

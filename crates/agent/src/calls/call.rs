@@ -206,7 +206,12 @@ impl Runner {
         });
         let is_error = outcome != ToolOutcome::Succeeded;
         let files = if is_error { Vec::new() } else { self.files_of(&call) };
-        let result = ToolResult { call_id: call.id, content: output.content, is_error };
+        let result = ToolResult {
+            call_id: call.id,
+            content: output.content,
+            is_error,
+            cause: is_error.then_some(outcome),
+        };
         (outcome, CallRecord { result, files })
     }
 

@@ -1,6 +1,6 @@
 //! Showing a resumed conversation, as the events that first showed it.
 
-use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
+use lathe_protocol::{Content, Event, Level, Message, words};
 
 use crate::agent::Agent;
 use crate::calls::Runner;
@@ -48,14 +48,20 @@ fn repeat(agent: &Agent, messages: &[Message]) {
         for call in reply.calls() {
             let Some(result) = results.clone().find(|result| result.call_id == call.id) else { continue };
             front.send(runner.prepare(call.clone()).started_event());
+            let output = Content::joined_text(&result.content);
             front.send(Event::ToolEnded {
                 id: call.id.clone(),
-                outcome: if result.is_error { ToolOutcome::Failed } else { ToolOutcome::Succeeded },
-                summary: String::new(),
-                output: Content::joined_text(&result.content),
+                outcome: result.outcome(),
+                summary: closing_note(&output).filter(|_| result.is_error).unwrap_or_default(),
+                output,
                 diffs: Vec::new(),
                 duration_ms: 0,
             });
         }
     }
+}
+
+/// The summary is not stored, but the output of a command that failed ends with it: "[Exit code 1]".
+fn closing_note(output: &str) -> Option<String> {
+    Some(output.lines().next_back()?.strip_prefix('[')?.strip_suffix(']')?.to_lowercase())
 }

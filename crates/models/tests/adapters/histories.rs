@@ -99,7 +99,7 @@ proptest! {
                 reply.blocks.truncate(step.kept_blocks);
                 reply.stop = Stop::Interrupted;
             }
-            let answer = |id: &str| ToolResult { call_id: id.into(), content: step.output.clone(), is_error: step.is_error };
+            let answer = |id: &str| ToolResult { call_id: id.into(), content: step.output.clone(), is_error: step.is_error, cause: None };
             let results: Vec<_> = reply.calls().map(|call| Message::Result(answer(&call.id))).collect();
             messages.push(Message::Assistant(reply));
             messages.extend(results);

@@ -50,7 +50,7 @@ fn user(text: &str) -> Message {
 }
 
 fn result(call_id: &str, content: Vec<Content>) -> Message {
-    Message::Result(ToolResult { call_id: call_id.into(), content, is_error: false })
+    Message::Result(ToolResult { call_id: call_id.into(), content, is_error: false, cause: None })
 }
 
 fn tools() -> [ToolSpec; 1] {
