@@ -31,6 +31,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("terminal/diff", terminal::diff),
     ("terminal/resume", terminal::resume),
     ("terminal/history", terminal::history),
+    ("terminal/many-turns", terminal::many_turns),
 ];
 
 fn main() {

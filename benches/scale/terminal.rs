@@ -13,19 +13,27 @@ use crate::measure::{binary, resident_megabytes};
 const FIGURES: &str = " out · ";
 
 pub fn code_block() {
-    let function =
-        |n| format!("def step_{n}(items, limit={n}):\n    # Keep the small ones.\n    kept = [x for x in items if x < limit]\n    return f'{{len(kept)}} kept'\n\n");
+    let function = |n| {
+        format!(
+            "def step_{n}(items, limit={n}):\n    # Keep the small ones.\n    kept = [x for x in items if x < limit]\n    return f'{{len(kept)}} kept'\n\n"
+        )
+    };
     for lines in [500, 5_000] {
         let code: String = (0..lines / 5).map(function).collect();
         stream(&format!("{lines} lines of Python"), &format!("```python\n{code}```\n"));
     }
-    let function =
-        |n| format!("export async function step{n}<T>(items: T[]): Promise<string> {{\n  // Count them.\n  const kept = items.filter((x) => x !== {n});\n  return `${{kept.length}} kept`;\n}}\n");
+    let function = |n| {
+        format!(
+            "export async function step{n}<T>(items: T[]): Promise<string> {{\n  // Count them.\n  const kept = items.filter((x) => x !== {n});\n  return `${{kept.length}} kept`;\n}}\n"
+        )
+    };
     stream("500 lines of TypeScript", &format!("```ts\n{}```\n", (0..100).map(function).collect::<String>()));
 }
 
 pub fn table() {
-    let row = |n| format!("| `module_{n}` | {n} | **open** | checks the {n}th case and says what it found there |\n");
+    let row = |n| {
+        format!("| `module_{n}` | {n} | **open** | checks the {n}th case and says what it found there |\n")
+    };
     for rows in [50, 500] {
         let body: String = (0..rows).map(row).collect();
         stream(&format!("{rows} rows"), &format!("| name | n | state | note |\n|---|--:|---|---|\n{body}"));
@@ -49,7 +57,8 @@ pub fn paste() {
         let text = "a line of a log, fifty bytes long with its ending\n".repeat(lines);
         let pasted = timed(&terminal, &format!("\x1b[200~{text}\x1b[201~"), "[pasted");
         let opened = timed(&terminal, key::TAB, "  a line of a log");
-        let edited = timed(&terminal, "\x1b[5~first ", "> first a line").max(timed(&terminal, "\x17", "> a line"));
+        let edited =
+            timed(&terminal, "\x1b[5~first ", "> first a line").max(timed(&terminal, "\x17", "> a line"));
         terminal.press(key::ENTER).wait_for_input(">");
         let sent = type_until(&terminal, FIGURES);
         assert!(server.request(0).says(text.trim_end()));
@@ -64,7 +73,8 @@ pub fn diff() {
     for lines in [5_000, 50_000] {
         let line = |n| format!("let value_{n} = {}({n});\n", if n % 10 == 0 { "old" } else { "kept" });
         let scratch = Scratch::new().with_file("big.rs", (1..=lines).map(line).collect::<String>());
-        let edit = json!({"file_path": "big.rs", "old_string": "old(", "new_string": "new(", "replace_all": true});
+        let edit =
+            json!({"file_path": "big.rs", "old_string": "old(", "new_string": "new(", "replace_all": true});
         let server = Server::new([
             Reply::call("Read", json!({"file_path": "big.rs", "limit": 10})),
             Reply::call("Edit", edit),
@@ -83,11 +93,13 @@ pub fn diff() {
 pub fn resume() {
     for steps in [50, 500] {
         let scratch = Scratch::new().with_file("a.py", "print('a line')\n".repeat(100));
-        let answer = format!("Next:\n```python\n{}```\n", "total = sum(x for x in items)\n".repeat(steps / 10));
+        let answer =
+            format!("Next:\n```python\n{}```\n", "total = sum(x for x in items)\n".repeat(steps / 10));
         let server = Server::scripted(move |request| match request.number {
-            step if step < steps => {
-                Reply::text(&answer).and_call("Read", json!({"file_path": "a.py", "offset": step % 90 + 1, "limit": step / 90 + 1}))
-            }
+            step if step < steps => Reply::text(&answer).and_call(
+                "Read",
+                json!({"file_path": "a.py", "offset": step % 90 + 1, "limit": step / 90 + 1}),
+            ),
             _ => Reply::text("The last answer."),
         });
         let server = server.forgetful();
@@ -107,7 +119,9 @@ pub fn resume() {
 pub fn history() {
     for prompts in [10_000, 100_000] {
         let (scratch, server) = (Scratch::new(), Server::new([]));
-        let record = |n| format!("\n{}", json!({"version": 1, "text": format!("Fix test {n}, and say why it failed")}));
+        let record = |n| {
+            format!("\n{}", json!({"version": 1, "text": format!("Fix test {n}, and say why it failed")}))
+        };
         scratch.write(scratch.data().join("history.jsonl"), (1..=prompts).map(record).collect::<String>());
         let terminal = Terminal::start(&mut lathe(&scratch, &server));
         let up = timed(&terminal, key::UP, &format!("> Fix test {prompts},"));
@@ -115,6 +129,34 @@ pub fn history() {
         let filtered = timed(&terminal, "7", &format!("› Fix test {},", prompts - 3));
         println!("{prompts} prompts: Up {up}; Ctrl+R {opened}; a key in it {filtered}");
     }
+}
+
+pub fn many_turns() {
+    let scratch = Scratch::new();
+    let print = Reply::call("Bash", json!({"command": "seq 100000 114285"}));
+    let mut turns = 0;
+    let server = Server::scripted(move |request| {
+        if request.tools.is_empty() {
+            return Reply::text("Summary.");
+        }
+        turns += 1;
+        if turns % 2 == 1 { print.clone() } else { Reply::text(format!("Turn {} is over.", turns / 2)) }
+    });
+    let server = server.forgetful();
+    let mut command = lathe(&scratch, &server);
+    let mut terminal =
+        Terminal::start(command.args(["--permission-mode", "auto"]).env("LATHE_CONTEXT_WINDOW", "40000"));
+    for turn in 1..=2_000 {
+        await_screen(terminal.send("go"), &format!("Turn {turn} is over."));
+        if turn == 200 || turn % 1_000 == 0 {
+            println!(
+                "after {turn} turns with 100 KB of output: {:.1} MB",
+                resident_megabytes(terminal.child.id())
+            );
+        }
+    }
+    terminal.close();
+    assert_eq!(terminal.finish(), Some(0));
 }
 
 fn lathe(scratch: &Scratch, server: &Server) -> Command {

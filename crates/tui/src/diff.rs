@@ -7,14 +7,17 @@ use crate::text::{Line, Style};
 
 /// Comparing words takes quadratic time, and marks in a larger change would not help anyway.
 const MOST_BYTES_TO_COMPARE: usize = 2_000;
+/// Words are marked this far into a diff, which keeps a huge one from holding up the screen.
+const MARKED_LINES: usize = 1_000;
 
 /// Each file's heading and hunks.
 pub fn render(diffs: &[FileDiff]) -> Vec<Line> {
-    let file = |diff: &FileDiff| {
-        let heading = Line::new(&diff.path, Style::BOLD).with("  ", Style::PLAIN).join(&counts(diff));
-        std::iter::once(heading).chain(hunks(&diff.hunks))
-    };
-    diffs.iter().flat_map(file).collect()
+    let mut lines = Vec::new();
+    for diff in diffs {
+        lines.push(Line::new(&diff.path, Style::BOLD).with("  ", Style::PLAIN).join(&counts(diff)));
+        add_hunks(&diff.hunks, &mut lines);
+    }
+    lines
 }
 
 /// "+3 -1", and the note if there is one.
@@ -27,26 +30,30 @@ pub fn counts(diff: &FileDiff) -> Line {
 
 pub fn hunks(hunks: &str) -> Vec<Line> {
     let mut lines = Vec::new();
+    add_hunks(hunks, &mut lines);
+    lines
+}
+
+fn add_hunks(hunks: &str, lines: &mut Vec<Line>) {
     let mut source = hunks.lines().peekable();
     loop {
         let mut run =
             |sign| std::iter::from_fn(|| source.next_if(|line| line.starts_with(sign))).collect::<Vec<_>>();
         let (removed, added) = (run('-'), run('+'));
-        lines.extend(change(&removed, &added));
+        let marked = if lines.len() < MARKED_LINES { marked(&removed, &added) } else { None };
+        lines.extend(marked.unwrap_or_else(|| unmarked(&removed, &added)));
         match source.next_if(|line| !line.starts_with(['-', '+'])) {
             Some(line) if line.starts_with(['@', '\\']) => lines.push(Line::dim(line)),
             Some(line) => lines.push(Line::plain(line)),
-            None if source.peek().is_none() => return lines,
+            None if source.peek().is_none() => return,
             None => {}
         }
     }
 }
 
-fn change(removed: &[&str], added: &[&str]) -> Vec<Line> {
-    marked(removed, added).unwrap_or_else(|| {
-        let removed = removed.iter().map(|line| Line::new(line, Style::RED));
-        removed.chain(added.iter().map(|line| Line::new(line, Style::GREEN))).collect()
-    })
+fn unmarked(removed: &[&str], added: &[&str]) -> Vec<Line> {
+    let removed = removed.iter().map(|line| Line::new(line, Style::RED));
+    removed.chain(added.iter().map(|line| Line::new(line, Style::GREEN))).collect()
 }
 
 /// `None` when the two sides have too little in common for marks to mean anything.

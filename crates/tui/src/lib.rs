@@ -31,6 +31,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 pub use text::sanitize;
 
+/// The limit of a paste, of a draft from the user's editor and of piped lines: more than any model's window holds.
+const MOST_TEXT_BYTES: usize = 10 << 20;
+const MOST_IMAGE_BYTES: usize = 50_000_000;
+
 pub struct Options {
     pub workspace: Arc<Workspace>,
     /// Shared by every running lathe.

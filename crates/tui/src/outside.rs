@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+use crate::{MOST_IMAGE_BYTES, MOST_TEXT_BYTES};
+
 const CLIPBOARD_PATIENCE: Duration = Duration::from_secs(5);
+const PNG_SIGNATURE: &[u8] = b"\x89PNG";
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -29,6 +32,10 @@ pub async fn edit_text(editor: &str, text: &str) -> io::Result<String> {
     let mut file = tempfile::Builder::new().prefix("lathe-prompt-").suffix(".md").tempfile()?;
     file.write_all(text.as_bytes())?;
     edit_file(editor, file.path()).await?;
+    if file.path().metadata()?.len() > MOST_TEXT_BYTES as u64 {
+        let (_, path) = file.keep()?;
+        return Err(io::Error::other(format!("the draft is over 10 MiB, so it stays in {}", path.display())));
+    }
     let text = String::from_utf8_lossy(&std::fs::read(file.path())?).replace("\r\n", "\n");
     Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
 }
@@ -41,8 +48,15 @@ pub fn copy_sequence(text: &str) -> String {
 /// Whether the desktop's clipboard took `text`.
 pub async fn copy(script: Option<&str>, text: &str) -> bool {
     let copy = async {
-        let mut child =
-            shell(script?).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
+        // xclip stays behind to serve the text. In lathe's group it would freeze at Ctrl+Z and end with the window.
+        let mut command = shell(script?);
+        let mut child = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
         child.stdin.take()?.write_all(text.as_bytes()).await.ok()?;
         child.wait().await.ok()
     };
@@ -50,9 +64,13 @@ pub async fn copy(script: Option<&str>, text: &str) -> bool {
 }
 
 pub async fn clipboard_image(script: &str) -> Option<Vec<u8>> {
-    let output = tokio::time::timeout(CLIPBOARD_PATIENCE, shell(script).stdin(Stdio::null()).output())
-        .await
-        .ok()?
-        .ok()?;
-    (output.status.success() && !output.stdout.is_empty()).then_some(output.stdout)
+    let paste = async {
+        let mut child =
+            shell(script).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        let mut image = Vec::new();
+        child.stdout.take()?.take(MOST_IMAGE_BYTES as u64 + 1).read_to_end(&mut image).await.ok()?;
+        // xclip hands out the text that it holds whatever type is asked for.
+        (image.len() <= MOST_IMAGE_BYTES && image.starts_with(PNG_SIGNATURE)).then_some(image)
+    };
+    tokio::time::timeout(CLIPBOARD_PATIENCE, paste).await.ok()?
 }

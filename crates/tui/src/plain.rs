@@ -1,6 +1,6 @@
 //! The session as plain lines, for a terminal that cannot move its cursor. The terminal edits the input.
 
-use std::io;
+use std::io::{self, BufRead, IsTerminal, Read};
 
 use lathe_protocol::{Answer, Command, Event, Level, Menu};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -9,10 +9,12 @@ use crate::session::{Request, Session};
 use crate::terminal::{self, NoEcho, Signal, Signals, Size};
 use crate::text::Line;
 use crate::transcript::Block;
-use crate::{Options, dialogs, outside, status};
+use crate::{MOST_TEXT_BYTES, Options, outside, status};
 
 /// How long the agent has to be silent before the prompt is shown.
 const LULL: std::time::Duration = std::time::Duration::from_millis(50);
+/// Each line is a prompt, so a program that never stops writing must not be followed.
+const MOST_LINES: usize = 10_000;
 
 pub async fn run(
     options: Options,
@@ -20,8 +22,17 @@ pub async fn run(
     mut events: UnboundedReceiver<Event>,
 ) -> io::Result<()> {
     let session = Session::new(commands, &options.workspace, Size::current().width());
-    let mut plain =
-        Plain { session, options, menu: None, asked: None, prompting: false, hidden: None, leaving: false };
+    let is_piped = !io::stdin().is_terminal();
+    let mut plain = Plain {
+        session,
+        options,
+        is_piped,
+        menu: None,
+        asked: None,
+        prompting: false,
+        hidden: None,
+        leaving: false,
+    };
     let outcome = plain.run(&mut events).await;
     plain.session.hang_up();
     while let Some(event) = events.recv().await {
@@ -34,6 +45,8 @@ pub async fn run(
 struct Plain {
     session: Session,
     options: Options,
+    /// Piped lines may be anyone's, such as a log's. They are only prompts: never commands or answers.
+    is_piped: bool,
     /// The menu that a number picks from.
     menu: Option<Menu>,
     /// The question whose choices have been printed. Only it can be answered.
@@ -54,14 +67,14 @@ impl Plain {
             self.grant(request).await;
         }
         while !self.leaving {
-            let finished = self.session.transcript.page.take();
+            let finished = self.session.transcript.page.finished.take_all();
             self.print(&finished)?;
             let awaits_user = self.session.question().is_some() || !self.session.is_busy();
             let request = tokio::select! {
                 biased;
                 signal = signals.next() => self.signal(signal),
                 line = lines.recv(), if has_input => match line {
-                    Some(line) => self.line(&line),
+                    Some(line) => self.line(&line?),
                     None => {
                         has_input = false;
                         self.session.send(Command::EndWhenIdle);
@@ -75,7 +88,7 @@ impl Plain {
                 }
             };
             self.grant(request).await;
-            while !has_input && self.session.question().is_some() {
+            while (self.is_piped || !has_input) && self.session.question().is_some() {
                 self.session.answer(Answer::No);
             }
         }
@@ -94,13 +107,17 @@ impl Plain {
     }
 
     fn line(&mut self, line: &str) -> Option<Request> {
-        let line = line.trim_end();
+        let line = line.trim_start_matches('\u{feff}').trim_end();
         self.hidden = None;
         let was_prompted = std::mem::take(&mut self.prompting);
         let picked = self.menu.take().zip(line.parse::<usize>().ok());
         let picked = picked.and_then(|(menu, number)| menu.items.into_iter().nth(number.checked_sub(1)?));
         let line = picked.as_ref().map_or(line, |item| &item.command);
         if line.is_empty() {
+            return None;
+        }
+        if self.is_piped {
+            self.session.prompt(line.into());
             return None;
         }
         if self.session.asks_secret()
@@ -152,7 +169,7 @@ impl Plain {
         let width = self.session.transcript.page.width;
         let mut lines = vec![Line::default()];
         match self.session.question() {
-            Some(question) => lines.extend(dialogs::choices(question, "", width)),
+            Some(_) => lines.extend(self.session.choices("", width)),
             None => lines.extend(self.session.status.iter().map(|status| status::line(status, "", width))),
         }
         self.asked = self.session.question().map(|question| question.id);
@@ -171,11 +188,19 @@ impl Plain {
 }
 
 /// On a plain thread, because a read cannot be cancelled and the runtime would wait for it at exit.
-fn read_lines() -> io::Result<UnboundedReceiver<String>> {
+fn read_lines() -> io::Result<UnboundedReceiver<io::Result<String>>> {
     let (sender, receiver) = unbounded_channel();
     std::thread::Builder::new().spawn(move || {
-        let mut lines = io::BufRead::split(io::stdin().lock(), b'\n').map_while(Result::ok);
-        lines.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
+        let mut input = io::stdin().lock().take(MOST_TEXT_BYTES as u64 + 1);
+        for count in 1.. {
+            let mut line = Vec::new();
+            let Ok(1..) = input.read_until(b'\n', &mut line) else { return };
+            if count > MOST_LINES || input.limit() == 0 {
+                let cause = "the input is over 10 MiB or 10,000 lines. To send a file as one prompt, use -p";
+                return drop(sender.send(Err(io::Error::other(cause))));
+            }
+            let _ = sender.send(Ok(String::from_utf8_lossy(&line).into_owned()));
+        }
     })?;
     Ok(receiver)
 }

@@ -17,10 +17,19 @@ fn the_whole_diff_is_shown_first_and_only_once() {
         .wait_for("+line 300\n")
         .press("y")
         .wait_for("› y");
-    assert!(!scratch.exists("long.txt") && !terminal.text().contains("edited"));
-    terminal.press(key::ENTER).wait_for_turns(1).wait_for("→ yes").wait_for("✓ edited");
+    assert!(!scratch.exists("long.txt") && !terminal.text().contains("wrote"));
+    terminal.press(key::ENTER).wait_for_turns(1).wait_for("→ yes").wait_for("✓ wrote");
     assert_eq!(scratch.read("long.txt"), numbered_lines(300));
     assert_eq!(terminal.text().matches("+line 1\n").count(), 1);
+}
+
+#[test]
+fn the_choices_come_only_after_the_last_line_of_a_long_diff() {
+    let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", &numbered_lines(3_000))]));
+    let terminal = start(&scratch, &server);
+    let output = terminal.send("go").wait_for(CHOICES).output();
+    assert!(output.find("+line 3000").unwrap() < output.find(CHOICES).unwrap());
+    assert_eq!(numbers_in(&terminal.text().replace('+', "")), Vec::from_iter(1..=3_000));
 }
 
 #[test]
@@ -63,6 +72,16 @@ fn a_draft_begun_before_the_question_is_never_its_answer() {
     assert!(!scratch.exists("a.txt"));
     terminal.send("n").wait_for_turns(1);
     assert!(was_sent(&server, 1, "yes") && !scratch.exists("a.txt"));
+}
+
+#[test]
+fn the_choices_say_that_enter_confirms_and_what_a_buried_question_was() {
+    let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", "x")]));
+    let terminal = start(&scratch, &server);
+    let asked = |terminal: &Terminal| terminal.text().matches("a.txt?").count();
+    assert_eq!(asked(terminal.send("go").wait_for(CHOICES)), 1);
+    terminal.send("/help").wait_until("the question again", |terminal| asked(terminal) == 2);
+    terminal.press("n").wait_for("› n  no  enter confirms");
 }
 
 #[test]

@@ -85,6 +85,26 @@ fn a_cleared_session_can_be_listed_and_resumed() {
 }
 
 #[test]
+fn a_resumed_transcript_tells_refused_and_stopped_calls_from_failed_ones() {
+    let scratch = Scratch::new();
+    let server =
+        Server::new([crate::bash("exit 7"), write("a.txt", "x"), crate::bash("expr 1200 + 34; sleep 600")]);
+    let mut terminal = Terminal::start(lathe(&scratch, &server).args([
+        "--permission-mode",
+        "auto",
+        "--deny",
+        "Edit(a.txt)",
+    ]));
+    terminal.send("go").wait_for("1234").press(key::ESC).wait_for("Stopped.").send("exit");
+    assert_eq!(terminal.finish(), Some(0));
+    let resumed = Terminal::start(lathe(&scratch, &server).arg("--continue"));
+    resumed
+        .wait_for("✗ failed    exit 7  exit code 7\n")
+        .wait_for("✗ refused   Write")
+        .wait_for("✗ stopped   expr");
+}
+
+#[test]
 fn diff_shows_the_changes_and_esc_esc_goes_back() {
     let (scratch, server) = (Scratch::new(), Server::new([write("a.txt", "one\n"), Reply::text("Done.")]));
     let terminal = start_in_auto_mode(&scratch, &server);

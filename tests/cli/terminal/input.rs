@@ -1,20 +1,10 @@
-//! The editor, history, completion, pastes and images.
+//! The editor, history, completion and pastes.
 
 use std::os::unix::fs::PermissionsExt;
 
 use lathe_testkit::{Gate, key};
 
 use super::*;
-
-/// One white pixel.
-const GIF: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
-
-/// A desktop whose `xclip` is `script`.
-fn start_with_clipboard(scratch: &Scratch, server: &Server, script: &str) -> Terminal {
-    scratch.write_executable(scratch.root.join("bin/xclip"), &format!("#!/bin/sh\n{script}\n"));
-    let path = format!("{}/bin:/usr/bin:/bin", scratch.root.display());
-    Terminal::start(lathe(scratch, server).env("DISPLAY", "none").env("PATH", path))
-}
 
 #[test]
 fn every_new_line_key_adds_a_line_and_only_enter_sends() {
@@ -83,6 +73,62 @@ fn readline_keys_and_undo_work_over_awkward_text() {
 }
 
 #[test]
+fn each_readline_key_does_what_it_does_in_a_shell() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    let cases = [
+        ("\x01", "|one two"),
+        ("\x01\x05", "one two|"),
+        ("\x02", "one tw|o"),
+        ("\x01\x06", "o|ne two"),
+        ("\x1bb", "one |two"),
+        ("\x01\x1bf", "one| two"),
+        ("\nx\x10", "o|ne two"),
+        ("\nx\x10\x0e", "x|"),
+        ("\x08", "one tw|"),
+        ("\x01\x04", "|ne two"),
+        ("\x17", "one |"),
+        ("\x1b\x7f", "one |"),
+        ("\x01\x1bd", "| two"),
+        ("\x02\x15", "|o"),
+        ("\x01\x06\x0b", "o|"),
+        ("\x17\x01\x19", "two|one"),
+        ("\x14", "one tow|"),
+        ("\x17\x1f", "one two|"),
+        ("\x0c", "one two|"),
+    ];
+    for (keys, row) in cases {
+        terminal.press(format!("one two{keys}|"));
+        terminal.wait_until(row, |terminal| terminal.input().get(2..) == Some(row));
+        terminal.press(key::ESC).press(key::ESC).wait_for_input(">");
+    }
+}
+
+#[test]
+fn an_enter_typed_before_lathe_is_up_sends_but_an_early_paste_waits() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let start_after_typing = |keys: &str, echo: &str| {
+        let mut command = scratch.wired("sh", &server, Api::Anthropic);
+        command.args(["-c", "until rm go 2>/dev/null; do sleep 0.02; done; exec \"$0\"", LATHE]);
+        let terminal = Terminal::sized(&mut command, 100, 30);
+        terminal.press(keys).wait_for(echo);
+        scratch.write("go", "");
+        terminal
+    };
+    start_after_typing("hello\rand", "and").wait_for_turns(1).wait_for_input("> and");
+    start_after_typing("one\rtwo\rthree", "three").wait_for("> one\n  two\n  three\n");
+    assert!(was_sent(&server, 0, "hello") && server.request_count() == 1);
+}
+
+#[test]
+fn a_paste_or_an_edited_draft_over_the_limit_is_refused_and_the_draft_stays() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = Terminal::start(lathe(&scratch, &server).env("EDITOR", "head -c 11000000 /dev/zero >"));
+    terminal.press("draft").paste(&"exit\r".repeat(2_100_000)).wait_for("That paste is over 10 MiB");
+    terminal.press(key::ctrl('g')).wait_for("the draft is over 10 MiB").wait_for_input("> draft");
+}
+
+#[test]
 fn history_outlasts_the_process_is_private_and_can_be_searched() {
     let (scratch, server) = (Scratch::new(), agreeable());
     start(&scratch, &server).send("fix the cart").wait_for_turns(1).send("write docs").wait_for_turns(2);
@@ -132,36 +178,6 @@ fn paths_complete_fuzzily_and_a_mention_attaches_its_file() {
     assert!(server.request(0).says("the cart's code") && server.request(0).says("the notes"));
     scratch.write("made-later.txt", "");
     terminal.press("@later").wait_for("› made-later.txt");
-}
-
-#[test]
-fn images_come_from_a_dropped_path_or_the_clipboard() {
-    let (scratch, server) = (Scratch::new().with_file("my shot.gif", GIF), agreeable());
-    let terminal = start_with_clipboard(&scratch, &server, "cat 'my shot.gif'");
-    terminal
-        .paste(&format!("{}/my\\ shot.gif ", scratch.project.display()))
-        .press(" and ")
-        .press(key::ctrl('v'));
-    terminal.wait_for_input("> [image, 1 KB] and [image, 1 KB]").press(key::ENTER);
-    assert_eq!(server.request(0).media_count(), 2);
-}
-
-#[test]
-fn copy_uses_the_desktop_or_else_the_terminal() {
-    let (scratch, server) = (Scratch::new(), agreeable());
-    let terminal = start_with_clipboard(&scratch, &server, "cat > copied");
-    terminal
-        .send("/copy")
-        .wait_for("no answer to copy")
-        .send("go")
-        .wait_for_turns(1)
-        .send("/copy")
-        .wait_for("Copied");
-    assert_eq!(scratch.read("copied"), "Noted.");
-
-    let terminal = start(&scratch, &server);
-    terminal.send("go").wait_for_turns(1).send("/copy").wait_for("Asked the terminal to copy");
-    assert!(terminal.output().contains("\x1b]52;c;Tm90ZWQu\x07"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The interactive front end, driven through a pseudo-terminal and seen through an emulator.
 
 mod approvals;
+mod clipboard;
 mod commands;
 mod input;
 mod lifecycle;

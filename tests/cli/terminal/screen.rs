@@ -71,6 +71,7 @@ fn a_long_stream_is_printed_once_and_clears_nothing() {
         ["\x1b[2J", "\x1b[3J", "\x1b[?1049h", "\x1b[6n"].iter().all(|sequence| !output.contains(sequence))
     );
     assert!(output.matches("line ").count() < 2_400, "finished lines are drawn again");
+    assert!(output.len() < 10 * lines.len(), "{} bytes were written", output.len());
 }
 
 #[test]

@@ -84,6 +84,29 @@ fn live_rows_that_a_resize_wraps_are_replaced_whole() {
 
 #[test]
 #[ignore = "outside check: needs tmux"]
+fn narrowing_leaves_no_copy_of_an_unfinished_table_or_an_open_menu() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let rows: String = (1..=30).map(|number| format!("| row{number}. | {}|\n", "wide ".repeat(20))).collect();
+    let reply = Reply::text(format!("{}\n| a | b |\n|-|-|\n{rows}", numbered_lines(30))).hold(&gate);
+    let server = Server::new([reply]);
+    let tmux = Tmux(&scratch, &server).start();
+    tmux.run(&["send-keys", "go", "Enter"]);
+    tmux.wait_for("row30.");
+    tmux.resize(60);
+    wait_until(|| tmux.wait_for("row30.").lines().all(|line| line.matches("wide").count() < 20));
+    gate.open();
+    tmux.wait_for(" out · ");
+    tmux.resize(120);
+    tmux.run(&["send-keys", "/"]);
+    tmux.wait_for("Show what this session changed");
+    tmux.resize(40);
+    wait_until(|| !tmux.wait_for("/help").contains("Show what this session changed"));
+    let text = tmux.wait_for("/help");
+    assert_eq!(["row", "/help"].map(|word| text.matches(word).count()), [30, 1], "{text}");
+}
+
+#[test]
+#[ignore = "outside check: needs tmux"]
 fn a_long_command_copies_exactly() {
     let command = format!("pytest {}--junitxml=out.xml", "tests/test_cart.py::test_discount ".repeat(6));
     let reply = Reply::text(format!("Run:\n```sh\n{command}\nls\n```\n"))

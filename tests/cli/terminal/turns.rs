@@ -48,17 +48,18 @@ fn a_running_command_shows_its_tail_which_stays_when_it_fails() {
 }
 
 #[test]
-fn a_successful_call_is_one_line_and_ctrl_o_goes_back_through_the_outputs() {
+fn a_successful_call_is_short_and_ctrl_o_goes_back_through_the_outputs() {
     let scratch = Scratch::new().with_file("a.txt", "inside the file\n");
-    let server = Server::new([read("a.txt"), bash("expr 1200 + 34"), Reply::text("Done.")]);
+    let server = Server::new([read("a.txt"), bash("seq 1234 1239"), Reply::text("Done.")]);
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal
         .send("go")
         .wait_for_turns(1)
         .wait_for("✓ read      a.txt  1 line")
-        .wait_for("✓ ran       expr 1200 + 34");
-    assert!(!terminal.text().contains("1234") && !terminal.text().contains("inside the file"));
-    terminal.press(key::ctrl('o')).wait_for("1234").press(key::ctrl('o')).wait_for("inside the file");
+        .wait_for("✓ ran       seq 1234 1239")
+        .wait_for("\n1237\n1238\n1239\n");
+    assert!(!terminal.text().contains("1236") && !terminal.text().contains("inside the file"));
+    terminal.press(key::ctrl('o')).wait_for("1236").press(key::ctrl('o')).wait_for("inside the file");
     terminal.press(key::ctrl('o')).wait_for("nothing more is folded");
 }
 

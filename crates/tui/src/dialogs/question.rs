@@ -45,19 +45,26 @@ pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
                 offer("p", "the same, and remember it for this project");
             }
             offer("n", "no");
-            "or type what to do instead, then enter"
+            "a letter and enter, or type what to do instead"
         }
         QuestionKind::Open { options } => {
             options.iter().zip(1..).for_each(|(option, number)| offer(&number.to_string(), option));
-            if options.is_empty() { "type your answer, then enter" } else { "or type an answer, then enter" }
+            if options.is_empty() {
+                "type your answer, then enter"
+            } else {
+                "a number and enter, or type an answer"
+            }
         }
         QuestionKind::Secret => "type or paste it, then enter; it is not shown",
     };
     let chosen = answer(question, typed);
     let row = |(key, text): &(String, String)| {
-        let (marker, style) =
-            if answer(question, key) == chosen { ('›', Style::ACCENT) } else { (' ', Style::PLAIN) };
-        Line::new(text, style).behind(&Line::new(&format!("{marker} {key}  "), Style::ACCENT), width)
+        let is_chosen = answer(question, key) == chosen;
+        let (marker, style, cue) =
+            if is_chosen { ('›', Style::ACCENT, "  enter confirms") } else { (' ', Style::PLAIN, "") };
+        Line::new(text, style)
+            .with(cue, Style::DIM)
+            .behind(&Line::new(&format!("{marker} {key}  "), Style::ACCENT), width)
     };
     rows.iter().flat_map(row).chain(Line::dim(otherwise).wrap(width)).collect()
 }

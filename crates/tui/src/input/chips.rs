@@ -5,11 +5,12 @@
 use lathe_protocol::{Prompt, words};
 use lathe_workspace::Workspace;
 
+use crate::MOST_IMAGE_BYTES;
+
 const FIRST_MARK: char = '\u{10f000}';
 const LAST_MARK: char = '\u{10fffd}';
 /// What stands for an image in a prompt's text.
 pub const IMAGE_LABEL: &str = "[image]";
-const LARGEST_IMAGE: u64 = 50_000_000;
 
 pub enum Chip {
     Paste(String),
@@ -66,6 +67,6 @@ pub fn dropped_image(pasted: &str, workspace: &Workspace) -> Option<Vec<u8>> {
     let (_, extension) = path.rsplit_once('.')?;
     ["png", "jpg", "jpeg", "gif", "webp"].iter().find(|known| known.eq_ignore_ascii_case(extension))?;
     let path = workspace.resolve(&path.trim_start_matches("file://").replace('\\', "")).ok()?;
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_IMAGE)?;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MOST_IMAGE_BYTES as u64)?;
     std::fs::read(path).ok()
 }

@@ -10,12 +10,19 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use lathe_protocol::{Menu, MenuItem};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-/// Only this much of the file's end is read.
-const RECENT_BYTES: u64 = 2_000_000;
+/// Only this much of the file's end is read, which takes less than a frame.
+const RECENT_BYTES: u64 = 1_000_000;
+const RECENT_PROMPTS: usize = 5_000;
 /// A longer prompt would crowd out the others, so it is kept only until lathe ends.
 const LONGEST_STORED: usize = 100_000;
+
+#[derive(Deserialize)]
+struct Record {
+    text: String,
+}
 
 pub struct History {
     file: PathBuf,
@@ -67,7 +74,7 @@ impl History {
             let stored = self.stored().unwrap_or_default();
             let mut seen = HashSet::new();
             self.all = Some(
-                stored.iter().chain(&self.own).rev().filter(|text| seen.insert(*text)).cloned().collect(),
+                self.own.iter().rev().chain(&stored).filter(|text| seen.insert(*text)).cloned().collect(),
             );
         }
         self.all.as_deref().unwrap_or_default()
@@ -84,15 +91,14 @@ impl History {
         File::options().append(true).create(true).mode(0o600).open(&self.file)?.write_all(record.as_bytes())
     }
 
+    /// The newest first.
     fn stored(&self) -> io::Result<Vec<String>> {
         let mut file = File::open(&self.file)?;
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(RECENT_BYTES)))?;
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        let text = |record: &[u8]| {
-            Some(serde_json::from_slice::<Value>(record).ok()?.get("text")?.as_str()?.to_owned())
-        };
-        Ok(bytes.split(|&byte| byte == b'\n').filter_map(text).collect())
+        file.take(RECENT_BYTES).read_to_end(&mut bytes)?;
+        let text = |record| Some(serde_json::from_slice::<Record>(record).ok()?.text);
+        Ok(bytes.rsplit(|&byte| byte == b'\n').take(RECENT_PROMPTS).filter_map(text).collect())
     }
 }
 

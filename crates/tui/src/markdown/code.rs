@@ -1,17 +1,16 @@
 //! Fenced code. It starts at column 0 and is never wrapped here, so that it copies exactly.
 
+use std::sync::Arc;
+
 use super::prose::strip_quotes;
-use crate::highlight::Highlighter;
 use crate::text::Line;
 
 pub struct CodeBlock {
     fence: String,
-    language: String,
+    language: Arc<str>,
     /// What the list or quote around the block puts before each of its lines.
     indent: usize,
     quotes: usize,
-    /// Made at the first line, so that previewing an opening fence loads no grammar.
-    highlighter: Option<Highlighter>,
 }
 
 impl CodeBlock {
@@ -21,7 +20,7 @@ impl CodeBlock {
         let info = text.trim_start_matches(mark);
         let fence = text.strip_suffix(info).filter(|fence| fence.len() >= 3 && !info.contains(mark))?;
         let language = info.trim().split([' ', ',', ':', '{']).next().unwrap_or_default().to_lowercase();
-        Some(Self { fence: fence.to_owned(), language, indent, quotes, highlighter: None })
+        Some(Self { fence: fence.to_owned(), language: language.into(), indent, quotes })
     }
 
     pub fn header(&self) -> Line {
@@ -37,9 +36,12 @@ impl CodeBlock {
         !code.starts_with("    ") && code.trim().starts_with(&self.fence) && self.is_all_fence(code)
     }
 
-    pub fn line(&mut self, source: &str) -> Line {
+    pub fn line(&self, source: &str) -> Line {
         let code = self.code(source);
-        self.highlighter.get_or_insert_with(|| Highlighter::new(&self.language)).line(code)
+        match &*self.language {
+            "" | "text" | "txt" | "plaintext" => Line::plain(code),
+            _ => Line::code(code, &self.language),
+        }
     }
 
     pub fn preview(&self, source: &str) -> Line {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{BrokenLink, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use crate::text::{Line, Style};
 
@@ -14,7 +14,9 @@ pub fn render(text: &str, base: Style) -> Line {
     let mut line = Line::default();
     let mut styles = Vec::new();
     let mut links = Vec::new();
-    for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
+    let references = Some(|link| reference(&source, link));
+    let parser = Parser::new_with_broken_link_callback(&source, Options::ENABLE_STRIKETHROUGH, references);
+    for (event, range) in parser.into_offset_iter() {
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Text(text) if range.start == 0 => {
@@ -33,8 +35,8 @@ pub fn render(text: &str, base: Style) -> Line {
                 Tag::Emphasis => Style::ITALIC,
                 Tag::Strong => Style::BOLD,
                 Tag::Strikethrough => Style::STRIKE,
-                Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                    links.push(dest_url);
+                Tag::Link { dest_url, link_type, .. } | Tag::Image { dest_url, link_type, .. } => {
+                    links.push((dest_url, link_type));
                     Style::UNDERLINE
                 }
                 _ => Style::PLAIN,
@@ -43,16 +45,31 @@ pub fn render(text: &str, base: Style) -> Line {
                 styles.pop();
                 // The address is spelled out, so that a link cannot pass for another.
                 if matches!(tag, TagEnd::Link | TagEnd::Image)
-                    && let Some(address) = links.pop()
+                    && let Some((address, kind)) = links.pop()
                     && line.spans().last().is_none_or(|(label, _)| label != &*address)
                 {
-                    line.push(&format!(" ({address})"), Style::DIM);
+                    let (open, close) =
+                        if kind == LinkType::ReferenceUnknown { ('[', ']') } else { ('(', ')') };
+                    line.push(&format!(" {open}{address}{close}"), Style::DIM);
                 }
             }
             _ => {}
         }
     }
     line
+}
+
+/// The address of `[the docs][1]` comes later, on a line of its own, so the label stands in as a footnote.
+/// Indices, patterns and tags are no links: `grid[row][col]`, `[a-z][0-9]`, `[INFO][main]`.
+fn reference<'a>(source: &str, link: BrokenLink<'a>) -> Option<(CowStr<'a>, CowStr<'a>)> {
+    let stands_apart = !source
+        .get(..link.span.start)?
+        .ends_with(|c: char| c.is_ascii_alphanumeric() || c == ']' || c == ')');
+    let (text, _) = source.get(link.span)?.split_once(']')?;
+    let has_words =
+        !text.is_ascii() || text.split(|c: char| !c.is_ascii_lowercase()).any(|run| run.len() >= 3);
+    (link.link_type == LinkType::Reference && stands_apart && has_words)
+        .then_some((link.reference, "".into()))
 }
 
 /// Whether `text` begins emphasis, code or a link that it does not end.

@@ -21,6 +21,8 @@ use crate::text::Line;
 const PREVIEW_BYTES: usize = 4_000;
 /// A line of prose is printed each time this much of it has come, which keeps the live area small.
 const STRETCH_BYTES: usize = 300;
+/// Ends a sentence in Chinese and Japanese, which have no spaces to end a stretch at.
+const WIDE_STOP: char = '。';
 
 #[derive(Default)]
 pub struct Markdown {
@@ -42,11 +44,14 @@ impl Markdown {
     /// The lines that `text` completes.
     pub fn push(&mut self, text: &str, width: usize) -> Vec<Line> {
         let mut lines = Vec::new();
-        for piece in text.split_inclusive(['\n', ' ']) {
+        for piece in text.split_inclusive(['\n', ' ', WIDE_STOP]) {
             self.unfinished.push_str(piece);
             if piece.ends_with('\n') {
                 self.end_line(width, &mut lines);
-            } else if piece.ends_with(' ') && self.unfinished.len() >= STRETCH_BYTES && !self.stays_whole {
+            } else if piece.ends_with([' ', WIDE_STOP])
+                && self.unfinished.len() >= STRETCH_BYTES
+                && !self.stays_whole
+            {
                 self.end_stretch(width, &mut lines);
             }
         }
@@ -92,7 +97,7 @@ impl Markdown {
         self.stays_whole = false;
         let source = std::mem::take(&mut self.unfinished);
         let source = source.trim_end_matches(['\n', '\r']);
-        match &mut self.code {
+        match &self.code {
             Some(code) if code.is_closed_by(source) => {
                 lines.push(CodeBlock::footer());
                 self.code = None;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::inline;
+use super::{WIDE_STOP, inline};
 use crate::text::{Line, Style};
 
 /// The lengths at which writers break their lines.
@@ -17,6 +17,8 @@ pub struct Paragraph {
     rest: Line,
     /// The start of the next row. What came before it has been printed.
     settled: Line,
+    /// Whether it ends in a [`WIDE_STOP`] that had no space after it.
+    ends_tight: bool,
     source: String,
     /// Whether the last source line stopped in mid-sentence at a margin.
     was_broken: bool,
@@ -25,7 +27,7 @@ pub struct Paragraph {
 impl Paragraph {
     pub fn new(first: Line, rest: Line, text: &str) -> Self {
         let (settled, was_broken) = (Line::default(), is_broken(text));
-        Self { first, rest, settled, source: text.to_owned(), was_broken }
+        Self { first, rest, settled, ends_tight: false, source: text.to_owned(), was_broken }
     }
 
     /// Whether a later line could still change how this looks.
@@ -55,7 +57,7 @@ impl Paragraph {
 
     /// Prints the full rows, unless an open mark could yet restyle them.
     pub fn settle(&mut self, width: usize, out: &mut Vec<Line>) {
-        if !self.has_open_mark() {
+        if !self.has_open_mark() && !self.has_open_mark_between_characters() {
             let mut rows = self.take_text().wrap(width.saturating_sub(self.rest.width()).max(1));
             self.settled = rows.pop().unwrap_or_default();
             out.extend(
@@ -69,15 +71,25 @@ impl Paragraph {
     }
 
     fn take_text(&mut self) -> Line {
-        let text = inline::render(&std::mem::take(&mut self.source), Style::PLAIN);
+        let source = std::mem::take(&mut self.source);
+        let was_tight = std::mem::replace(&mut self.ends_tight, source.ends_with(WIDE_STOP));
+        let seam = if was_tight && !source.starts_with(' ') { "" } else { " " };
+        let text = inline::render(&source, Style::PLAIN);
         match std::mem::take(&mut self.settled) {
             settled if settled.is_empty() => text,
-            settled => settled.with(" ", Style::PLAIN).join(&text),
+            settled => settled.with(seam, Style::PLAIN).join(&text),
         }
     }
 
     fn has_open_mark(&self) -> bool {
         self.source.len() < LONGEST_SPAN && inline::has_open_mark(&self.source)
+    }
+
+    /// In text without spaces, emphasis does not begin at the start of a word.
+    fn has_open_mark_between_characters(&self) -> bool {
+        self.source.len() < LONGEST_SPAN
+            && self.source.ends_with(WIDE_STOP)
+            && inline::render(&self.source, Style::PLAIN).to_string().contains(['*', '~'])
     }
 }
 

@@ -52,7 +52,7 @@ impl Prose {
         code
     }
 
-    /// Renders the start of a line, up to a space. Does nothing, and says so, unless it is running text.
+    /// Renders the start of a line, up to a space or a stop. Does nothing, and says so, unless it is running text.
     pub fn stretch(&mut self, source: &str, width: usize, out: &mut Vec<Line>) -> bool {
         let (mut trial, mut lines) = (self.clone(), Vec::new());
         trial.take(source, width, &mut lines);

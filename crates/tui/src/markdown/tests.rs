@@ -70,9 +70,22 @@ fn code_in_a_list_starts_at_column_zero_and_is_not_wrapped() {
 }
 
 #[test]
-fn code_is_coloured_across_lines() {
-    let lines = Markdown::render("```python\nx = '''a\nreturn'''\nreturn\n```", 80);
-    assert_eq!(lines[2..4], [Line::new("return'''", Style::GREEN), Line::new("return", Style::MAGENTA)]);
+fn a_reference_link_reads_as_a_footnote_and_indices_stay() {
+    let link = Line::new("the docs", Style::UNDERLINE).with(" [1]", Style::DIM);
+    let lines = Markdown::render("[the docs][1]\n\n[1]: https://x.y", 80);
+    assert_eq!(lines, [link, Line::default(), Line::plain("[1]: https://x.y")]);
+    let text = "grid[row][col] matches [a-z][0-9] in [INFO][main] [1][2]\n";
+    assert_eq!(rendered(text, 80), text);
+}
+
+#[test]
+fn a_paragraph_without_spaces_is_printed_as_it_comes_too() {
+    let text = "这一段话**没有空格。也没有**换行。".repeat(100);
+    let mut markdown = Markdown::default();
+    let mut lines = markdown.push(&text, 60);
+    assert!(markdown.preview(60).len() <= 12);
+    lines.extend(markdown.finish(60));
+    assert_eq!(lines, inline::render(&text, Style::PLAIN).wrap(60));
 }
 
 #[test]
@@ -117,6 +130,8 @@ const PIECES: &[&str] = &[
     "so much running text that two of these make a stretch, which is printed before its line has ended, \
      while the rest of that line is still on its way to us ",
     "日本語",
+    "。",
+    "][",
     "👩‍👩‍👧",
     "e\u{301}",
     "# ",

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use crate::MOST_TEXT_BYTES;
+
 const ESC: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
@@ -18,6 +20,8 @@ pub enum Input {
     Key(Key),
     /// With every kind of line ending as `\n`.
     Paste(String),
+    /// A paste over the limit, which was dropped.
+    TooLong,
     Focus(bool),
 }
 
@@ -49,6 +53,8 @@ pub enum Key {
 pub struct Decoder {
     /// The start of a sequence, a character or a paste.
     unfinished: Vec<u8>,
+    /// Whether it grew past the limit. Its end is still looked for, so that none of it is taken for keys.
+    is_too_long: bool,
 }
 
 /// What the bytes so far amount to.
@@ -69,7 +75,14 @@ impl Decoder {
             self.unfinished.push(byte);
             if let Parsed::Done(input) = parse(&self.unfinished) {
                 self.unfinished = Vec::new();
-                inputs.extend(input);
+                inputs.extend(if std::mem::take(&mut self.is_too_long) {
+                    Some(Input::TooLong)
+                } else {
+                    input
+                });
+            } else if self.unfinished.len() >= PASTE_START.len() + MOST_TEXT_BYTES + PASTE_END.len() {
+                self.unfinished.drain(PASTE_START.len()..self.unfinished.len() - PASTE_END.len());
+                self.is_too_long = true;
             } else if self.unfinished.strip_prefix(&[ESC]) == Some(PASTE_START) {
                 self.unfinished.remove(0);
                 inputs.push(Input::Key(Key::Esc));
@@ -92,6 +105,7 @@ impl Decoder {
     pub fn give_up(&mut self) -> Vec<Input> {
         let bytes = std::mem::take(&mut self.unfinished);
         match bytes.strip_prefix(PASTE_START) {
+            _ if std::mem::take(&mut self.is_too_long) => vec![Input::TooLong],
             Some(text) => vec![paste(text)],
             None if bytes.iter().all(|&byte| byte == ESC) => vec![Input::Key(Key::Esc); bytes.len()],
             None => Vec::new(),
@@ -228,6 +242,12 @@ mod tests {
         assert_eq!(decode(b"\x1b\x1b"), [escape.clone(), escape.clone()]);
         let pasted = Input::Paste("a\nb\nc\n\x1b[A".into());
         assert_eq!(decode(b"\x1b\x1b[200~a\rb\r\nc\n\x1b[A\x1b[201~"), [escape, pasted]);
+    }
+
+    #[test]
+    fn a_paste_over_the_limit_is_dropped_whole() {
+        let bytes = [PASTE_START, &vec![b'\r'; MOST_TEXT_BYTES + 1], PASTE_END, b"x"].concat();
+        assert_eq!(Decoder::default().feed(&bytes), [Input::TooLong, Input::Key(Key::Char('x'))]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, timeout_at};
 
-use super::decoder::{Decoder, Input};
+use super::decoder::{Decoder, Input, Key};
 
 pub struct Keyboard {
     stdin: AsyncFd<Stdin>,
@@ -46,6 +46,17 @@ impl Keyboard {
                 (None, Some(false)) => {}
             }
         }
+    }
+
+    /// What was typed before raw mode began, when the terminal still turned Enter into a line feed.
+    /// One line feed was Enter. Several are more likely a paste, which must not be sent unseen.
+    pub fn typed_ahead(&mut self) -> io::Result<Vec<Input>> {
+        let mut inputs = self.read()?.unwrap_or_default();
+        let mut feeds = inputs.iter_mut().filter(|input| **input == Input::Key(Key::NewLine));
+        if let (Some(only), None) = (feeds.next(), feeds.next()) {
+            *only = Input::Key(Key::Enter);
+        }
+        Ok(inputs)
     }
 
     /// All that has been typed by now, or `None` if no byte waits.

@@ -1,6 +1,8 @@
 //! One line of styled, harmless text.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -11,6 +13,8 @@ use super::{Style, visible};
 pub struct Line {
     /// None is empty, and neighbours differ in style, so equal lines compare equal.
     spans: Vec<(String, Style)>,
+    /// Set on code that has yet to be coloured. The lines of one block share it.
+    pub language: Option<Arc<str>>,
 }
 
 impl Line {
@@ -26,17 +30,22 @@ impl Line {
         Self::new(text, Style::DIM)
     }
 
+    pub fn code(text: &str, language: &Arc<str>) -> Self {
+        Self { language: Some(language.clone()), ..Self::plain(text) }
+    }
+
     pub fn with(mut self, text: &str, style: Style) -> Self {
         self.push(text, style);
         self
     }
 
     pub fn push(&mut self, text: &str, style: Style) {
-        let safe = text.chars().map(visible);
+        let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let safe = if is_printable { Cow::Borrowed(text) } else { text.chars().map(visible).collect() };
         match self.spans.last_mut() {
             _ if text.is_empty() => {}
-            Some((last, last_style)) if *last_style == style => last.extend(safe),
-            _ => self.spans.push((safe.collect(), style)),
+            Some((last, last_style)) if *last_style == style => last.push_str(&safe),
+            _ => self.spans.push((safe.into_owned(), style)),
         }
     }
 
@@ -58,7 +67,7 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.spans().map(|(text, _)| text.width()).sum()
+        self.spans().map(|(text, _)| if text.is_ascii() { text.len() } else { text.width() }).sum()
     }
 
     /// Whether the line is narrower than `columns` on any terminal. They disagree about joined emoji.
@@ -68,7 +77,11 @@ impl Line {
             '\u{fe0f}' | '\u{200d}' => 1,
             _ => c.width().unwrap_or(1),
         };
-        self.spans().flat_map(|(text, _)| text.chars()).map(widest).sum::<usize>() < columns
+        let mut used = 0;
+        self.spans().flat_map(|(text, _)| text.chars()).all(|c| {
+            used += widest(c);
+            used < columns
+        })
     }
 
     /// What has to be added to `start` to get this line, if it begins that way.

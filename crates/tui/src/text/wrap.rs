@@ -1,5 +1,6 @@
 //! Fitting a line into a width.
 
+use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Line, Style};
@@ -40,6 +41,9 @@ impl Line {
 
     /// Breaks at exactly `width`, as a terminal would.
     pub fn chop(&self, width: usize) -> Vec<Self> {
+        if self.needs_no_cut(width) {
+            return vec![self.clone()];
+        }
         let mut rows = Vec::new();
         let (mut row, mut used) = (Self::default(), 0);
         for (grapheme, style) in self.graphemes() {
@@ -59,6 +63,9 @@ impl Line {
 
     /// One row, ending in "…" if it had to be cut.
     pub fn clip(&self, width: usize) -> Self {
+        if self.needs_no_cut(width) {
+            return self.clone();
+        }
         let head = self
             .graphemes()
             .take(width + 1)
@@ -74,28 +81,52 @@ impl Line {
         self.with(&padding, Style::PLAIN)
     }
 
+    fn needs_no_cut(&self, width: usize) -> bool {
+        self.surely_fits(width.saturating_add(1)) && self.spans().all(|(text, _)| !text.contains('\t'))
+    }
+
     /// Each word with the space before it. Chinese and Japanese may break at any character.
     fn words(&self) -> Vec<(Self, Self)> {
         let mut words = Vec::new();
         let (mut gap, mut word, mut after_wide) = (Self::default(), Self::default(), false);
-        for (grapheme, style) in self.graphemes() {
+        for (text, style) in self.spans() {
             let breakable = !style.has(Style::UNBROKEN);
-            let space = breakable && matches!(grapheme, " " | "\t");
-            let wide = breakable && grapheme.width() > 1;
-            let closes = grapheme.contains(|c| "，。、；：！？）」』,.;:!?)".contains(c));
-            if !word.is_empty() && (space || ((wide || after_wide) && !closes)) {
-                words.push((std::mem::take(&mut gap), std::mem::take(&mut word)));
-            }
-            after_wide = wide;
-            match grapheme {
-                "\t" if space => gap.push("    ", style),
-                _ if space => gap.push(grapheme, style),
-                _ => word.push(grapheme, style),
+            for piece in pieces(text) {
+                let space = breakable && matches!(piece, " " | "\t");
+                let wide = breakable && !piece.is_ascii() && piece.width() > 1;
+                let closes = || piece.starts_with(|c| "，。、；：！？）」』,.;:!?)".contains(c));
+                if !word.is_empty() && (space || ((wide || after_wide) && !closes())) {
+                    words.push((std::mem::take(&mut gap), std::mem::take(&mut word)));
+                }
+                after_wide = wide;
+                match piece {
+                    "\t" if space => gap.push("    ", style),
+                    _ if space => gap.push(piece, style),
+                    _ => word.push(piece, style),
+                }
             }
         }
         words.extend((!word.is_empty()).then_some((gap, word)));
         words
     }
+}
+
+/// The graphemes of `text`, except that a run of visible ASCII comes as one piece, which is far quicker.
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        // A character that is not ASCII may combine with the one before it.
+        let stands_alone = |at: usize| text.as_bytes().get(at + 1).is_none_or(u8::is_ascii);
+        let run =
+            text.bytes().enumerate().take_while(|&(at, byte)| byte.is_ascii_graphic() && stands_alone(at));
+        let length = match run.count() {
+            0 if text.starts_with(' ') && stands_alone(0) => 1,
+            0 => text.graphemes(true).next()?.len(),
+            length => length,
+        };
+        let (piece, later) = text.split_at(length);
+        text = later;
+        Some(piece)
+    })
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The conversation as lines: those that are finished, and the few that still change.
 
+mod backlog;
+mod call;
 mod page;
 mod todos;
 mod tools;
@@ -107,6 +109,11 @@ impl Transcript {
         std::iter::once(&mut self.tools).chain(self.workers.tools())
     }
 
+    /// The agent's, or a worker's.
+    pub fn is_running_command(&self) -> bool {
+        self.tools.is_running_command() || self.workers.is_running_command()
+    }
+
     /// Shows what the user sent.
     pub fn prompt(&mut self, text: &str) {
         self.end_reply();
@@ -142,17 +149,20 @@ impl Transcript {
         }
     }
 
-    pub fn report(&mut self, detail: &Detail) {
+    fn report(&mut self, detail: &Detail) {
         self.page.begin(Block::Other);
         self.page.detail(detail);
     }
 
-    /// The text that is still arriving, then the calls that still run.
-    pub fn live(&self) -> Vec<Line> {
+    /// The text that is still arriving, then the calls that still run. `height` is the screen's.
+    pub fn live(&self, height: usize) -> Vec<Line> {
         let width = self.page.width;
         let mut rows = Vec::new();
         if let Some(reply) = &self.reply {
-            rows.extend(self.page.preview(Block::Answer, reply.preview(width)));
+            // A narrower window wraps these rows, and what that pushes off its top can never be erased.
+            let mut text: Vec<_> = reply.preview(width).iter().flat_map(|row| row.chop(width)).collect();
+            text.drain(..text.len().saturating_sub(height.div_ceil(3)));
+            rows.extend(self.page.preview(Block::Answer, text));
         }
         let recent = self.reasoning.ceil_char_boundary(self.reasoning.len().saturating_sub(8 * width));
         let thoughts = self.reasoning[recent..].lines().filter(|line| !line.trim().is_empty());
@@ -222,7 +232,10 @@ impl Transcript {
         }
         match &turn.outcome {
             Outcome::Finished => {}
-            Outcome::Interrupted => self.notice(Level::Warning, "Stopped. What should lathe do instead?"),
+            Outcome::Interrupted => {
+                self.page.finished.hurry();
+                self.notice(Level::Warning, "Stopped. What should lathe do instead?");
+            }
             Outcome::Failed(cause) => self.notice(Level::Error, cause),
             Outcome::Stopped(cause) | Outcome::OutOfTokens(cause) => self.notice(Level::Warning, cause),
         }

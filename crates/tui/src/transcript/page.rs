@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use lathe_protocol::Detail;
 
+use super::backlog::Backlog;
 use crate::diff;
-use crate::highlight::Highlighter;
 use crate::markdown::Markdown;
 use crate::text::{Line, Style};
 
@@ -24,27 +24,24 @@ pub enum Block {
 
 pub struct Page {
     pub width: usize,
-    finished: Vec<Line>,
+    pub finished: Backlog,
     /// The block that the last line belongs to, if more may join it.
     open: Option<Block>,
+    /// How often a block has been begun or added to.
+    pub blocks: usize,
     folds: VecDeque<(String, Detail)>,
 }
 
 impl Page {
     pub fn new(width: usize) -> Self {
-        Self { width, finished: Vec::new(), open: None, folds: VecDeque::new() }
-    }
-
-    /// The lines to print since the last call.
-    pub fn take(&mut self) -> Vec<Line> {
-        std::mem::take(&mut self.finished)
+        Self { width, finished: Backlog::default(), open: None, blocks: 0, folds: VecDeque::new() }
     }
 
     pub fn begin(&mut self, block: Block) {
         if self.open != Some(block) || !matches!(block, Block::Tool | Block::Notice) {
-            self.finished.push(Line::default());
+            self.print([Line::default()]);
         }
-        self.open = Some(block);
+        (self.open, self.blocks) = (Some(block), self.blocks + 1);
     }
 
     pub fn close(&mut self) {
@@ -58,8 +55,8 @@ impl Page {
     /// Carries on with `block`, or begins it.
     pub fn append(&mut self, block: Block, lines: Vec<Line>) {
         if !lines.is_empty() {
-            self.finished.extend(self.preview(block, lines));
-            self.open = Some(block);
+            self.print(self.preview(block, lines));
+            (self.open, self.blocks) = (Some(block), self.blocks + 1);
         }
     }
 
@@ -78,8 +75,8 @@ impl Page {
             Detail::Markdown(text) => self.print(Markdown::render(text, self.width)),
             Detail::Diffs(diffs) => self.print(diff::render(diffs)),
             Detail::Command(command) => {
-                let mut highlighter = Highlighter::new("sh");
-                self.print(command.split_terminator('\n').map(|line| highlighter.line(line)));
+                let shell = "sh".into();
+                self.print(command.split_terminator('\n').map(|line| Line::code(line, &shell)));
             }
         }
     }

@@ -47,6 +47,10 @@ impl Workers {
         self.0.values_mut().map(|worker| &mut worker.tools)
     }
 
+    pub fn is_running_command(&self) -> bool {
+        self.0.values().any(|worker| worker.tools.is_running_command())
+    }
+
     pub fn live(&self, width: usize) -> Vec<Line> {
         let widest = self.0.values().map(|worker| Line::plain(&worker.status.task).width()).max();
         let task_width = widest.unwrap_or_default().min(width / 4);

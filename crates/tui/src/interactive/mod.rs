@@ -1,27 +1,32 @@
 //! The loop: waits for a key, a signal or an event, and decides when to draw. At rest it sets no timer.
 
-use std::collections::VecDeque;
+mod effects;
+mod inbox;
+
 use std::io;
 use std::time::Duration;
 
-use lathe_protocol::{Command, Event, Level, Prompt};
+use lathe_protocol::{Command, Event, Level};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep_until};
 
+use self::inbox::Inbox;
+use crate::Options;
 use crate::app::{App, Effect};
 use crate::input::Composer;
 use crate::session::Session;
 use crate::status::SPINNER_STEP;
 use crate::terminal::{self, Frame, Input, Key, Keyboard, RawMode, Screen, Signal, Signals, Size};
-use crate::{Options, outside};
 
 /// Events are drawn together at this interval. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(40);
+/// The pause between the frames of a long print, in which the agent and the keyboard are served.
+const BREATH: Duration = Duration::from_millis(1);
 /// During a drag, tmux reports the size up to 250 ms after it changed. A frame drawn for the wrong size
 /// would leave scraps behind, so events wait until the size has held still.
 const RESIZE_QUIET: Duration = Duration::from_millis(300);
-/// Someone who has not typed for this long is taken to be looking elsewhere.
-const ATTENTION_SPAN: Duration = Duration::from_secs(10);
+/// The runtime hears of a key only when it gets control, so a flood of events gives way after this long.
+const TIME_SLICE: Duration = Duration::from_millis(2);
 
 pub async fn run(
     options: Options,
@@ -36,7 +41,7 @@ pub async fn run(
         signals: Signals::listen()?,
         keyboard: Keyboard::open()?,
         mode: RawMode::enter()?,
-        inbox: Inbox { events, pieces: VecDeque::new() },
+        inbox: Inbox::new(events),
         options,
         screen,
         due: Some(now),
@@ -73,7 +78,14 @@ impl Interactive {
             let effect = self.app.submit(prompt.as_str().into());
             self.perform(effect).await?;
         }
+        let typed = self.keyboard.typed_ahead()?;
+        self.inputs(typed).await?;
+        let mut busy = Duration::ZERO;
         while !self.leaving {
+            if busy >= TIME_SLICE {
+                busy = Duration::ZERO;
+                tokio::task::yield_now().await;
+            }
             if self.due.is_some_and(|due| due <= Instant::now()) {
                 self.draw().await?;
                 continue;
@@ -85,8 +97,12 @@ impl Interactive {
                 inputs = self.keyboard.next() => self.inputs(inputs?).await?,
                 () = composer.completion.found(&mut composer.editor) => self.due = Some(Instant::now()),
                 event = self.inbox.next() => {
+                    let started = Instant::now();
+                    let is_awaited = matches!(event, Some(Event::TurnEnded(_) | Event::Question(_)));
+                    let due = if is_awaited { self.not_before - FRAME } else { self.not_before };
                     let effect = event.map_or(Some(Effect::Leave), |event| self.app.event(event));
-                    self.due = Some(self.due.map_or(self.not_before, |due| due.min(self.not_before)));
+                    busy += started.elapsed();
+                    self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
                     self.perform(effect).await?;
                 }
                 () = sleep_until(self.due.unwrap_or(self.not_before)), if self.due.is_some() => {}
@@ -106,11 +122,18 @@ impl Interactive {
         if self.notice_resize() || self.leaving {
             return Ok(());
         }
+        let finished = self.app.session.transcript.page.finished.take_some();
         let frame = self.app.frame(self.screen.size());
-        terminal::write(&self.screen.draw(self.app.session.transcript.page.take(), frame))?;
-        let now = Instant::now();
-        self.not_before = now + FRAME;
-        self.due = self.app.is_animated().then_some(now + SPINNER_STEP);
+        terminal::write(&self.screen.draw(finished, frame))?;
+        let (is_busy, is_animated) = (self.app.session.is_busy(), self.app.is_animated());
+        let (backlog, now) = (&mut self.app.session.transcript.page.finished, Instant::now());
+        if !is_busy {
+            backlog.rest();
+        }
+        // What a key brings about, such as the end of a turn, is not kept waiting for a whole frame.
+        self.not_before = now + if now < self.last_input + FRAME { FRAME / 8 } else { FRAME };
+        self.due =
+            if backlog.is_empty() { is_animated.then_some(now + SPINNER_STEP) } else { Some(now + BREATH) };
         Ok(())
     }
 
@@ -145,6 +168,10 @@ impl Interactive {
                     continue;
                 }
                 Input::Paste(text) => self.app.paste(&text),
+                Input::TooLong => self.app.session.transcript.notice(
+                    Level::Warning,
+                    "That paste is over 10 MiB and was left out. Save it to a file, and name that in the prompt.",
+                ),
                 Input::Key(key) => {
                     let effect = self.app.key(key);
                     self.perform(effect).await?;
@@ -156,84 +183,11 @@ impl Interactive {
         Ok(())
     }
 
-    async fn perform(&mut self, effect: Option<Effect>) -> io::Result<()> {
-        match effect {
-            None => {}
-            Some(Effect::Leave) => self.leaving = true,
-            Some(Effect::Repaint) => self.screen.repaint(),
-            Some(Effect::Suspend) => {
-                self.release_terminal()?;
-                rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
-                self.take_terminal()?;
-            }
-            Some(Effect::EditDraft) => self.edit_draft().await?,
-            Some(Effect::EditFile(path)) => {
-                let editor = self.options.editor.clone();
-                self.lend_terminal(outside::edit_file(&editor, &path)).await?;
-            }
-            Some(Effect::PasteImage) => self.paste_image().await,
-            Some(Effect::Copy(text)) => self.copy(&text).await?,
-            Some(Effect::Notify(text)) if !self.focused || self.last_input.elapsed() >= ATTENTION_SPAN => {
-                terminal::write(&format!("\x1b]9;{text}\x1b\\\x07"))?;
-            }
-            Some(Effect::Notify(_)) => {}
-        }
-        Ok(())
-    }
-
-    async fn edit_draft(&mut self) -> io::Result<()> {
-        let (draft, editor) = (self.app.composer.editor.prompt(), self.options.editor.clone());
-        if let Some(text) = self.lend_terminal(outside::edit_text(&editor, &draft.text)).await? {
-            self.app.composer.completion.close();
-            self.app.composer.editor.set(Prompt { text, ..draft });
-        }
-        Ok(())
-    }
-
-    /// Lets the user's editor have the terminal. `None` if it failed, which is reported.
-    async fn lend_terminal<T>(
-        &mut self,
-        editing: impl Future<Output = io::Result<T>>,
-    ) -> io::Result<Option<T>> {
-        self.release_terminal()?;
-        let outcome = editing.await;
-        self.signals.forget_interrupts()?;
-        self.take_terminal()?;
-        if let Err(error) = &outcome {
-            self.app.session.transcript.notice(
-                Level::Warning,
-                &format!("The editor failed: {error}. Set EDITOR to choose another."),
-            );
-        }
-        Ok(outcome.ok())
-    }
-
-    async fn paste_image(&mut self) {
-        let Some(script) = self.options.clipboard.paste_image else {
-            return self.app.remark("no desktop clipboard here: paste the image's path");
-        };
-        match outside::clipboard_image(script).await {
-            Some(image) => self.app.composer.editor.attach(image),
-            None => self.app.remark("no image on the clipboard (on Linux this needs wl-paste or xclip)"),
-        }
-    }
-
-    async fn copy(&mut self, text: &str) -> io::Result<()> {
-        let outcome = if outside::copy(self.options.clipboard.copy, text).await {
-            "Copied the last answer."
-        } else {
-            terminal::write(&outside::copy_sequence(text))?;
-            "Asked the terminal to copy the last answer."
-        };
-        self.app.session.transcript.notice(Level::Info, outcome);
-        Ok(())
-    }
-
     /// Prints what is finished, takes the live rows away and restores the terminal's modes.
     fn release_terminal(&mut self) -> io::Result<()> {
         self.notice_resize();
-        let written =
-            terminal::write(&self.screen.draw(self.app.session.transcript.page.take(), Frame::default()));
+        let finished = self.app.session.transcript.page.finished.take_all();
+        let written = terminal::write(&self.screen.draw(finished, Frame::default()));
         self.mode.pause();
         written
     }
@@ -257,34 +211,5 @@ impl Interactive {
             }
         }
         terminal::write(&self.screen.lines(&self.app.session.farewell()))
-    }
-}
-
-/// The agent's events. A long text comes out in pieces, so that keys are served while it is rendered.
-struct Inbox {
-    events: UnboundedReceiver<Event>,
-    pieces: VecDeque<Event>,
-}
-
-impl Inbox {
-    const PIECE_BYTES: usize = 1_000;
-
-    /// Nothing is lost if it is cancelled.
-    async fn next(&mut self) -> Option<Event> {
-        if self.pieces.is_empty() {
-            match self.events.recv().await? {
-                Event::Text { text } if text.len() > Self::PIECE_BYTES => {
-                    let mut rest = text.as_str();
-                    while !rest.is_empty() {
-                        let (piece, later) = rest.split_at(rest.ceil_char_boundary(Self::PIECE_BYTES));
-                        self.pieces.push_back(Event::Text { text: piece.to_owned() });
-                        rest = later;
-                    }
-                }
-                event => return Some(event),
-            }
-        }
-        tokio::task::yield_now().await;
-        self.pieces.pop_front()
     }
 }

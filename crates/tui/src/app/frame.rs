@@ -1,0 +1,93 @@
+//! Stacks the parts' live rows into a frame.
+
+use super::{App, Cue};
+use crate::terminal::{Frame, Size};
+use crate::text::{Line, Style};
+use crate::{help, status};
+
+impl App {
+    /// Call after the waiting keys have been handled and the finished lines taken, just before the frame is shown.
+    pub fn frame(&mut self, size: Size) -> Frame {
+        let (width, height) = (size.width(), size.rows.saturating_sub(1).max(1));
+        // Until then a question's diff has not been seen whole, and live rows would be out of order.
+        let is_caught_up = self.session.transcript.page.finished.is_empty();
+        if is_caught_up && self.composer.editor.is_empty() && self.overlay.is_none() {
+            self.answering = self.session.question().map(|question| question.id);
+        }
+        let mut frame = match &self.overlay {
+            Some((picker, _)) => picker.frame(width, height.saturating_sub(1)),
+            None if self.session.asks_secret() => self.secret.frame(width),
+            None => self.prompt_frame(width, height),
+        };
+        frame.rows.truncate(height.max(frame.cursor.0 + 1));
+        let mut above = if is_caught_up { self.session.transcript.live(height) } else { Vec::new() };
+        above.push(Line::default());
+        above.extend(self.progress_rows(width));
+        above.drain(..above.len().saturating_sub(height.saturating_sub(frame.rows.len())));
+        let cursor = (frame.cursor.0 + above.len(), frame.cursor.1);
+        Frame { rows: above.iter().chain(&frame.rows).map(|row| row.clip(width)).collect(), cursor }
+    }
+
+    /// Whether anything on screen moves by itself.
+    pub fn is_animated(&self) -> bool {
+        self.session.turn.is_some() && self.session.question().is_none()
+    }
+
+    /// What stands between the transcript and the editor: a question's choices, or the turn's progress.
+    fn progress_rows(&self, width: usize) -> Vec<Line> {
+        let session = &self.session;
+        match (session.question(), &session.turn) {
+            (Some(_), _) if self.overlay.is_some() => Vec::new(),
+            (Some(_), _) if self.is_answering() || session.asks_secret() => {
+                session.choices(self.composer.editor.text(), width)
+            }
+            (Some(_), _) if self.composer.editor.is_empty() => Vec::new(),
+            (Some(_), _) => Line::new("Send or clear your draft to answer.", Style::MAGENTA).wrap(width),
+            (None, Some(turn)) => {
+                let spinner = turn.spinner(!session.transcript.tools.is_empty(), width);
+                [
+                    vec![spinner],
+                    session.transcript.live_todos(),
+                    session.waiting_rows(width),
+                    vec![Line::default()],
+                ]
+                .concat()
+            }
+            (None, None) => Vec::new(),
+        }
+    }
+
+    /// The editor, and below it a menu, a cue or the status line.
+    fn prompt_frame(&self, width: usize, height: usize) -> Frame {
+        let mut frame = self.composer.editor.frame(width, height.div_ceil(2));
+        let room = height.saturating_sub(frame.rows.len() + 1);
+        let again =
+            if self.composer.editor.is_empty() { "esc again to go back" } else { "esc again to clear" };
+        frame.rows.extend(match self.cue {
+            _ if self.composer.completion.is_open() => self.composer.completion.rows(width, room),
+            Some(Cue::Keys) => help::keys(width),
+            Some(Cue::EscAgain) => vec![Line::dim(again)],
+            Some(Cue::CtrlCAgain) => vec![Line::dim("ctrl+c again to leave")],
+            Some(Cue::Remark(text)) => vec![Line::dim(text)],
+            None => {
+                self.session.status.iter().map(|status| status::line(status, self.hint(), width)).collect()
+            }
+        });
+        frame
+    }
+
+    fn hint(&self) -> &'static str {
+        let (session, editor) = (&self.session, &self.composer.editor);
+        match session.turn {
+            _ if editor.is_after_paste_chip() => "tab opens the paste",
+            _ if editor.text().starts_with('!') && !self.is_answering() => "enter runs it",
+            Some(_) if session.question().is_some() => "esc stops",
+            Some(_) if !editor.is_empty() => "enter steers  esc stops",
+            Some(_) if !session.waiting.is_empty() => "up edits it  esc stops",
+            Some(_) if session.transcript.is_running_command() => "ctrl+b backgrounds  esc stops",
+            Some(_) => "esc stops",
+            None if editor.is_empty() && session.question().is_none() => "? for keys",
+            None => "",
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! How a tool call reads: live while it runs, and in the past tense only once it has happened.
+
+use std::time::Instant;
+
+use lathe_protocol::{Detail, FileDiff, ToolKind, ToolOutcome, words};
+
+use crate::diff;
+use crate::text::{Line, Style, output_lines};
+
+const LIVE_TAIL: usize = 5;
+/// Enough for a verdict, such as a test run's.
+const SUCCESS_TAIL: usize = 3;
+const FAILURE_TAIL: usize = 12;
+/// The user ran a `!command` to read its output.
+const OWN_TAIL: usize = 200;
+const DIFF_LINES: usize = 40;
+const COMMAND_LINES: usize = 4;
+const OUTPUT_COLUMNS: usize = 500;
+const VERB_WIDTH: usize = 10;
+
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub kind: ToolKind,
+    pub subject: String,
+    pub is_own: bool,
+    pub started: Instant,
+    pub tail: String,
+    /// What its question showed, which need not be printed again.
+    pub shown: Option<Detail>,
+    pub was_asked: bool,
+    pub awaits_answer: bool,
+    /// Whether a question or a worker's row shows this call, which then needs no line of its own.
+    pub is_covered: bool,
+}
+
+pub struct Ending {
+    pub outcome: ToolOutcome,
+    pub summary: String,
+    pub output: String,
+    pub diffs: Vec<FileDiff>,
+    pub duration_ms: u64,
+}
+
+/// What is printed under a call's heading.
+pub struct Body {
+    pub lines: Vec<Line>,
+    /// Otherwise the rest is left for Ctrl+O.
+    pub is_whole: bool,
+}
+
+impl Call {
+    /// The verb while it runs, and once it has succeeded.
+    fn verbs(&self) -> (&str, &str) {
+        match (self.name.as_str(), self.kind) {
+            ("Write", _) => ("writing", "wrote"),
+            ("Glob", _) => ("listing", "listed"),
+            ("Todo", _) => ("planning", "planned"),
+            ("Memory", _) => ("noting", "noted"),
+            ("Ask", _) => ("asking", "asked"),
+            ("Agent", _) => ("assigning", "assigned"),
+            (_, ToolKind::Read) => ("reading", "read"),
+            (_, ToolKind::Search) => ("searching", "searched"),
+            (_, ToolKind::Edit) => ("editing", "edited"),
+            (_, ToolKind::Run) => ("running", "ran"),
+            (_, ToolKind::Fetch) => ("fetching", "fetched"),
+            (name, ToolKind::Other) => (name, name),
+        }
+    }
+
+    pub fn live(&self, width: usize) -> Vec<Line> {
+        let seconds = self.started.elapsed().as_secs();
+        let time =
+            if seconds == 0 { String::new() } else { format!("  {}", crate::status::elapsed(seconds)) };
+        let heading = label(Line::dim("· "), self.verbs().0, Style::PLAIN);
+        let heading = heading.with(&words::headline(&self.subject, width), Style::PLAIN);
+        let mut rows: Vec<_> =
+            output_lines(&self.tail).rev().take(LIVE_TAIL).map(|line| Line::dim(&line).clip(width)).collect();
+        rows.push(heading.clip(width.saturating_sub(time.len())).with(&time, Style::DIM));
+        rows.reverse();
+        rows
+    }
+
+    pub fn heading(&self, ending: &Ending, width: usize) -> Vec<Line> {
+        let (mark, colour, verb) = match ending.outcome {
+            ToolOutcome::Succeeded => ("✓ ", Style::GREEN, self.verbs().1),
+            ToolOutcome::Failed => ("✗ ", Style::RED, "failed"),
+            ToolOutcome::Refused => ("✗ ", Style::YELLOW, "refused"),
+            ToolOutcome::Interrupted => ("✗ ", Style::YELLOW, "stopped"),
+        };
+        let succeeded = ending.outcome == ToolOutcome::Succeeded;
+        let mut heading =
+            label(Line::new(mark, colour), verb, if succeeded { Style::PLAIN } else { Style::BOLD });
+        if !succeeded && self.kind != ToolKind::Run {
+            heading.push(&format!("{} ", self.name), Style::PLAIN);
+        }
+        let figures = self.figures(ending);
+        let subject = Line::plain(&words::headline(&self.subject, 2 * width));
+        let whole = heading
+            .clone()
+            .join(&subject)
+            .with(if subject.is_empty() { "" } else { "  " }, Style::PLAIN)
+            .join(&figures);
+        if whole.width() <= width && !self.subject.trim().contains('\n') {
+            return vec![whole];
+        }
+        // Its question has just shown all of it.
+        if matches!(self.shown, Some(Detail::Command(_))) {
+            let room = width.saturating_sub(heading.width() + figures.width() + 2).max(width / 4);
+            return heading.join(&subject.clip(room)).with("  ", Style::PLAIN).join(&figures).wrap(width);
+        }
+        let indent = Line::plain("  ");
+        if self.kind != ToolKind::Run {
+            let mut lines = heading.join(&subject).hang(&Line::default(), &indent, width.saturating_sub(2));
+            lines.extend(figures.behind(&indent, width));
+            return lines;
+        }
+        // A command that does not fit goes below, where the terminal wraps it and it copies whole.
+        let mut lines = figures.behind(&heading, width);
+        lines
+            .extend(self.subject.trim().lines().take(COMMAND_LINES).map(|line| Line::new(line, Style::CYAN)));
+        lines.extend((self.subject.trim().lines().count() > COMMAND_LINES).then(|| Line::dim("…")));
+        lines
+    }
+
+    /// "exit code 1 · 2.7s".
+    fn figures(&self, ending: &Ending) -> Line {
+        let succeeded = ending.outcome == ToolOutcome::Succeeded;
+        let summary = match ending.diffs.as_slice() {
+            [only] => diff::counts(only),
+            // The user's own answer stands just above.
+            _ if ending.outcome == ToolOutcome::Refused && self.was_asked => Line::default(),
+            _ if !succeeded && ending.summary.ends_with('…') => {
+                let cause = ending.output.trim().lines().next().unwrap_or_default();
+                Line::dim(&words::headline(cause, OUTPUT_COLUMNS))
+            }
+            _ => Line::dim(&ending.summary.trim().replace('\n', " ")),
+        };
+        let has_run = succeeded || self.kind == ToolKind::Run && ending.outcome != ToolOutcome::Refused;
+        if !has_run || ending.duration_ms == 0 {
+            return summary;
+        }
+        let separator = if summary.is_empty() { "" } else { " · " };
+        summary.with(separator, Style::DIM).with(&words::duration(ending.duration_ms), Style::DIM)
+    }
+
+    pub fn body(&self, ending: &Ending, width: usize) -> Body {
+        if !ending.diffs.is_empty() {
+            return self.diff_body(&ending.diffs);
+        }
+        let output = without_summary(&ending.output, &ending.summary);
+        match (ending.outcome, self.kind) {
+            _ if self.is_own => tail(output, OWN_TAIL),
+            (ToolOutcome::Failed | ToolOutcome::Interrupted, ToolKind::Run) => tail(output, FAILURE_TAIL),
+            (ToolOutcome::Succeeded, ToolKind::Run) => {
+                let last =
+                    output_lines(output).rev().filter(|line| !line.trim().is_empty()).take(SUCCESS_TAIL);
+                let mut lines: Vec<_> = last.map(|line| Line::dim(&line).clip(width)).collect();
+                lines.reverse();
+                Body { is_whole: lines.iter().map(Line::to_string).eq(output.lines()), lines }
+            }
+            _ => Body { lines: Vec::new(), is_whole: output.is_empty() },
+        }
+    }
+
+    fn diff_body(&self, diffs: &[FileDiff]) -> Body {
+        let mut lines = match (&self.shown, diffs) {
+            (Some(Detail::Diffs(shown)), _) if shown == diffs => Vec::new(),
+            (_, [only]) => diff::hunks(&only.hunks),
+            _ => diff::render(diffs),
+        };
+        let hidden = lines.len().saturating_sub(DIFF_LINES);
+        lines.truncate(DIFF_LINES);
+        lines.extend(fold_hint(hidden, "more line"));
+        Body { lines, is_whole: hidden == 0 }
+    }
+}
+
+fn label(mark: Line, verb: &str, style: Style) -> Line {
+    let verb = Line::new(verb, style).with(" ", Style::PLAIN);
+    mark.join(&verb.padded(VERB_WIDTH))
+}
+
+/// A last line such as "[Exit code 1]" is there for the model's sake, and already stands in the heading.
+fn without_summary<'a>(output: &'a str, summary: &str) -> &'a str {
+    let output = output.trim_end();
+    let (earlier, last) = output.rsplit_once('\n').unwrap_or(("", output));
+    let note = last.strip_prefix(['[', '(']).and_then(|last| last.strip_suffix([']', ')']));
+    if note.is_some_and(|note| note.eq_ignore_ascii_case(summary)) { earlier.trim_end() } else { output }
+}
+
+fn tail(output: &str, most: usize) -> Body {
+    let last = output_lines(output).rev().take(most);
+    let shorten = |line: Line| if line.width() > OUTPUT_COLUMNS { line.clip(OUTPUT_COLUMNS) } else { line };
+    let mut lines: Vec<_> = last.map(|line| shorten(Line::plain(&line))).collect();
+    let hidden =
+        output.lines().count() - lines.iter().filter(|line| line.width() < OUTPUT_COLUMNS - 1).count();
+    lines.extend(fold_hint(hidden, "earlier line"));
+    lines.reverse();
+    Body { lines, is_whole: hidden == 0 }
+}
+
+fn fold_hint(hidden: usize, noun: &str) -> Option<Line> {
+    (hidden > 0).then(|| Line::dim(&format!("… {}: ctrl+o", words::count(hidden, noun))))
+}
