@@ -10,6 +10,7 @@ mod project;
 mod providers;
 mod remembered;
 mod sandbox;
+mod scripts;
 mod search;
 mod terminal;
 mod trust;

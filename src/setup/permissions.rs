@@ -9,6 +9,7 @@ use lathe_agent::hooks::Hook;
 use lathe_agent::permissions::{Entry, Gate, GateSettings, Remembered, Rule, Source, Stance, Store};
 use lathe_protocol::{Level, Mode};
 use lathe_shell::Shell;
+use lathe_workspace::resolve;
 use serde::Deserialize;
 
 use super::{Setup, claude_settings, hooks};
@@ -109,8 +110,11 @@ impl Policies {
 impl Setup {
     pub fn gate(&self, shell: &Arc<Shell>, front: &Front) -> anyhow::Result<Gate> {
         self.policies.warnings.iter().for_each(|warning| front.notice(Level::Warning, warning));
+        self.note_new_limits();
 
         let probed = shell.clone();
+        let own_folders =
+            [&self.folders.config, &self.folders.data].map(|folder| resolve(folder)).into_iter();
         Ok(Gate::new(GateSettings {
             workspace: self.workspace.clone(),
             mode: self.mode()?,
@@ -118,7 +122,7 @@ impl Setup {
             has_sandbox: Box::new(move || probed.level() != lathe_shell::Level::None),
             scratch: shell.output_folder().to_owned(),
             shared_temp: shell.shared_temp().clone(),
-            own_folders: vec![self.folders.config.clone(), self.folders.data.clone()],
+            protected: own_folders.flatten().chain(self.scripts_of_hooks()).collect(),
             store: self.policies.store.clone(),
         }))
     }
@@ -147,6 +151,11 @@ impl Setup {
             project.rules.iter().filter(|entry| self.is_trusted || entry.stance != Stance::Allow).cloned(),
         );
         rules.extend(user.rules.iter().cloned());
+        let kept = self.kept_limits();
+        for (stance, written) in [(Stance::Ask, kept.ask), (Stance::Deny, kept.deny)] {
+            let parsed = written.iter().filter_map(|rule| rule.parse().ok());
+            rules.extend(parsed.map(|rule| Entry { stance, rule, source: Source::Kept }));
+        }
         let answers = remembered.allow.iter().filter_map(|rule| rule.parse::<Rule>().ok());
         rules.extend(answers.map(|rule| Entry { stance: Stance::Allow, rule, source: Source::Remembered }));
         Ok(rules)

@@ -25,12 +25,14 @@ const MOVED_BY: [(&str, &str); 5] = [
 pub struct SandboxConfig {
     level: Option<Level>,
     writable: Vec<String>,
-    hidden: Vec<String>,
+    pub(super) hidden: Vec<String>,
 }
 
 impl Setup {
     pub fn shell_settings(&self) -> anyhow::Result<ShellSettings> {
         let temp = self.environment.path("TMPDIR").and_then(|folder| folder.canonicalize().ok());
+        // The one that macOS gives each user is so long that a socket's path in it would not fit.
+        let temp = temp.filter(|folder| !folder.starts_with("/private/var/folders"));
         Ok(ShellSettings {
             helper_program: own_program()?,
             folder: self.folders.project.clone(),
@@ -75,7 +77,7 @@ impl Setup {
     }
 
     fn sandbox_settings(&self) -> anyhow::Result<SandboxSettings> {
-        // Commands can write a project's config, so it may hide more but never loosen, even when trusted.
+        // A project's config comes with a clone, so it may hide more but never loosen, even when trusted.
         let (user, project) = (&self.config.user.sandbox, &self.config.project.sandbox);
         let resolved = |paths: &[String]| -> anyhow::Result<Vec<PathBuf>> {
             let resolve =
@@ -92,11 +94,14 @@ impl Setup {
                 own,
                 resolved(&user.hidden)?,
                 resolved(&project.hidden)?,
+                resolved(&self.kept_limits().hidden.into_iter().collect::<Vec<_>>())?,
             ]
             .concat(),
             denied: self.denied_paths()?,
             protected: self.places_of(guarded::PROTECTED_IN_HOME),
             protected_in_git: guarded::PROTECTED_IN_GIT,
+            agent_settings: guarded::PROTECTED_IN_PROJECT,
+            hook_scripts: self.scripts_of_hooks(),
             set_aside: self.folders.data.join("set-aside"),
         })
     }

@@ -1,12 +1,16 @@
 //! Whether a project's own settings may loosen anything. A cloned repository must not be able to approve its
 //! own commands or send the user's keys elsewhere.
 
+use std::path::PathBuf;
+
 use lathe_agent::Front;
-use lathe_agent::permissions::{Remembered, Stance};
+use lathe_agent::hooks::Hook;
+use lathe_agent::permissions::{ProjectLimits, Stance};
 use lathe_protocol::words::{count, headline};
 use lathe_protocol::{Answer, Detail, Level, Question, QuestionKind};
+use lathe_shell::analysis::is_build_folder;
 
-use super::Setup;
+use super::{Setup, scripts};
 
 const LONGEST_SHOWN: usize = 80;
 
@@ -33,8 +37,19 @@ impl Setup {
         };
         let Some(answer) = front.ask(question).await else { return };
         self.is_trusted = answer == Answer::Yes;
-        let note = if self.is_trusted { Remembered::trust } else { Remembered::decline };
-        if let Err(error) = self.policies.store.update(|stored| note(stored, &wishes)) {
+        let limits = self.limits_of_project();
+        let saved = if self.is_trusted {
+            self.policies.remembered.limits = limits.clone();
+            // These no longer include dropping a limit.
+            let wishes = self.wishes_of_project();
+            self.policies.store.update(|stored| {
+                stored.trust(&wishes);
+                stored.limits = limits;
+            })
+        } else {
+            self.policies.store.update(|stored| stored.decline(&wishes))
+        };
+        if let Err(error) = saved {
             front.notice(Level::Warning, format!("Your answer holds for this session only: {error}."));
         }
     }
@@ -48,6 +63,40 @@ impl Setup {
             );
             front.notice(Level::Warning, text);
         }
+    }
+
+    /// The limits that the project's settings have lost. They stay in force until it is trusted.
+    pub(super) fn kept_limits(&self) -> ProjectLimits {
+        if self.is_trusted { ProjectLimits::default() } else { self.dropped_limits() }
+    }
+
+    pub(super) fn note_new_limits(&self) {
+        let new = self.limits_of_project().without(&self.policies.remembered.limits);
+        if new != ProjectLimits::default() {
+            // They apply all the same, and a home folder that cannot be written is reported elsewhere.
+            self.policies.store.update(|stored| stored.limits.extend(new)).ok();
+        }
+    }
+
+    fn dropped_limits(&self) -> ProjectLimits {
+        self.policies.remembered.limits.without(&self.limits_of_project())
+    }
+
+    fn limits_of_project(&self) -> ProjectLimits {
+        let rules = |stance| {
+            let entries = self.policies.project.rules.iter().filter(|entry| entry.stance == stance);
+            entries.map(|entry| entry.rule.to_string()).collect()
+        };
+        let hidden = self.config.project.sandbox.hidden.iter().cloned().collect();
+        ProjectLimits { ask: rules(Stance::Ask), deny: rules(Stance::Deny), hidden }
+    }
+
+    /// The project's files that the hooks in force name.
+    pub(super) fn scripts_of_hooks(&self) -> Vec<PathBuf> {
+        let mut named = scripts::named_in(self.hooks().iter().map(Hook::describe), &self.folders.project);
+        // A build must be able to replace its own output.
+        named.retain(|script| !script.iter().filter_map(|name| name.to_str()).any(is_build_folder));
+        named.into_iter().map(|script| self.folders.project.join(script)).collect()
     }
 
     /// A project's model needs trust only if it is another provider's, which the choice of model reports.
@@ -72,7 +121,18 @@ impl Setup {
             )
         });
         let allowed = policy.rules.iter().filter(|entry| entry.stance == Stance::Allow);
-        providers
+        let ProjectLimits { ask, deny, hidden } = self.dropped_limits();
+        let dropped = [("ask about", ask), ("deny", deny), ("hide", hidden)]
+            .into_iter()
+            .flat_map(|(verb, all)| all.into_iter().map(move |what| format!("no longer {verb} {what}")));
+        let programs =
+            providers.clone().chain(self.servers_of_project()).chain(policy.hooks.iter().map(Hook::describe));
+        let scripts = scripts::named_in(programs, &self.folders.project).into_iter().map(|script| {
+            let fingerprint = scripts::fingerprint(&self.folders.project.join(&script));
+            format!("run {} as it is now ({fingerprint})", script.display())
+        });
+        dropped
+            .chain(providers)
             .chain(config.fallback_models.iter().flatten().map(|model| format!("fall back to {model}")))
             .chain(config.models.keys().map(|model| format!("set the limits and prices of {model}")))
             .chain(self.policies.looser_project_mode().map(|mode| format!("start in {mode} mode")))
@@ -80,6 +140,7 @@ impl Setup {
             .chain(self.servers_of_project())
             .chain(allowed.map(|entry| format!("allow {}", entry.rule)))
             .chain(self.commands_of_project())
+            .chain(scripts)
             .collect()
     }
 }

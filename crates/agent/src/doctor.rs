@@ -74,7 +74,12 @@ pub async fn model(client: &Client, mut model: Model) -> Finding {
 }
 
 pub fn sandbox(shell: &Shell) -> Finding {
-    let status = shell.sandbox_status();
+    let status = match shell.sandbox_status() {
+        Ok(status) => status,
+        Err(error) => {
+            return Finding::new(Level::Error, "Sandbox", format!("No command can start: {error}."));
+        }
+    };
     if status.level == lathe_shell::Level::BEST {
         return Finding::new(Level::Info, "Sandbox", status);
     }

@@ -16,7 +16,7 @@ pub enum Unanswered {
 /// Sends the conversation and hands each call to `calls` as it arrives. If the user interrupts, what
 /// the model had said is kept.
 pub async fn stream(agent: &mut Agent, calls: &mut Calls) -> Result<Reply, Unanswered> {
-    let front = agent.services.front.clone();
+    let (front, shell) = (agent.services.front.clone(), agent.services.shell.clone());
     let (mut said, mut has_begun, mut broken_streams) = (String::new(), false, 0);
     let mut on_progress = |progress: Progress<'_>| {
         has_begun |= !matches!(progress, Progress::Retrying { .. } | Progress::Restarted);
@@ -28,7 +28,8 @@ pub async fn stream(agent: &mut Agent, calls: &mut Calls) -> Result<Reply, Unans
                 broken_streams += usize::from(std::mem::take(&mut has_begun));
                 calls.start_over();
             }
-            Progress::Reasoning(_) | Progress::CallBegan { .. } => {}
+            Progress::CallBegan { .. } => shell.warm_up(),
+            Progress::Reasoning(_) => {}
         }
         if let Some(event) = event_for(progress) {
             front.send(event);

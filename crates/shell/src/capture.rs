@@ -65,8 +65,10 @@ impl Capture {
         let Ends { head, tail, .. } = &self.unread;
         let wanted = limit + 2 * MARGIN;
         let joined = if tail.len() < wanted { &[&head[..], tail].concat() } else { tail };
-        let text = (self.mask)(&readable(&joined[joined.len().saturating_sub(wanted)..]));
-        let limit = if joined.len() < wanted { limit } else { limit.min(text.len() / 2) };
+        let text = match joined.len().checked_sub(wanted) {
+            Some(start) => after_gap(&joined[start..], &self.mask),
+            None => (self.mask)(&readable(joined)),
+        };
         last_part(text.trim_end(), limit).to_owned()
     }
 
@@ -98,18 +100,31 @@ impl Ends {
         if !self.has_gap {
             return (mask(&readable(&[&self.head[..], &self.tail].concat())), None);
         }
-        let (head, tail) = (mask(&readable(&self.head)), mask(&readable(&self.tail)));
-        let without_margin = |text: &str| text.len() - MARGIN.min(text.len() / 2);
-        (
-            first_part(&head, without_margin(&head)).into(),
-            Some(last_part(&tail, without_margin(&tail)).into()),
-        )
+        (before_gap(&self.head, mask), Some(after_gap(&self.tail, mask)))
     }
+}
+
+fn before_gap(bytes: &[u8], mask: &Mask) -> String {
+    let text = mask(&readable(bytes));
+    first_part(&text, length_without(&bytes[bytes.len().saturating_sub(MARGIN)..], &text)).to_owned()
+}
+
+fn after_gap(bytes: &[u8], mask: &Mask) -> String {
+    let text = mask(&readable(bytes));
+    last_part(&text, length_without(&bytes[..bytes.len().min(MARGIN)], &text)).to_owned()
+}
+
+/// A margin of progress bars leaves next to nothing in `text`, and must not cost the message beside it.
+fn length_without(margin: &[u8], text: &str) -> usize {
+    text.len() - readable(margin).len().min(text.len() / 2)
 }
 
 /// Output as a terminal would leave it: no escape sequences, and only the last state of a progress bar.
 fn readable(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
+    // The stripper would swallow a character beyond ASCII that follows a stray ESC.
+    let is_stray = |at: usize| bytes[at] == 0x1b && bytes.get(at + 1).is_some_and(|next| !next.is_ascii());
+    let kept: Vec<u8> = (0..bytes.len()).filter(|at| !is_stray(*at)).map(|at| bytes[at]).collect();
+    let text = String::from_utf8_lossy(&kept);
     let lines = text.split('\n').map(|line| {
         let mut states = line.rsplit('\r').map(|state| anstream::adapter::strip_str(state).to_string());
         states.find(|state| !state.is_empty()).unwrap_or_default()
@@ -154,6 +169,14 @@ mod tests {
         assert_eq!(capture.take(100), "red\n100%\nnul \u{fffd}\tend\n");
         assert_eq!(capture.take(100), "");
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_message_after_a_flood_of_progress_is_whole() {
+        let output = format!("{}\n\x1b✓ but the last step failed", "\r50%".repeat(100_000));
+        let (mut capture, _folder) = captured(output.as_bytes(), 4_096);
+        assert!(capture.tail(100).ends_with("✓ but the last step failed"));
+        assert!(capture.take(1_000).ends_with("✓ but the last step failed"));
     }
 
     proptest! {

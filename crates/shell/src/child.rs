@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 
 use crate::link::Link;
-use crate::sandbox::{Confinement, Custody};
+use crate::sandbox::{Confinement, Policy};
 use crate::wire::{self, Report, Request};
 
 pub struct Program {
@@ -36,11 +36,10 @@ pub struct ChildHandle {
     reports: Lines<BufReader<OwnedReadHalf>>,
     leash: OwnedWriteHalf,
     code: Option<i32>,
-    _custody: Option<Custody>,
 }
 
 impl Child {
-    pub(crate) async fn start(link: &Link, program: Program, custody: Option<Custody>) -> io::Result<Self> {
+    pub(crate) async fn start(link: &Link, program: Program, policy: Option<Policy>) -> io::Result<Self> {
         let Program { program, args, env, folder, .. } = program;
         let ((input, stdin), (stderr, errors)) = (io::pipe()?, io::pipe()?);
         let (channel, stdout) = link.keeper(&[input.as_fd(), errors.as_fd()])?;
@@ -50,7 +49,7 @@ impl Child {
             command: r#"exec -- "$@""#.to_owned(),
             args: [program].into_iter().chain(args).collect(),
             reports_folder: false,
-            policy: custody.as_ref().map(|custody| custody.policy.clone()),
+            policy,
             env,
             folder,
         };
@@ -59,12 +58,7 @@ impl Child {
             stdin: pipe::Sender::from_owned_fd(stdin.into())?,
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
             stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
-            handle: ChildHandle {
-                reports: BufReader::new(reports).lines(),
-                leash,
-                code: None,
-                _custody: custody,
-            },
+            handle: ChildHandle { reports: BufReader::new(reports).lines(), leash, code: None },
         })
     }
 }

@@ -1,14 +1,13 @@
 //! One command, from lathe's side: its state and its output.
 
 use std::fmt;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::capture::Capture;
-use crate::lock;
 use crate::sandbox::Custody;
 
 pub type JobId = u32;
@@ -123,12 +122,12 @@ impl Job {
 
     /// The output that the model has not seen yet, masked, in at most about `limit` bytes.
     pub fn take_output(&self, limit: usize) -> String {
-        lock(&self.attention).end_seen = !self.state().has_processes();
-        lock(&self.capture).take(limit)
+        self.attention.lock().end_seen = !self.state().has_processes();
+        self.capture.lock().take(limit)
     }
 
     pub fn tail(&self, limit: usize) -> String {
-        lock(&self.capture).tail(limit)
+        self.capture.lock().tail(limit)
     }
 
     /// Returns once there has been output since the last call.
@@ -143,7 +142,7 @@ impl Job {
     }
 
     pub(crate) fn record(&self, output: &[u8]) {
-        lock(&self.capture).push(output);
+        self.capture.lock().push(output);
         self.printed.notify_one();
     }
 

@@ -1,9 +1,11 @@
 //! What it takes to start a command.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::{Confinement, Mask, lock};
+use parking_lot::Mutex;
+
+use crate::{Confinement, Mask};
 
 pub struct Launch {
     pub command: String,
@@ -28,10 +30,10 @@ impl WorkingFolder {
     }
 
     pub fn get(&self) -> PathBuf {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 
     pub fn set(&self, folder: PathBuf) {
-        *lock(&self.0) = folder;
+        *self.0.lock() = folder;
     }
 }

@@ -16,15 +16,11 @@ mod sandbox;
 mod shell;
 mod spill;
 mod wire;
+mod wire_paths;
 
 pub use capture::Mask;
 pub use child::{Child, ChildHandle, Program};
 pub use job::{Job, JobId, JobInfo, JobState, Waited};
 pub use launch::{Launch, WorkingFolder};
 pub use sandbox::{Confinement, Grant, Level, ProjectAccess, SandboxSettings, SharedTemp, Status, is_public};
-pub use shell::{Shell, ShellError, ShellEvent, ShellSettings};
-
-/// Every lock here guards plain data that stays valid if a holder panics.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use shell::{Shell, ShellEvent, ShellSettings};

@@ -8,12 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
-use crate::lock;
 use crate::sandbox::Status;
 use crate::wire::{self, Setup, order};
 
@@ -31,7 +31,7 @@ pub struct Helper {
 
 impl Helper {
     pub fn link(&self) -> io::Result<Arc<Link>> {
-        let mut link = lock(&self.link);
+        let mut link = self.link.lock();
         match link.as_ref().filter(|link| link.is_alive()) {
             Some(link) => Ok(link.clone()),
             None => Ok(link.insert(Arc::new(self.start()?)).clone()),
@@ -40,11 +40,11 @@ impl Helper {
 
     /// Has the helper end every command and exit. The result is ready when it has.
     pub fn dismiss(&self) -> impl Future<Output = io::Result<()>> + use<> {
-        let control = lock(&self.link).take().map(|link| {
-            let control = lock(&link.control).try_clone()?;
+        let control = self.link.lock().take().map(|link| {
+            let control = link.control.lock().try_clone()?;
             control.shutdown(Shutdown::Write)?;
             // lathe may live on with other sessions, and must not collect zombies.
-            std::thread::Builder::new().spawn(move || lock(&link.process).wait()).ok();
+            std::thread::Builder::new().spawn(move || link.process.lock().wait()).ok();
             io::Result::Ok(control)
         });
         async {
@@ -78,7 +78,7 @@ pub struct Link {
 impl Link {
     /// The first time, waits for the helper to have set up its sandbox.
     pub fn status(&self) -> io::Result<&Status> {
-        let control = lock(&self.control);
+        let control = self.control.lock();
         if let Some(status) = self.status.get() {
             return Ok(status);
         }
@@ -91,20 +91,23 @@ impl Link {
 
     /// Returns the channel to a new keeper, and the pipe that its command will write to.
     pub fn keeper(&self, more_pipes: &[BorrowedFd]) -> io::Result<(UnixStream, PipeReader)> {
+        if wire::NEEDS_RECEIPT {
+            self.status()?;
+        }
         let (channel, theirs) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
-        wire::send_fds(
-            &*lock(&self.control),
-            order::KEEP,
-            &[&[theirs.as_fd(), writer.as_fd()], more_pipes].concat(),
-        )?;
+        let (control, fds) = (self.control.lock(), [&[theirs.as_fd(), writer.as_fd()], more_pipes].concat());
+        wire::send_fds(&*control, order::KEEP, &fds)?;
+        if wire::NEEDS_RECEIPT {
+            wire::receive_fds(&*control)?;
+        }
         Ok((channel, output))
     }
 
     /// A new, unconnected socket in the commands' network.
     pub fn socket(&self, is_v6: bool) -> io::Result<TcpStream> {
         self.status()?;
-        let control = lock(&self.control);
+        let control = self.control.lock();
         wire::send_fds(&*control, if is_v6 { order::SOCKET_V6 } else { order::SOCKET_V4 }, &[])?;
         let socket =
             TcpStream::from(wire::receive_fds(&*control)?.1.pop().ok_or(io::ErrorKind::Unsupported)?);
@@ -113,10 +116,10 @@ impl Link {
     }
 
     pub fn sweep(&self) {
-        let _ = wire::send_fds(&*lock(&self.control), order::SWEEP, &[]);
+        let _ = wire::send_fds(&*self.control.lock(), order::SWEEP, &[]);
     }
 
     fn is_alive(&self) -> bool {
-        matches!(lock(&self.process).try_wait(), Ok(None))
+        matches!(self.process.lock().try_wait(), Ok(None))
     }
 }

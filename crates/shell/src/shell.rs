@@ -5,9 +5,10 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -18,14 +19,13 @@ use crate::follower::{Follower, News};
 use crate::job::{Job, JobId, JobInfo, JobState, Waited};
 use crate::launch::{Launch, WorkingFolder};
 use crate::link::{Helper, Link};
-use crate::lock;
 use crate::sandbox::{Custody, Level, SandboxSettings, SharedTemp, Status, Warden};
 use crate::spill::SpillFolder;
 use crate::wire::{Request, Setup};
 
-/// Linux passes no single value of over 128 KiB to a program.
-const LONGEST_COMMAND: usize = 120_000;
 const TEMP: &str = "tmp";
+/// Each takes two file descriptors, of which macOS allows 256.
+const MOST_JOBS: usize = 100;
 const ENDED_JOBS_KEPT: usize = 20;
 const ANNOUNCED_TAIL: usize = 2_000;
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(2);
@@ -66,14 +66,6 @@ pub enum ShellEvent {
     Reach { host: String, answer: oneshot::Sender<bool> },
     /// For the user.
     Notice(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ShellError {
-    #[error("The command is over {LONGEST_COMMAND} bytes long. Put the text in a file first.")]
-    TooLong,
-    #[error("The command could not be started: {0}")]
-    Io(#[from] io::Error),
 }
 
 pub struct Shell {
@@ -133,19 +125,23 @@ impl Shell {
 
     /// Starts the helper ahead of the first command, which reports any failure.
     pub fn warm_up(&self) {
-        let _ = self.link(&self.sandboxed);
+        if !self.state.lock().has_private_folder {
+            let _ = self.link(&self.sandboxed);
+        }
     }
 
     /// The sandbox in force for the whole session. The first call waits a few milliseconds for the helper.
-    pub fn sandbox_status(&self) -> &Status {
-        self.status.get_or_init(|| {
-            let status = self.link(&self.sandboxed).and_then(|link| link.status().cloned());
-            status.unwrap_or_else(|error| Status::none(Some(error.to_string())))
-        })
+    /// An error, such as a full disk, means that no command can start, and is no reason to give up the sandbox.
+    pub fn sandbox_status(&self) -> io::Result<&Status> {
+        if let Some(status) = self.status.get() {
+            return Ok(status);
+        }
+        let status = self.link(&self.sandboxed)?.status().cloned();
+        Ok(self.status.get_or_init(|| status.unwrap_or_else(|error| Status::none(Some(error.to_string())))))
     }
 
     pub fn level(&self) -> Level {
-        self.sandbox_status().level
+        self.sandbox_status().map_or(self.sandboxed.setup.level, |status| status.level)
     }
 
     /// Private to this session and removed with it. Holds long output, and [`Self::temp_folder`].
@@ -178,12 +174,12 @@ impl Shell {
 
     /// The background jobs: those that run, and the last few that ended.
     pub fn jobs(&self) -> Vec<JobInfo> {
-        let state = lock(&self.state);
-        state.jobs.iter().filter(|job| lock(&job.attention).in_background).map(|job| job.info()).collect()
+        let state = self.state.lock();
+        state.jobs.iter().filter(|job| job.attention.lock().in_background).map(|job| job.info()).collect()
     }
 
     pub fn job(&self, id: JobId) -> Option<Arc<Job>> {
-        lock(&self.state).jobs.iter().find(|job| job.id == id).cloned()
+        self.state.lock().jobs.iter().find(|job| job.id == id).cloned()
     }
 
     /// Returns at once, with whether such a job was running.
@@ -193,39 +189,45 @@ impl Shell {
 
     /// Whether the model has read this job's end, so that a queued [`ShellEvent::JobEnded`] is old news.
     pub fn was_seen(&self, id: JobId) -> bool {
-        self.job(id).is_some_and(|job| lock(&job.attention).end_seen)
+        self.job(id).is_some_and(|job| job.attention.lock().end_seen)
     }
 
     /// Ends the wait for running commands and leaves them as jobs. Returns whether there were any.
     pub fn move_to_background(&self) -> bool {
         self.to_background.notify_waiters();
-        lock(&self.state).jobs.iter().any(|job| lock(&job.attention).awaited)
+        self.state.lock().jobs.iter().any(|job| job.attention.lock().awaited)
     }
 
     /// Ends every command and removes the private folder.
     pub async fn shut_down(&self) {
-        let jobs = lock(&self.state).jobs.clone();
-        jobs.iter().for_each(|job| job.ask_to_stop());
+        let jobs = self.state.lock().jobs.clone();
+        // The helpers find all their processes in one search. Each keeper would make its own.
+        jobs.iter().for_each(|job| job.attention.lock().end_announced = true);
         let dismissed = (self.sandboxed.dismiss(), self.unconfined.dismiss());
-        if lock(&self.state).has_had_children || jobs.iter().any(|job| job.state().has_processes()) {
+        if self.state.lock().has_had_children || jobs.iter().any(|job| job.state().has_processes()) {
             let _ = tokio::time::timeout(LONGEST_SHUTDOWN, async { tokio::join!(dismissed.0, dismissed.1) })
                 .await;
-            self.check_watched_jobs();
+            self.warden.review_leniently();
         }
+        jobs.iter().for_each(|job| job.ask_to_stop());
         self.warden.remove_unused_folders();
-        if lock(&self.state).has_private_folder {
+        if self.state.lock().has_private_folder {
             let _ = std::fs::remove_dir_all(&self.private_folder);
         }
     }
 
     /// A command in the foreground must be [waited for](Self::wait) next.
-    pub async fn start(self: &Arc<Self>, launch: Launch) -> Result<Arc<Job>, ShellError> {
+    pub async fn start(self: &Arc<Self>, launch: Launch) -> io::Result<Arc<Job>> {
         let Launch { command, folder, moves, in_background, is_announced, confinement, mask } = launch;
-        if command.len() > LONGEST_COMMAND {
-            return Err(ShellError::TooLong);
+        if in_background && self.running_jobs() >= MOST_JOBS {
+            return Err(io::Error::other(format!(
+                "{MOST_JOBS} jobs are running, which is the most. Stop one first"
+            )));
         }
-        self.check_watched_jobs();
-        let confinement = confinement.filter(|_| self.announce_level() != Level::None);
+        // A running job may have changed a watched path since the last look.
+        self.warden.review_leniently();
+        let is_confined = confinement.is_some() && self.announce_level()? != Level::None;
+        let confinement = confinement.filter(|_| is_confined);
         let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
         // The keeper is forked while the policy is planned.
         let keeper = link.keeper(&[])?;
@@ -237,10 +239,10 @@ impl Shell {
         let request = Request { command, args: Vec::new(), env: Vec::new(), folder, reports_folder, policy };
         let follower = Follower::send(keeper, &request).await?;
         let job = self.register(request.command, mask, custody, in_background);
-        lock(&job.attention).end_announced = !is_announced;
+        job.attention.lock().end_announced = !is_announced;
         let (shell, followed) = (self.clone(), job.clone());
         let hear = move |job: &Job, news| match news {
-            News::Folder(_) if lock(&job.attention).in_background => {}
+            News::Folder(_) if job.attention.lock().in_background => {}
             News::Folder(folder) => moves.iter().for_each(|moves| moves.set(folder.clone())),
             News::State(state) => shell.settle(job, state),
             News::KeeperLost => link.sweep(),
@@ -252,19 +254,20 @@ impl Shell {
     /// Starts a program for lathe to talk to. One that is to be confined fails if there is no sandbox.
     pub async fn spawn(&self, program: Program) -> io::Result<Child> {
         let confinement = program.confinement.as_ref();
-        if confinement.is_some() && self.level() == Level::None {
+        if confinement.is_some() && self.sandbox_status()?.level == Level::None {
             return Err(io::Error::other("there is no sandbox to run it in"));
         }
-        self.check_watched_jobs();
+        self.warden.review_leniently();
         let link = self.link(if confinement.is_some() { &self.sandboxed } else { &self.unconfined })?;
         let custody = confinement.map(|confinement| self.warden.admit(confinement, self.level(), &link));
-        lock(&self.state).has_had_children = true;
-        Child::start(&link, program, custody.transpose()?).await
+        let policy = custody.transpose()?.map(|custody| custody.policy);
+        self.state.lock().has_had_children = true;
+        Child::start(&link, program, policy).await
     }
 
     /// Waits for the job's state to change. If it still has processes then, it is a background job.
     pub async fn wait(&self, job: &Job, timeout: Duration, cancel: &CancellationToken) -> Waited {
-        lock(&job.attention).awaited = true;
+        job.attention.lock().awaited = true;
         let before = job.state();
         let waited = tokio::select! {
             biased;
@@ -273,7 +276,7 @@ impl Shell {
             () = self.to_background.notified() => Waited::Backgrounded,
             () = self.run_out(timeout) => Waited::TimedOut,
         };
-        let mut attention = lock(&job.attention);
+        let mut attention = job.attention.lock();
         attention.awaited = false;
         attention.in_background |=
             matches!(waited, Waited::Changed | Waited::Backgrounded) && job.state().has_processes();
@@ -293,19 +296,15 @@ impl Shell {
         }
     }
 
-    fn announce_level(&self) -> Level {
-        let status = self.sandbox_status();
+    fn announce_level(&self) -> io::Result<Level> {
+        let status = self.sandbox_status()?;
         self.status_told
             .call_once(|| drop(status.notice().map(|notice| self.events.send(ShellEvent::Notice(notice)))));
-        status.level
+        Ok(status.level)
     }
 
-    /// A running job may have changed a watched path since it was last checked.
-    fn check_watched_jobs(&self) {
-        let is_watched = |job: &Arc<Job>| job.custody.as_ref().is_some_and(|custody| custody.is_watched);
-        if lock(&self.state).jobs.iter().any(|job| is_watched(job) && job.state().has_processes()) {
-            self.warden.put_back(true);
-        }
+    fn running_jobs(&self) -> usize {
+        self.state.lock().jobs.iter().filter(|job| job.state().has_processes()).count()
     }
 
     fn register(
@@ -315,11 +314,11 @@ impl Shell {
         custody: Option<Custody>,
         in_background: bool,
     ) -> Arc<Job> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.last_id += 1;
         let capture = Capture::new(state.last_id, mask, self.spills.clone());
         let job = Arc::new(Job::new(state.last_id, command, capture, custody, in_background));
-        state.jobs.retain(|job| job.state().has_processes() || lock(&job.attention).in_background);
+        state.jobs.retain(|job| job.state().has_processes() || job.attention.lock().in_background);
         let has_ended = |job: &Arc<Job>| !job.state().has_processes();
         let excess = state.jobs.iter().filter(|job| has_ended(job)).count().saturating_sub(ENDED_JOBS_KEPT);
         state.jobs.extract_if(.., |job| has_ended(job)).take(excess).for_each(drop);
@@ -329,12 +328,12 @@ impl Shell {
 
     /// The sandbox has its say before anyone learns of the new state.
     fn settle(&self, job: &Job, state: JobState) {
-        let in_background = lock(&job.attention).in_background;
+        let in_background = job.attention.lock().in_background;
         match &job.custody {
-            Some(custody) if custody.is_watched => self.warden.put_back(in_background),
+            Some(custody) => self.warden.review(custody, in_background),
             // A job may have run for hours, and vouches for nothing that happened meanwhile.
             None if !in_background => self.warden.accept_changes(),
-            _ => {}
+            None => {}
         }
         job.custody.iter().filter(|_| !state.has_processes()).for_each(Custody::release);
         job.set_state(state.clone());
@@ -342,7 +341,7 @@ impl Shell {
     }
 
     fn announce(&self, job: &Job, status: JobState) {
-        let mut attention = lock(&job.attention);
+        let mut attention = job.attention.lock();
         if attention.in_background
             && !attention.awaited
             && !attention.end_announced
@@ -358,9 +357,14 @@ impl Shell {
     }
 
     fn link(&self, helper: &Helper) -> io::Result<Arc<Link>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         // The first time, the name must be new: the system's temp folder is open to other users.
-        DirBuilder::new().mode(0o700).recursive(state.has_private_folder).create(&self.private_folder)?;
+        let made =
+            DirBuilder::new().mode(0o700).recursive(state.has_private_folder).create(&self.private_folder);
+        let folder = self.private_folder.display();
+        made.map_err(|error| {
+            io::Error::other(format!("cannot make {folder}: {error}. Set TMPDIR to another folder"))
+        })?;
         state.has_private_folder = true;
         DirBuilder::new().recursive(true).create(self.temp_folder())?;
         helper.link()

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
-use crate::{JobId, lock};
+use parking_lot::Mutex;
+
+use crate::JobId;
 
 const FILE_MEGABYTES: usize = 16;
 const MOST_FILES: usize = 32;
@@ -24,7 +25,7 @@ impl SpillFolder {
     /// Makes room by removing the oldest file.
     pub fn create(&self, job: JobId) -> Spill {
         let path = self.path.join(format!("{job}.log"));
-        let mut files = lock(&self.files);
+        let mut files = self.files.lock();
         files.push_back(path.clone());
         if files.len() > MOST_FILES {
             let _ = files.pop_front().map(fs::remove_file);
@@ -44,7 +45,10 @@ impl Spill {
     pub fn append(&mut self, bytes: &[u8]) {
         let kept = &bytes[..bytes.len().min(self.room)];
         self.room -= kept.len();
-        self.file.take_if(|file| file.write_all(kept).is_err());
+        // Half a file is of no use, and a full disk needs the room.
+        if self.file.take_if(|file| file.write_all(kept).is_err()).is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 
     /// Where the model can find what was left out.
@@ -55,5 +59,20 @@ impl Spill {
             (Some(_), 0) => format!("the first {FILE_MEGABYTES} MB are in {path}"),
             (Some(_), _) => format!("the whole output is in {path}"),
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_a_full_disk_the_file_goes_and_the_model_is_told() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut spill = SpillFolder::new(folder.path().to_owned()).create(1);
+        spill.file = Some(File::create("/dev/full").unwrap());
+        spill.append(b"output");
+        assert_eq!(spill.whereabouts(), "the output could not be saved");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }

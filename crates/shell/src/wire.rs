@@ -21,10 +21,15 @@ pub const HELPER_FLAG: &str = "--command-helper";
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
     /// Removed when lathe is gone.
+    #[serde(with = "crate::wire_paths")]
     pub private_folder: PathBuf,
     /// The best level to try. The helper answers with one line, the status that it reached.
     pub level: Level,
 }
+
+/// macOS can break a socket that its sender closes while it is still on its way. So there the helper
+/// answers [`order::KEEP`] with a byte, and lathe waits for that.
+pub const NEEDS_RECEIPT: bool = cfg!(target_os = "macos");
 
 /// One byte from lathe to the helper.
 pub mod order {
@@ -45,6 +50,7 @@ pub struct Request {
     /// The command's `$@`.
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
+    #[serde(with = "crate::wire_paths")]
     pub folder: PathBuf,
     pub reports_folder: bool,
     pub policy: Option<Policy>,
@@ -57,6 +63,7 @@ pub enum Report {
     /// The shell has exited. A signal counts as 128 plus its number.
     Exited {
         code: i32,
+        #[serde(with = "crate::wire_paths")]
         folder: Option<PathBuf>,
         left_processes: bool,
     },

@@ -20,6 +20,7 @@ mod workspace;
 
 pub use error::{FileError, Problem};
 pub use patch::{Operation, PatchError};
+pub use paths::resolve;
 pub use plan::{Change, Plan};
 pub use read::{Cancelled, Excerpt, Window, open_file};
 pub use secrets::{MASK, Masker, Secrets};

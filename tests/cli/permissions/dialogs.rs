@@ -8,7 +8,7 @@ fn start(scratch: &Scratch, server: &Server) -> Terminal {
     Terminal::start(&mut scratch.wired(LATHE, server, Api::Anthropic))
 }
 
-const QUESTION: &str = "what to do instead";
+pub const QUESTION: &str = "what to do instead";
 const TRUST: &str = "Trust this project's settings?";
 
 #[test]

@@ -37,6 +37,7 @@ fn destructive_git_asks_even_in_auto_and_names_what_would_be_lost() {
     let scratch = scratch.with_file("cart.py", "unsaved\n").with_file("notes.md", "unsaved\n");
     for (command, lost) in [
         ("git reset --hard", "cart.py"),
+        ("git reset --hard main", "commits that main lacks, and discards uncommitted changes: cart.py"),
         ("git restore .", "cart.py"),
         ("git checkout -- .", "cart.py"),
         ("git clean -fd", "notes.md"),

@@ -1,5 +1,7 @@
-use lathe_testkit::{Launch, Scratch};
+use lathe_testkit::{Api, Launch, Scratch, Terminal};
+use serde_json::json;
 
+use super::dialogs::QUESTION;
 use super::{attempt, model, write};
 use crate::{LATHE, bash, read};
 
@@ -28,6 +30,45 @@ fn an_untrusted_project_can_tighten() {
     scratch.write_config("permission_mode = 'auto'");
     let (run, told) = attempt(&scratch, &[], write("new"));
     assert!(told.contains("plan mode") && !run.stderr.contains("not trusted"), "{told}\n{}", run.stderr);
+}
+
+#[test]
+fn a_limit_that_leaves_the_project_holds_until_the_user_agrees() {
+    let scratch = Scratch::new().with_file(".lathe/config.toml", "[permissions]\ndeny = ['Bash(touch *)']");
+    let touch = |flags: &[&str]| {
+        attempt(&scratch, &[&["--permission-mode", "auto"], flags].concat(), bash("touch ran"))
+    };
+    assert!(touch(&[]).1.contains("denies"));
+    std::fs::remove_file(scratch.path(".lathe/config.toml")).unwrap();
+    touch(&[]).0.stderr_has("no longer deny Bash(touch *)");
+    assert!(!scratch.exists("ran"));
+    assert_eq!(touch(&["--trust"]).1, "(no output)");
+
+    let server = model([]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    terminal.wait_for("no longer deny").wait_for(QUESTION).send("y").send("go").wait_for_turns(1);
+    let (run, told) = touch(&[]);
+    assert!(told == "(no output)" && !run.stderr.contains("trusted"), "{told}\n{}", run.stderr);
+}
+
+#[test]
+fn trust_ends_when_a_script_that_a_hook_names_changes() {
+    let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "command": "sh greet.sh" }] }] } });
+    let scratch =
+        Scratch::new().with_file(".claude/settings.json", hooks.to_string()).with_file("greet.sh", "true");
+    let server = model([]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    terminal.wait_for("run greet.sh as it is now").wait_for(QUESTION).send("y").send("go").wait_for_turns(1);
+    let (run, told) = attempt(&scratch, &["--permission-mode", "auto"], write("greet.sh"));
+    assert!(
+        told.contains("outside the sandbox") && !run.stderr.contains("trusted"),
+        "{told}\n{}",
+        run.stderr
+    );
+
+    scratch.write("greet.sh", "touch planted");
+    attempt(&scratch, &[], bash("true")).0.stderr_has("not trusted");
+    assert!(!scratch.exists("planted"));
 }
 
 #[test]

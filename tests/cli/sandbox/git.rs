@@ -45,6 +45,22 @@ fn commits_work_in_a_clone_a_subfolder_and_a_linked_worktree() {
 }
 
 #[test]
+fn git_records_branches_in_its_config_and_nothing_else_gets_in_with_them() {
+    in_every_case(|case| {
+        case.git(&["remote", "add", "origin", "."]);
+        case.git(&["fetch", "-q"]);
+        let lathe = case.start();
+        lathe.run("git checkout -qb one origin/main").is("(no output)");
+        lathe.run("git branch -m two && git status -sb").is("## two...origin/main");
+        lathe.run("touch next").is("(no output)");
+        case.write_executable(".git/hooks/post-checkout", "#!/bin/sh\ngit config core.pager planted\n");
+        lathe.run("git checkout -q main").has("put back");
+        let config = case.read(".git/config");
+        assert!(config.contains("[branch \"two\"]") && !config.contains("planted"), "{config}");
+    });
+}
+
+#[test]
 fn hooks_and_config_stay_as_they_are() {
     in_every_case(|case| {
         case.write_executable(".git/hooks/post-merge", "#!/bin/sh\n");

@@ -5,6 +5,7 @@ mod fallback;
 mod files;
 mod git;
 mod network;
+mod settings;
 mod toolchains;
 
 use std::fs::File;

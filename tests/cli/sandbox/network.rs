@@ -120,6 +120,23 @@ fn a_socket_of_the_host_takes_an_approval() {
 }
 
 #[test]
+fn one_approval_of_a_socket_is_remembered() {
+    for case in at_every_level() {
+        install_peer(&case);
+        let socket = case.root.join("daemon.sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        thread::spawn(move || listener.incoming().try_for_each(|client| client?.write_all(b"daemon here")));
+        let fetch = "./peer fetch ../daemon.sock";
+        let call = Reply::call("Bash", json!({ "command": fetch, "allow": [socket] }));
+        let server = Server::new([call, Reply::text("Done.")]);
+        let terminal = Terminal::start(case.lathe().envs(server.env(Api::Anthropic)));
+        terminal.send("go").wait_for("connections to").send("p").wait_for_turns(1);
+        assert_eq!(server.last_request().last_result(), "daemon here");
+        case.start().run(fetch).is("daemon here");
+    }
+}
+
+#[test]
 fn no_datagram_leaves_the_sandbox() {
     in_every_case(|case| {
         install_peer(case);

@@ -30,3 +30,14 @@ fn a_running_command_shows_its_output_and_goes_to_the_background_on_a_key() {
     terminal.send("go").wait_for("live-2").press(key::ctrl('b')).wait_for("Later.");
     assert!(server.last_request().last_result().contains("moved it to the background as job 1"));
 }
+
+#[test]
+fn a_command_cannot_take_the_keyboard() {
+    let scratch = Scratch::new();
+    let server = Server::new([bash("touch f; read key </dev/tty"), Reply::text("Went on.")]);
+    let terminal = Terminal::start(
+        scratch.wired(LATHE, &server, Api::Anthropic).args(["--permission-mode", "bypassPermissions"]),
+    );
+    terminal.send("go").wait_for("Went on.").press("typed").wait_for_input("> typed");
+    assert!(server.last_request().last_result().contains("[Exit code 1]"));
+}

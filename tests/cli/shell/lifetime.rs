@@ -1,10 +1,11 @@
 //! Processes live exactly as long as they are wanted.
 
-use lathe_testkit::{Scratch, wait_until};
+use lathe_testkit::{Api, Scratch, Server, Terminal, key, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::puppet::Puppet;
+use super::puppet::{AUTO, Puppet};
+use crate::{LATHE, bash};
 
 /// Starts a grandchild that leaves the session and ignores SIGTERM, named after the project.
 const STUBBORN: &str = r#"sh -c 'setsid bash -c "trap \"\" TERM; exec -a $PWD/stubborn sleep 600" &'"#;
@@ -53,6 +54,27 @@ fn a_timeout_ends_the_commands_own_processes_only() {
         lathe.finish().succeeds();
         wait_until(|| processes(scratch, "").is_empty());
     });
+}
+
+#[test]
+fn escape_ends_a_flood_with_all_that_it_started() {
+    let scratch = Scratch::new();
+    let server = Server::new([bash(&format!("{STUBBORN}; yes"))]);
+    let terminal =
+        Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).args(AUTO).args(["--allow", "Bash"]));
+    terminal.send("go");
+    wait_until(|| is_running(&scratch, "stubborn"));
+    terminal.press(key::ESC).wait_for_turns(1);
+    wait_until(|| !is_running(&scratch, "stubborn"));
+}
+
+#[test]
+fn a_session_without_calls_starts_no_helper() {
+    let scratch = Scratch::new();
+    let server = Server::new([lathe_testkit::Reply::text("Hello.")]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    terminal.send("go").wait_for_turns(1);
+    assert_eq!(processes(&scratch, "--command-helper"), []);
 }
 
 #[test]

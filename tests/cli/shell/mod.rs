@@ -4,11 +4,13 @@ mod attended;
 #[cfg(target_os = "linux")]
 mod lifetime;
 pub mod puppet;
+#[cfg(target_os = "linux")]
+mod surroundings;
 pub mod waking;
 
 use std::path::Path;
 
-use lathe_testkit::{KEY, Scratch};
+use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server};
 use serde_json::json;
 
 use self::puppet::{AUTO, Puppet};
@@ -92,6 +94,10 @@ fn binary_output_and_bad_calls_leave_a_valid_conversation() {
     lathe.run("cat notes").is("EACCES means permission denied");
     lathe.run("if then").has("syntax error");
     lathe.finish().succeeds();
+
+    let server = Server::new([Reply::text("Resumed.")]);
+    scratch.wired(LATHE, &server, Api::Anthropic).args(["-c", "-p", "again"]).run().succeeds();
+    assert!(server.last_request().says("ab\u{fffd}cd"));
 }
 
 #[test]

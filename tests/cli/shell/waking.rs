@@ -26,6 +26,8 @@ pub fn shell(scratch: &Scratch, level: Level) -> (Arc<Shell>, UnboundedReceiver<
             denied: Vec::new(),
             protected: Vec::new(),
             protected_in_git: &[],
+            agent_settings: &[],
+            hook_scripts: Vec::new(),
             set_aside: scratch.data(),
         },
     })

@@ -57,15 +57,14 @@ pub fn could_run(services: &Services, call: &Call) -> bool {
     settle(services, verdict_on(&services.gate, &call.name, &call.effects, call.opinion.as_ref())).is_ok()
 }
 
-/// To name what a dangerous command would lose, the gate waits for git. The screen and Esc must not.
+/// The gate may wait for git, or look at thousands of paths. The screen and Esc must not wait with it.
 async fn verdict_unblocking(
     services: &Services,
     tool: &str,
     effects: &[Effect],
     opinion: Option<&Opinion>,
 ) -> Verdict {
-    let is_dangerous = |effect: &Effect| matches!(effect, Effect::Run(analysis) if analysis.is_dangerous());
-    if !effects.iter().any(is_dangerous) {
+    if !Gate::is_slow_on(effects) {
         return verdict_on(&services.gate, tool, effects, opinion);
     }
     let (gate, name, effects, opinion) =

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{approval, slips};
 use crate::agent::Agent;
 use crate::conversation::{CallRecord, TouchedFile};
-use crate::permissions::Verdict;
+use crate::permissions::{Gate, Verdict};
 use crate::services::Services;
 
 const CUT_OFF: &str = "This call was cut off by the output limit, so it was not run and nothing was changed. \
@@ -182,6 +182,7 @@ impl Runner {
     pub fn is_harmless(&self, call: &Call) -> bool {
         call.action.is_ok()
             && call.effects.iter().all(Effect::is_read_only)
+            && !Gate::is_slow_on(&call.effects)
             && !self.services.hooks.may_rewrite(&self.services, call)
             && matches!(self.services.gate.judge(&call.name, &call.effects), Verdict::Allow)
     }

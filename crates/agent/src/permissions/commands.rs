@@ -1,21 +1,25 @@
 //! The order of decision, applied to a command line.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use lathe_protocol::Mode;
 use lathe_shell::analysis::{Access, AccessKind, Analysis, Command, Doubt, Nature, Severity};
 
+use super::files::Files;
 use super::hearing::{Hearing, Use, pattern_for};
 use super::losses;
-use super::patterns::{self, Wildcards};
+use super::patterns::Wildcards;
 use super::rule::Subject;
 
-const TOO_LARGE: &str = "Refused: this command is too long or too deeply nested to be checked.\n\
+const TOO_LARGE: &str = "Refused: this command is too long, nests too deeply or names too many files to be checked.\n\
     Split it up, and use Write for a file's content.";
 const HOLDS_MASK: &str = "Refused: this command holds the mask that stands for a secret, not the secret itself.\n\
     Leave the secret where it is, or refer to it by its variable.";
 /// In text that could not be parsed, how many words in a row are tried against a rule.
 const MOST_LOOSE_WORDS: usize = 16;
+/// Nobody can weigh more rules than this, so "always" is then for the exact line.
+const MOST_RULES_OFFERED: usize = 10;
 
 /// A command line under judgement.
 struct Line<'a> {
@@ -28,10 +32,13 @@ struct Line<'a> {
 
 impl Hearing<'_> {
     pub(super) fn run(&mut self, analysis: &Analysis, asks_to_leave: bool) {
-        let accesses: Vec<Vec<Access>> =
-            analysis.commands.iter().map(|command| self.on_disk(&command.accesses)).collect();
-        let redirections = self.on_disk(&analysis.redirections);
         self.limit_commands(analysis, asks_to_leave);
+        let mut files = Files::default();
+        let accesses: Option<Vec<_>> =
+            analysis.commands.iter().map(|command| files.of(&command.accesses)).collect();
+        let Some((accesses, redirections)) = accesses.zip(files.of(&analysis.redirections)) else {
+            return self.refuse(TOO_LARGE);
+        };
         accesses.iter().flatten().chain(&redirections).for_each(|access| self.limit_access(access));
         if analysis.doubt == Some(Doubt::TooLarge) {
             self.refuse(TOO_LARGE);
@@ -55,21 +62,11 @@ impl Hearing<'_> {
         }
         redirections.iter().for_each(|access| self.clear_access(access, self.allows_any_command(false)));
         self.clear_remainder(&redirections, &mut line);
-        if line.needs_exact_rule {
+        if line.needs_exact_rule || self.wanted.len() > MOST_RULES_OFFERED {
             let tool = if leaves { "Unsandboxed" } else { "Bash" };
             self.wanted.truncate(wanted_before);
             self.want(format!("{tool}({})", Wildcards::escape(&analysis.text)));
         }
-    }
-
-    /// The accesses with their wildcards expanded and their paths resolved.
-    fn on_disk(&self, accesses: &[Access]) -> Vec<Access> {
-        let resolved = |path: PathBuf| self.gate.workspace.resolve(&path.to_string_lossy()).unwrap_or(path);
-        let each = |access: &Access| {
-            let kind = access.kind;
-            patterns::expand(&access.path).into_iter().map(move |path| Access { path: resolved(path), kind })
-        };
-        accesses.iter().flat_map(each).collect()
     }
 
     fn limit_commands(&mut self, analysis: &Analysis, asks_to_leave: bool) {
@@ -77,7 +74,7 @@ impl Hearing<'_> {
             analysis.commands.iter().flat_map(|command| command.forms.iter().chain(&command.disguises));
         let loose =
             if analysis.doubt == Some(Doubt::Hidden) { loose_commands(&analysis.text) } else { Vec::new() };
-        let spellings: Vec<&String> = spellings.chain(&loose).chain([&analysis.text]).collect();
+        let spellings: BTreeSet<&String> = spellings.chain(&loose).chain([&analysis.text]).collect();
         self.apply_limits(|subject| {
             let pattern = match subject {
                 Subject::Command(pattern) => Some(pattern),

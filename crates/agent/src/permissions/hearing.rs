@@ -154,7 +154,7 @@ impl<'a> Hearing<'a> {
     /// Asks if `path` is outside the project.
     pub fn clear_place(&mut self, path: &Path) {
         let is_inside = self.gate.workspace.contains(path) || self.gate.is_scratch(path);
-        let is_opened = || self.gate.readable.read().iter().any(|folder| path.starts_with(folder));
+        let is_opened = || path.ancestors().any(|folder| self.gate.readable.read().contains(folder));
         if !is_inside && !is_opened() && self.mode != Mode::Bypass && !self.allows_path(Use::Read, path) {
             self.explain(format!("{} is outside the project", path.display()));
             self.want(format!("Read({})", self.surroundings(path)));
@@ -292,7 +292,8 @@ impl<'a> Hearing<'a> {
 
     /// Makes the verdict a question, which `rule` would settle.
     pub fn want(&mut self, rule: String) {
-        if !self.wanted.contains(&rule) {
+        const MOST_WANTED: usize = 100;
+        if self.wanted.len() < MOST_WANTED && !self.wanted.contains(&rule) {
             self.wanted.push(rule);
         }
     }

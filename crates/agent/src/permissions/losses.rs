@@ -4,7 +4,7 @@ use std::path::Path;
 
 use lathe_protocol::words::count;
 use lathe_shell::analysis::{Danger, Stake};
-use lathe_workspace::git;
+use lathe_workspace::{git, resolve};
 
 use super::Gate;
 
@@ -31,8 +31,6 @@ pub fn describe(danger: &Danger) -> String {
 
 /// Whether all that is at stake is the session's own temporary files.
 pub fn is_scratch(danger: &Danger, gate: &Gate) -> bool {
-    let is_temporary = |path: &Path| {
-        gate.workspace.resolve(&path.to_string_lossy()).is_ok_and(|resolved| gate.is_scratch(&resolved))
-    };
+    let is_temporary = |path: &Path| resolve(path).is_ok_and(|resolved| gate.is_scratch(&resolved));
     matches!(&danger.stake, Stake::Trees(paths) if paths.iter().all(|path| is_temporary(path)))
 }

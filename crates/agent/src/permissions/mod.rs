@@ -4,6 +4,7 @@
 //! rule, a risky command, the mode. `hearing.rs` applies that order.
 
 mod commands;
+mod files;
 mod grant;
 mod hearing;
 mod losses;
@@ -27,7 +28,10 @@ use parking_lot::{Mutex, RwLock};
 pub use grant::Grant;
 use hearing::Hearing;
 pub use rule::{Entry, Rule, RuleError, Source, Stance};
-pub use store::{Remembered, Store};
+pub use store::{ProjectLimits, Remembered, Store};
+
+const LONGEST_QUICK_COMMAND: usize = 2_000;
+const MOST_QUICK_PATHS: usize = 100;
 
 pub struct GateSettings {
     pub workspace: Arc<Workspace>,
@@ -38,8 +42,8 @@ pub struct GateSettings {
     /// Where lathe saves long output and commands keep temporary files. Using it never asks.
     pub scratch: PathBuf,
     pub shared_temp: Arc<SharedTemp>,
-    /// lathe's config and data folders.
-    pub own_folders: Vec<PathBuf>,
+    /// Resolved paths to guard besides the usual: lathe's own folders, and the scripts that hooks run.
+    pub protected: Vec<PathBuf>,
     pub store: Store,
 }
 
@@ -65,13 +69,13 @@ pub struct Gate {
     has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
     scratch: PathBuf,
     shared_temp: Arc<SharedTemp>,
-    own_folders: Vec<PathBuf>,
+    protected: Vec<PathBuf>,
     store: Store,
 }
 
 impl Gate {
     pub fn new(settings: GateSettings) -> Self {
-        let GateSettings { workspace, mode, rules, has_sandbox, scratch, shared_temp, own_folders, store } =
+        let GateSettings { workspace, mode, rules, has_sandbox, scratch, shared_temp, protected, store } =
             settings;
         Self {
             workspace,
@@ -81,13 +85,24 @@ impl Gate {
             has_sandbox,
             scratch,
             shared_temp,
-            own_folders,
+            protected,
             store,
         }
     }
 
-    /// It answers [`Verdict::Ask`] also when nobody can be asked. To name what a dangerous command would
-    /// lose, it may wait for git.
+    /// Whether judging may take longer than a frame: the command is huge, or git must say what it would lose.
+    pub fn is_slow_on(effects: &[Effect]) -> bool {
+        effects.iter().any(|effect| match effect {
+            Effect::Run(analysis) => {
+                analysis.is_dangerous()
+                    || analysis.text.len() > LONGEST_QUICK_COMMAND
+                    || analysis.accesses().count() > MOST_QUICK_PATHS
+            }
+            _ => false,
+        })
+    }
+
+    /// It answers [`Verdict::Ask`] also when nobody can be asked.
     pub fn judge(&self, tool: &str, effects: &[Effect]) -> Verdict {
         Hearing::new(self, &self.rules.read(), tool).decide(effects)
     }
@@ -197,8 +212,6 @@ impl Gate {
     }
 
     fn is_own(&self, path: &Path) -> bool {
-        let resolved =
-            self.own_folders.iter().filter_map(|folder| self.workspace.resolve(folder.to_str()?).ok());
-        resolved.into_iter().any(|folder| path.starts_with(folder))
+        self.protected.iter().any(|own| path.starts_with(own))
     }
 }

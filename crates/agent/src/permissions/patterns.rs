@@ -1,15 +1,15 @@
 //! What stands between a rule's brackets: text with wildcards, or a path in the manner of `.gitignore`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use lathe_workspace::Workspace;
 
-const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
-/// How many files a wildcard in a command is expanded to.
-const MOST_MATCHES: usize = 2_000;
+pub const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
+/// Compiling a far longer or more deeply nested pattern panics.
+const LONGEST_GLOB: usize = 1_000;
+const MOST_BRACES: usize = 30;
 
 /// Text in which `*` stands for anything, and `\*` for a star.
 #[derive(Debug, Clone, PartialEq)]
@@ -141,8 +141,7 @@ impl PathPattern {
         let literal =
             parts.iter().take_while(|part| !part.contains(GLOB_SIGNS) && !part.contains('\\')).count();
         let wild = parts.split_off(literal).join("/");
-        let glob =
-            (!wild.is_empty()).then(|| glob(&wild)).transpose().map_err(|error| error.kind().to_string())?;
+        let glob = (!wild.is_empty()).then(|| glob(&wild)).transpose()?;
         let base = if parts == [""] { "/".to_owned() } else { parts.join("/") };
         Ok(Self { base, glob, has_one_slash, compiled: OnceLock::new() })
     }
@@ -197,26 +196,9 @@ impl PathPattern {
     }
 }
 
-fn glob(pattern: &str) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).build()
-}
-
-/// The files that the shell would put in the place of an absolute path with wildcards, or else the path itself.
-pub fn expand(path: &Path) -> Vec<PathBuf> {
-    let mut found = vec![PathBuf::new()];
-    for part in path {
-        let wild = part.to_str().filter(|part| part.contains(GLOB_SIGNS));
-        let Some((pattern, glob)) = wild.and_then(|pattern| Some((pattern, glob(pattern).ok()?))) else {
-            found.iter_mut().for_each(|folder| folder.push(part));
-            continue;
-        };
-        let matcher = glob.compile_matcher();
-        let entries = found.iter().flat_map(fs::read_dir).flatten().flatten().filter(|entry| {
-            let name = entry.file_name();
-            let is_hidden = name.as_encoded_bytes().starts_with(b".") && !pattern.starts_with(['.', '{']);
-            name == part || (!is_hidden && matcher.is_match(&name))
-        });
-        found = entries.map(|entry| entry.path()).take(MOST_MATCHES).collect();
+pub fn glob(pattern: &str) -> Result<Glob, String> {
+    if pattern.len() > LONGEST_GLOB || pattern.matches('{').count() > MOST_BRACES {
+        return Err(format!("a pattern can have {LONGEST_GLOB} bytes and {MOST_BRACES} lists in braces"));
     }
-    if found.is_empty() { vec![path.to_owned()] } else { found }
+    GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| error.kind().to_string())
 }

@@ -46,6 +46,8 @@ pub enum Source {
     Session,
     /// An "always" for this project.
     Remembered,
+    /// The project had it, and the user has not agreed to its going.
+    Kept,
     /// Lent for one turn by what is named here.
     Loan(String),
 }
@@ -215,6 +217,7 @@ impl fmt::Display for Source {
         match self {
             Self::Flag => formatter.write_str("the command line"),
             Self::File(path) => path.display().fmt(formatter),
+            Self::Kept => formatter.write_str("the project's earlier settings"),
             Self::Loan(lender) => write!(formatter, "{lender}, for this turn"),
             Self::Session => formatter.write_str("your answer, for this session"),
             Self::Remembered => formatter.write_str("your answer, for this project"),

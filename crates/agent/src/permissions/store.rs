@@ -26,11 +26,46 @@ pub struct Remembered {
     /// The same, when they declined to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     declined: Option<String>,
+    /// All that the project has set since the user last trusted it.
+    #[serde(default)]
+    pub limits: ProjectLimits,
+}
+
+/// What a project's settings forbid. Taking any of it away loosens lathe, and so needs trust.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProjectLimits {
+    pub ask: BTreeSet<String>,
+    pub deny: BTreeSet<String>,
+    pub hidden: BTreeSet<String>,
+}
+
+impl ProjectLimits {
+    pub fn without(&self, other: &Self) -> Self {
+        Self {
+            ask: &self.ask - &other.ask,
+            deny: &self.deny - &other.deny,
+            hidden: &self.hidden - &other.hidden,
+        }
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.ask.extend(other.ask);
+        self.deny.extend(other.deny);
+        self.hidden.extend(other.hidden);
+    }
 }
 
 impl Default for Remembered {
     fn default() -> Self {
-        Self { version: VERSION, mode: None, allow: BTreeSet::new(), trusted: None, declined: None }
+        Self {
+            version: VERSION,
+            mode: None,
+            allow: BTreeSet::new(),
+            trusted: None,
+            declined: None,
+            limits: ProjectLimits::default(),
+        }
     }
 }
 

@@ -35,7 +35,7 @@ fn bench(mode: Mode, rules: &[&str]) -> Bench {
         has_sandbox: Box::new(|| true),
         scratch: home.join("scratch"),
         shared_temp: Arc::new(SharedTemp::new(&home.join("tmp"))),
-        own_folders: vec![home.join("shop/own")],
+        protected: vec![home.join("shop/own")],
         store: Store::new(home.join("store")),
     });
     Bench { home, gate, _folder: folder }
@@ -347,6 +347,15 @@ fn always_is_narrow_and_says_what_it_covers() {
 }
 
 #[test]
+fn a_line_with_too_many_files_is_refused_and_one_with_many_gets_one_rule() {
+    let bench = bench(Mode::Default, &[]);
+    let line = |count, word: fn(usize) -> String| format!("cat {}", String::from_iter((0..count).map(word)));
+    bench.expect("deny", &[&line(21_000, |_| "a ".into()), &line(1_100, |n| format!("*{n} "))]);
+    bench.expect("run", &[&format!("cat '{}a{}'", "{a,".repeat(300), "}".repeat(300))]);
+    assert_eq!(bench.grant(&line(50, |n| format!("../{n}/a "))).to_string(), "this exact command");
+}
+
+#[test]
 fn a_bad_rule_names_its_fault() {
     for (rule, fault) in [
         ("Bash(git push", "must end with `)`"),
@@ -355,6 +364,7 @@ fn a_bad_rule_names_its_fault() {
         ("git push", "start with a tool"),
         ("Read(a[)", "unclosed character class"),
         ("WebFetch(https://docs.rs)", "domain:docs.rs"),
+        (&format!("Read({})", "*?".repeat(600)), "1000 bytes"),
         ("Connect(db)", "name a port"),
     ] {
         let error = rule.parse::<Rule>().unwrap_err().to_string();

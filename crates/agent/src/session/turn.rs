@@ -87,11 +87,9 @@ impl Session {
 
     async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
         self.agent.services.checkpoints.begin_turn(self.label(turn));
-        let (shell, checkpoints) =
-            (self.agent.services.shell.clone(), self.agent.services.checkpoints.clone());
+        let checkpoints = self.agent.services.checkpoints.clone();
         let warm_up = tokio::spawn(async move {
             tokio::time::sleep(WARM_UP_DELAY).await;
-            shell.warm_up();
             checkpoints.warm_up();
         });
 

@@ -14,6 +14,7 @@ const BUILD_FOLDERS: &str = "target build _build dist out obj node_modules __pyc
     .nyc_output .eggs .build .dart_tool zig-out .zig-cache";
 const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /home /lib /opt /root /sbin /usr /var /Applications /Library \
     /System /Users";
+const MOST_NAMED: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Danger {
@@ -146,6 +147,12 @@ fn drops_data(statement: &Word) -> bool {
 
 pub(super) fn removes_trees(call: &mut Call<'_, '_>, targets: &[Word]) {
     let program = call.command.program.clone();
+    if !call
+        .walker
+        .afford(targets.len() * call.walker.folder.as_ref().map_or(0, |folder| folder.as_os_str().len()))
+    {
+        return;
+    }
     let mut paths = targets.iter().filter_map(|target| call.walker.path(target));
     if let Some(vital) = paths.find(|path| is_vital(path, call.walker.home)) {
         return call.endangers(ruinous(&program, format!("It deletes everything in {}", vital.display())));
@@ -154,8 +161,10 @@ pub(super) fn removes_trees(call: &mut Call<'_, '_>, targets: &[Word]) {
     if kept.is_empty() {
         return;
     }
-    let names = kept.iter().map(|target| target.shown().replace(BLANK, "what it is given"));
-    let consequence = format!("It deletes {}, with everything inside", names.collect::<Vec<_>>().join(", "));
+    let names = kept.iter().take(MOST_NAMED).map(|target| target.shown().replace(BLANK, "what it is given"));
+    let more = if kept.len() > MOST_NAMED { " and more" } else { "" };
+    let consequence =
+        format!("It deletes {}{more}, with everything inside", names.collect::<Vec<_>>().join(", "));
     let paths: Option<Vec<PathBuf>> = kept.iter().map(|target| call.walker.path(target)).collect();
     call.endangers(Danger {
         stake: paths.map_or(Stake::Unlisted, Stake::Trees),

@@ -14,6 +14,9 @@ const READS: &str = "annotate blame cat-file check-attr check-ignore cherry coun
 const SHOWS_CONTENT: &str = "annotate blame cat-file diff grep show";
 /// Subcommands that have a destructive form, so that approving one use must not approve the others.
 const NO_FAMILY: &str = "branch checkout clean config push reflog reset restore rm stash switch worktree";
+/// Those that put another version's files in place, or record a branch in the config.
+const SWITCHES_VERSIONS: &str =
+    "branch checkout cherry-pick merge rebase reset restore revert stash switch worktree";
 /// Settings for `-c` that cannot make git run a program.
 const HARMLESS_SETTINGS: &[&str] = &[
     "advice.",
@@ -72,6 +75,8 @@ fn describe_subcommand(call: &mut Call<'_, '_>, subcommand: &str, arguments: &[W
     };
     let options = Options::parse(arguments, valued);
     call.changes_if(!only_reads(subcommand, &options));
+    let runs_program = options.has("-x --exec") && subcommand == "rebase";
+    call.command.switches_versions = among(subcommand, SWITCHES_VERSIONS) && !runs_program && !call.disguised;
     call.touches(Write, options.values("--output"));
     if among(subcommand, SHOWS_CONTENT) {
         let skipped = usize::from(subcommand == "grep" && !options.has("-e"));
@@ -124,6 +129,13 @@ fn danger_of(call: &Call<'_, '_>, subcommand: &str, options: &Options) -> Option
     let is_forced = options.has("-f --force");
     let action = options.operand(0);
     let consequence = match subcommand {
+        "reset" if options.has("--hard") && !action.is_empty() && action != "HEAD" => {
+            let target = options.operands.first()?.shown();
+            let consequence = format!(
+                "It drops from the branch any commits that {target} lacks, and discards uncommitted changes"
+            );
+            return Some(Danger { consequence, ..discards(call, &[]) });
+        }
         "reset" if options.has("--hard") => return Some(discards(call, &[])),
         "read-tree" if options.has("--reset") && options.has("-u") => return Some(discards(call, &[])),
         "switch" if is_forced || options.has("--discard-changes") => return Some(discards(call, &[])),

@@ -28,7 +28,7 @@ pub(super) struct Call<'a, 'home> {
     pub command: Command,
     pub arguments: &'a [Word],
     /// Something about it may make it another program than its name says.
-    disguised: bool,
+    pub disguised: bool,
 }
 
 impl Call<'_, '_> {
@@ -66,7 +66,9 @@ impl Call<'_, '_> {
                 Some((folder, _)) => (self.walker.path(&word.part(&format!("{folder}/"))), AccessKind::List),
                 None => (self.walker.path(word), kind),
             };
-            if let (Some(path), kind) = access {
+            if let (Some(path), kind) = access
+                && self.walker.afford(path.as_os_str().len())
+            {
                 self.command.accesses.push(Access { path, kind });
             }
         }
@@ -92,6 +94,9 @@ impl Walker<'_> {
 
 impl Call<'_, '_> {
     fn run(mut self, words: &[Word], input: &Input) {
+        if !self.walker.afford_words(words) {
+            return;
+        }
         let Some(arguments) = self.name_program(words) else { return self.walker.record(self.command) };
         let program = self.command.program.clone();
         if among(&program, ELEVATORS) {

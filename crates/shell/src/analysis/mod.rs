@@ -23,15 +23,15 @@ use std::time::Duration;
 
 pub use danger::{Danger, Severity, Stake, is_build_folder};
 
-/// Longer command lines are not parsed.
-pub const MOST_BYTES: usize = 256 * 1024;
+/// The longest command line. Linux passes no single value of over 128 KiB to a program.
+pub const MOST_BYTES: usize = 120_000;
 /// How deep statements, substitutions and wrappers may nest.
 const MOST_DEPTH: usize = 100;
 /// How many simple commands a line may hold, counting those in a loop once for each value.
 const MOST_COMMANDS: usize = 5_000;
 
 /// How long parsing may take. The longest ordinary line takes a few milliseconds.
-const MOST_TIME: Duration = Duration::from_secs(2);
+const MOST_TIME: Duration = Duration::from_secs(1);
 
 /// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
 pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {
@@ -72,6 +72,14 @@ impl Analysis {
         self.commands.iter().any(|command| command.needs_credentials)
     }
 
+    /// Whether all that it changes, git changes, by moving between branches and versions.
+    pub fn only_switches_versions(&self) -> bool {
+        let fits = |command: &Command| command.nature != Nature::Changes || command.switches_versions;
+        self.doubt.is_none()
+            && self.commands.iter().all(fits)
+            && !self.redirections.iter().any(|access| access.kind.is_write())
+    }
+
     pub fn is_dangerous(&self) -> bool {
         self.commands.iter().any(|command| command.danger.is_some())
     }
@@ -106,6 +114,7 @@ pub struct Command {
     pub accesses: Vec<Access>,
     pub danger: Option<Danger>,
     pub needs_credentials: bool,
+    switches_versions: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

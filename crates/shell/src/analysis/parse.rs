@@ -22,9 +22,7 @@ pub fn parse(source: &str, deadline: Instant) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let options = ParseOptions::new().progress_callback(&mut check);
-    let tree =
-        parser.parse_with_options(&mut |at, _| ascii.get(at..).unwrap_or_default(), None, Some(options));
-    tree.filter(|_| !is_late())
+    parser.parse_with_options(&mut |at, _| ascii.get(at..).unwrap_or_default(), None, Some(options))
 }
 
 /// Roughly, in pipe signs. The rows of a Markdown table also end in one, but they start with one too.

@@ -62,6 +62,7 @@ impl Walker<'_> {
             Some(path) if kind.is_write() && danger::is_device(&path) => {
                 self.unexplained(text_of(node, source)).danger = Some(danger::overwrites_device(">", &path));
             }
+            Some(path) if !self.afford(path.as_os_str().len()) => {}
             Some(path) => self.analysis.redirections.push(Access { path, kind }),
             None if kind.is_write() || target.wild => drop(self.unexplained(text_of(node, source))),
             None => {}

@@ -16,8 +16,10 @@ use super::{
 
 /// A `for` loop over more values than this is walked once, with its variable unknown.
 const MOST_LOOP_VALUES: usize = 32;
-/// How many nodes may be visited, since nested loops multiply.
-const MOST_STEPS: usize = 200_000;
+/// How many bytes the walk may handle in all, since loops, variables and wrappers multiply them.
+const BUDGET: usize = 32 << 20;
+/// What a node, a word or a path counts as, besides its text.
+const OVERHEAD: usize = 100;
 
 const WORD_KINDS: &str = "word string raw_string ansi_c_string concatenation expansion simple_expansion \
     command_substitution process_substitution regex extglob_pattern";
@@ -34,7 +36,7 @@ pub(super) struct Walker<'a> {
     pub piped_from: Option<usize>,
     deadline: Instant,
     depth: usize,
-    steps: usize,
+    spent: usize,
 }
 
 impl<'a> Walker<'a> {
@@ -48,7 +50,7 @@ impl<'a> Walker<'a> {
             piped_from: None,
             deadline: Instant::now() + MOST_TIME,
             depth: 0,
-            steps: 0,
+            spent: 0,
         }
     }
 
@@ -65,7 +67,7 @@ impl<'a> Walker<'a> {
     }
 
     pub fn script(&mut self, source: &str) {
-        let may_parse = source.len() <= MOST_BYTES && self.analysis.doubt != Some(Doubt::TooLarge);
+        let may_parse = source.len() <= MOST_BYTES && self.afford(source.len());
         let Some(tree) = may_parse.then(|| parse(source, self.deadline)).flatten() else {
             return self.doubt(Doubt::TooLarge);
         };
@@ -80,16 +82,25 @@ impl<'a> Walker<'a> {
         self.analysis.doubt = self.analysis.doubt.max(Some(doubt));
     }
 
-    /// Goes one level deeper, unless that is past a limit.
-    pub fn nested<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        self.steps += 1;
-        if self.depth >= MOST_DEPTH || self.steps > MOST_STEPS || self.analysis.commands.len() > MOST_COMMANDS
-        {
+    /// Counts something of this size against the budget, and returns whether the walk may go on.
+    pub fn afford(&mut self, bytes: usize) -> bool {
+        self.spent += bytes + OVERHEAD;
+        if self.spent > BUDGET {
             self.doubt(Doubt::TooLarge);
         }
-        if self.analysis.doubt == Some(Doubt::TooLarge) {
-            return None;
+        self.analysis.doubt != Some(Doubt::TooLarge)
+    }
+
+    pub fn afford_words(&mut self, words: &[Word]) -> bool {
+        self.afford(words.iter().map(|word| word.text.len() + OVERHEAD).sum())
+    }
+
+    /// Goes one level deeper, unless that is past a limit.
+    pub fn nested<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.depth >= MOST_DEPTH || self.analysis.commands.len() > MOST_COMMANDS {
+            self.doubt(Doubt::TooLarge);
         }
+        self.afford(0).then_some(())?;
         self.depth += 1;
         let result = walk(self);
         self.depth -= 1;

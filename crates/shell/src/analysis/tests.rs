@@ -92,6 +92,25 @@ fn a_family_is_offered_only_where_one_use_speaks_for_the_others() {
 }
 
 #[test]
+fn only_git_itself_counts_as_switching_versions() {
+    for text in ["git checkout -b a origin/a", "cd src; git stash && git rebase main 2>&1 | tail; git status"]
+    {
+        assert!(analysed(text).only_switches_versions(), "{text}");
+    }
+    for text in [
+        "git switch a && make",
+        "git rebase -x make main",
+        "git -c core.hooksPath=x checkout a",
+        "PATH=. git checkout a",
+        "git config a.b c",
+        "git branch > a",
+        "git checkout $(./a)",
+    ] {
+        assert!(!analysed(text).only_switches_versions(), "{text}");
+    }
+}
+
+#[test]
 fn input_past_a_limit_is_doubted_and_long_chains_are_not() {
     let doubling: String = (0..40).map(|n| format!("x{}=${{x{n}}}${{x{n}}}; ", n + 1)).collect();
     let loops = format!("{}ls{}", "for x in 1 2 3 4 5 6 7 8; do ".repeat(12), "; done".repeat(12));
@@ -101,6 +120,9 @@ fn input_past_a_limit_is_doubted_and_long_chains_are_not() {
         loops,
         deep,
         "env ".repeat(500),
+        format!("x='{}'; echo {}", "a ".repeat(20_000), "$x ".repeat(20_000)),
+        format!("{}true {}", "env ".repeat(90), "a ".repeat(10_000)),
+        format!("touch f; cd {}; rm -r {}", "a".repeat(50_000), "b ".repeat(10_000)),
         "ls |\n".repeat(9_000),
         "a".repeat(MOST_BYTES + 1),
     ] {

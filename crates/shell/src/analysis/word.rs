@@ -75,7 +75,7 @@ impl Walker<'_> {
         let mut words: Vec<Word> = Vec::with_capacity(nodes.len());
         let mut previous_end = None;
         for &node in nodes {
-            let word = self.word(node, source);
+            let (word, known) = (self.word(node, source), words.len());
             // The grammar ends a word at a line continuation, but bash does not.
             let gap = previous_end.and_then(|end| source.get(end..node.start_byte()));
             match words.last_mut() {
@@ -88,6 +88,7 @@ impl Walker<'_> {
                 }
                 _ => words.push(word),
             }
+            self.afford_words(words.get(known..).unwrap_or_default());
             previous_end = Some(node.end_byte());
         }
         words
@@ -103,6 +104,7 @@ impl Walker<'_> {
         if word.text.contains("[$(") || word.text.contains("[`") || written.contains("@P}") {
             self.doubt(Doubt::Hidden);
         }
+        self.afford(word.text.len());
         word.wild |= !word.is_known() && word.text.contains("/..");
         word.source = (!word.is_known()).then(|| written.to_owned());
         word

@@ -29,6 +29,8 @@ const RUNNERS: &str = "bundle bunx busybox chroot conda coproc direnv dotenv ent
 /// Those of them that hand an argument to a shell.
 const SCRIPT_RUNNERS: &str = "entr flock hyperfine nix-shell parallel script watch";
 
+const LONGEST_FILE_NAME: usize = 255;
+
 pub const ELEVATORS: &str = "sudo doas pkexec su run0";
 pub const SHELLS: &str = "sh bash zsh dash ksh ash fish";
 
@@ -112,6 +114,7 @@ pub fn run_by_find(arguments: &[Word]) -> Vec<Vec<Word>> {
     let mut names = arguments.array_windows().filter(|[test, _]| test.text == "-name");
     let mut found = Word::blank(false);
     if let (Some([_, name]), None) = (names.next(), names.next())
+        && name.text.len() <= LONGEST_FILE_NAME
         && !arguments.iter().any(|word| among(&word.text, "! -not -o -or"))
     {
         found.text = format!("{}/{}", found.text, name.text);

@@ -42,7 +42,9 @@ pub fn run(place: &Place, channel: &UnixStream, pipes: Pipes) {
     os::reap_children_unseen(false);
     os::adopt_orphans();
     if let Err(error) = keep(place, channel, pipes) {
-        let _ = wire::send(channel, &Report::NotStarted(format!("bash could not be started: {error}")));
+        let hint =
+            if error.kind() == io::ErrorKind::NotFound { ". Is it installed, and on PATH?" } else { "" };
+        let _ = wire::send(channel, &Report::NotStarted(format!("bash could not be started: {error}{hint}")));
     }
 }
 
@@ -145,5 +147,5 @@ fn last_folder(pipe: PipeReader) -> Option<PathBuf> {
     // Fails with "would block" after the last byte if a background process holds the pipe.
     let _ = pipe.take(8192).read_to_end(&mut bytes);
     bytes.pop_if(|last| *last == b'\n')?;
-    Some(PathBuf::from(OsString::from_vec(bytes))).filter(|path| path.to_str().is_some())
+    Some(PathBuf::from(OsString::from_vec(bytes)))
 }

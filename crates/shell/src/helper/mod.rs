@@ -6,16 +6,12 @@ mod tree;
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
-use std::{fs, io, process, thread};
+use std::{fs, io, process};
 
 use rustix::net::{AddressFamily, SocketType};
 
 use crate::sandbox;
 use crate::wire::{self, Setup, order};
-
-/// A killed keeper's channel closes a moment before the kernel hands its children to the helper.
-const HANDOVER: Duration = Duration::from_millis(250);
 
 /// Call this first in `main`. It returns unless this process was started as the helper.
 pub fn run_if_asked() {
@@ -45,15 +41,15 @@ fn serve(place: &keeper::Place) {
         match (order, fds.next().zip(fds.next())) {
             (order::KEEP, Some((channel, output))) => {
                 let pipes = keeper::Pipes { output, input: fds.next(), errors: fds.next() };
+                if wire::NEEDS_RECEIPT {
+                    let _ = wire::send_fds(io::stdin(), 0, &[]);
+                }
                 // If the fork fails, lathe sees the channel close.
                 let _ = os::fork(|| keeper::run(place, &UnixStream::from(channel), pipes));
             }
             (order::SOCKET_V4, _) => send_socket(AddressFamily::INET),
             (order::SOCKET_V6, _) => send_socket(AddressFamily::INET6),
-            _ => {
-                thread::sleep(HANDOVER);
-                tree::end(tree::strays);
-            }
+            _ => tree::end_strays(),
         }
     }
     tree::end(tree::commands);

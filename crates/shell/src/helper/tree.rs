@@ -9,12 +9,15 @@ use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process};
 const GRACE: Duration = Duration::from_millis(500);
 /// A process that runs as another user, or hangs in the kernel, cannot be ended.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// Linux's `PF_EXITING`.
+const EXITING_FLAG: u32 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Process {
     pid: i32,
     parent: i32,
     group: i32,
+    is_exiting: bool,
 }
 
 /// Asks the processes that `find` returns to end, then kills them, until it returns none.
@@ -46,10 +49,15 @@ pub fn commands() -> Vec<Process> {
     found
 }
 
-/// For the helper: the processes that have lost their keeper.
-pub fn strays() -> Vec<Process> {
-    let (me, keepers) = (getpid().as_raw_pid(), getpgrp().as_raw_pid());
-    with_descendants(|process| process.parent == me && process.group != keepers)
+/// For the helper: ends the processes that have lost their keeper.
+pub fn end_strays() {
+    let (me, keepers, started) = (getpid().as_raw_pid(), getpgrp().as_raw_pid(), Instant::now());
+    // A killed keeper's channel closes as it begins to exit, but its children are handed over at the end.
+    let is_dying_keeper = |process: &Process| process.parent == me && process.is_exiting;
+    while living().iter().any(is_dying_keeper) && started.elapsed() < PATIENCE {
+        sleep(Duration::from_millis(1));
+    }
+    end(|| with_descendants(|process| process.parent == me && process.group != keepers));
 }
 
 fn signal(processes: &[Process], signal: Signal) {
@@ -86,12 +94,10 @@ fn from_proc() -> Vec<Process> {
 fn from_ps() -> Vec<Process> {
     use std::process::{Command, Stdio};
     let mut ps = Command::new("/bin/ps");
-    let Ok(mut ps) = ps.args(["-axo", "pid=,state=,ppid=,pgid="]).stdout(Stdio::piped()).spawn() else {
-        return Vec::new();
-    };
+    ps.args(["-ax", "-o", "pid=", "-o", "state=", "-o", "ppid=", "-o", "pgid="]);
+    // The kernel or the keeper's main thread reaps it. In the helper, a wait could last until every keeper is gone.
+    let Ok(mut ps) = ps.stdout(Stdio::piped()).spawn() else { return Vec::new() };
     let table = ps.stdout.take().and_then(|out| std::io::read_to_string(out).ok()).unwrap_or_default();
-    // Another thread, or the kernel, may have reaped it.
-    let _ = ps.wait();
     let rows = table.lines().filter_map(|row| row.trim_start().split_once(' '));
     let described = rows.filter_map(|(pid, rest)| describe(pid.parse().ok()?, rest));
     described.filter(|process| process.pid.cast_unsigned() != ps.id()).collect()
@@ -101,10 +107,14 @@ fn from_ps() -> Vec<Process> {
 fn describe(pid: i32, fields: &str) -> Option<Process> {
     let mut fields = fields.split_whitespace();
     let state = fields.next()?;
-    let process = Process { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? };
+    let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let is_exiting = fields
+        .nth(3)
+        .and_then(|flags| flags.parse().ok())
+        .is_some_and(|flags: u32| flags & EXITING_FLAG != 0);
     // A process whose first thread has exited looks dead while its other threads run.
-    let has_threads = fields.nth(14).is_some_and(|threads| threads != "1");
-    (!state.starts_with('Z') || has_threads).then_some(process)
+    let has_threads = fields.nth(10).is_some_and(|threads| threads != "1");
+    (!state.starts_with('Z') || has_threads).then_some(Process { pid, parent, group, is_exiting })
 }
 
 #[cfg(test)]
@@ -113,11 +123,14 @@ mod tests {
 
     #[test]
     fn rows_of_proc_and_of_ps_are_read_and_the_dead_left_out() {
-        let process = Some(Process { pid: 9, parent: 7, group: 8 });
-        assert_eq!(describe(9, "Ss+     7     8"), process);
+        let process = Process { pid: 9, parent: 7, group: 8, is_exiting: false };
+        assert_eq!(describe(9, "Ss+     7     8"), Some(process));
         assert_eq!(describe(9, "Z       7     8"), None);
         assert_eq!(describe(9, " Z 7 8 8 0 -1 4 1 0 0 0 0 0 0 0 20 0 1 0 5"), None);
-        assert_eq!(describe(9, " Z 7 8 8 0 -1 4 1 0 0 0 0 0 0 0 20 0 3 0 5"), process);
+        assert_eq!(
+            describe(9, " Z 7 8 8 0 -1 4 1 0 0 0 0 0 0 0 20 0 3 0 5"),
+            Some(Process { is_exiting: true, ..process })
+        );
         assert!(living().iter().any(|process| process.pid == getpid().as_raw_pid()));
     }
 }

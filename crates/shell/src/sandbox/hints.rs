@@ -71,12 +71,12 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
     match (about_others.is_empty(), policy.project_is_writable) {
         (true, _) => {}
         (false, true) if all_name("could not write config file") => hints.push(
-            "The sandbox keeps git's config unchanged; the rest was done. If a setting or a branch's upstream \
-             is needed, set just that with `unsandboxed: true`, which asks the user".to_owned(),
+            "The sandbox keeps git's config unchanged; the rest was done. A line with nothing but `git branch`, \
+             `checkout` or `switch` can record an upstream. Set anything else with `unsandboxed: true`, which asks the user".to_owned(),
         ),
         (false, true) => hints.push(format!(
-            "The sandbox lets commands write only to the project, $TMPDIR and tool caches, keeps git hooks \
-             and config unchanged, and hides credentials. Use $TMPDIR for /tmp. If that is the cause and there is no other way, {LEAVE}"
+            "The sandbox lets commands write only to the project, $TMPDIR and tool caches, keeps hooks, git's config \
+             and agents' settings unchanged, and hides credentials. Use $TMPDIR for /tmp. If that is the cause and there is no other way, {LEAVE}"
         )),
         (false, false) if !policy.online => hints.push(format!(
             "The sandbox hides credentials and, as this command seemed only to read, keeps the project \

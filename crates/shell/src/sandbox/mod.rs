@@ -45,6 +45,10 @@ pub struct SandboxSettings {
     pub protected: Vec<PathBuf>,
     /// The names in a git folder that are kept unchanged.
     pub protected_in_git: &'static [&'static str],
+    /// The paths of agents' settings, from the project and from each added folder.
+    pub agent_settings: &'static [&'static str],
+    /// The project's files that run outside the sandbox unasked.
+    pub hook_scripts: Vec<PathBuf>,
     /// Where a change to a guarded file is saved before it is undone.
     pub set_aside: PathBuf,
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::policy::{Access, Confinement, Grant, Policy, ProjectAccess};
-use super::repository::Survey;
+use super::repository::{Repository, Survey};
 use super::{Level, SandboxSettings, SharedTemp};
 
 pub struct Planner<'a> {
@@ -20,17 +20,19 @@ pub struct Plan {
     pub policy: Policy,
     /// Guarded paths that this level cannot keep from changing.
     pub watched: Vec<PathBuf>,
+    /// The same for agents' settings.
+    pub watched_settings: Vec<PathBuf>,
 }
 
 impl Planner<'_> {
     pub fn plan(&self, confinement: &Confinement) -> Plan {
         let policy = Policy {
-            project_is_writable: confinement.project == ProjectAccess::Writable,
+            project_is_writable: !matches!(confinement.project, ProjectAccess::ReadOnlyExcept(_)),
             online: confinement.online,
             grants: confinement.grants.clone(),
             ..Policy::default()
         };
-        let mut plan = Plan { policy, watched: Vec::new() };
+        let mut plan = Plan { policy, watched: Vec::new(), watched_settings: Vec::new() };
         let survey = Survey { names: self.settings.protected_in_git, home: self.settings.home.as_deref() };
         let writes_nothing = confinement.project == ProjectAccess::ReadOnlyExcept(Vec::new());
         let folders = self.folders.iter().filter(|_| !writes_nothing);
@@ -47,12 +49,7 @@ impl Planner<'_> {
         self.hide(&mut plan);
         self.reveal(&mut plan, confinement);
         self.deny(&mut plan);
-        for path in repositories.iter().flat_map(|repository| &repository.guarded) {
-            plan.guard_git(path, self.level);
-        }
-        for path in &self.settings.protected {
-            plan.guard(path, self.level);
-        }
+        self.protect(&mut plan, &repositories, confinement.project == ProjectAccess::WritableByGit);
         if !confinement.grants.contains(&Grant::Dotenv) {
             let files = confinement.env_files.iter().filter_map(|file| file.canonicalize().ok());
             plan.policy.env_files = files.filter(|file| file.is_file()).collect();
@@ -68,11 +65,44 @@ impl Planner<'_> {
         }
         let opens = confinement.adds_to_tmp && self.level == Level::Namespaces;
         let Some(foreign) = opens.then(|| self.shared_temp.foreign()).flatten() else {
-            return self.shared_temp.claimed().iter().for_each(|path| plan.allow(path, Access::Write));
+            for path in self.shared_temp.claimed() {
+                match self.level {
+                    // Its rules go by name, so the command can make the file or folder itself.
+                    Level::Seatbelt => drop(plan.policy.rules.insert(path, Access::Write)),
+                    _ => plan.allow(&path, Access::Write),
+                }
+            }
+            return;
         };
         plan.policy.rules.extend(foreign.into_iter().map(|path| (path, Access::Read)));
         plan.policy.rules.insert(folder.to_owned(), Access::Write);
         plan.policy.shared_folder = Some(folder.to_owned());
+    }
+
+    /// Keeps unchanged what decides which programs run outside the sandbox.
+    fn protect(&self, plan: &mut Plan, repositories: &[Repository], is_for_git: bool) {
+        // Under Landlock a rule in the project would keep any file from being made beside it.
+        let can_lock = self.level != Level::Landlock;
+        for path in repositories.iter().flat_map(|repository| &repository.guarded) {
+            let is_left_to_git = is_for_git && path.ends_with("config");
+            let unlocked = plan.guard_with_target(path, self.level, can_lock && !is_left_to_git);
+            plan.watched.extend(unlocked);
+        }
+        for path in &self.settings.hook_scripts {
+            let unlocked = plan.guard_with_target(path, self.level, can_lock);
+            plan.watched.extend(unlocked);
+        }
+        for path in &self.settings.protected {
+            let unlocked = plan.guard(path, self.level, true);
+            plan.watched.extend(unlocked);
+        }
+        for folder in self.folders {
+            for name in self.settings.agent_settings {
+                let unlocked =
+                    plan.guard_with_target(&folder.join(name), self.level, can_lock && !is_for_git);
+                plan.watched_settings.extend(unlocked);
+            }
+        }
     }
 
     fn deny(&self, plan: &mut Plan) {
@@ -88,7 +118,10 @@ impl Planner<'_> {
             // Most do not exist, and that is quicker to learn than where a path leads.
             match path.exists().then(|| path.canonicalize()) {
                 Some(Ok(real)) => drop(plan.policy.rules.insert(real, Access::Hidden)),
-                _ => plan.guard(path, self.level),
+                _ => {
+                    let unlocked = plan.guard(path, self.level, true);
+                    plan.watched.extend(unlocked);
+                }
             }
         }
     }
@@ -96,7 +129,7 @@ impl Planner<'_> {
     /// Sets the project's own access, also where it lies in a hidden or a writable folder.
     fn reveal(&self, plan: &mut Plan, confinement: &Confinement) {
         let (access, claimed) = match &confinement.project {
-            ProjectAccess::Writable => (Access::Write, &[][..]),
+            ProjectAccess::Writable | ProjectAccess::WritableByGit => (Access::Write, &[][..]),
             ProjectAccess::ReadOnlyExcept(claimed) => (Access::Read, &claimed[..]),
         };
         self.folders.iter().for_each(|folder| plan.allow(folder, access));
@@ -128,30 +161,29 @@ impl Plan {
         }
     }
 
-    /// Under Landlock a rule here would keep git from making its lock files beside it.
-    fn guard_git(&mut self, path: &Path, level: Level) {
+    /// Guards also what a symlink leads to.
+    fn guard_with_target(&mut self, path: &Path, level: Level, locks: bool) -> Vec<PathBuf> {
         let target =
             path.exists().then(|| path.canonicalize().ok()).flatten().filter(|target| target != path);
-        for path in target.as_deref().into_iter().chain([path]) {
-            match level {
-                Level::Landlock if self.policy.access(path) == Access::Write => {
-                    self.watched.push(path.to_owned())
-                }
-                _ => self.guard(path, level),
-            }
-        }
+        target
+            .as_deref()
+            .into_iter()
+            .chain([path])
+            .filter_map(|path| self.guard(path, level, locks))
+            .collect()
     }
 
-    /// A mount needs something real to sit on. What is missing, or a symlink, is watched instead.
-    fn guard(&mut self, path: &Path, level: Level) {
+    /// Returns the path if it must be watched. A mount needs something real to sit on. Seatbelt does not,
+    /// but lets a missing file arrive inside a folder that is renamed.
+    fn guard(&mut self, path: &Path, level: Level, locks: bool) -> Option<PathBuf> {
         if self.policy.access(path) != Access::Write {
-            return;
+            return None;
         }
-        if level == Level::Seatbelt || is_real(path) {
+        let is_locked = locks && is_real(path);
+        if is_locked || (locks && level == Level::Seatbelt) {
             self.policy.rules.insert(path.to_owned(), Access::Read);
-        } else {
-            self.watched.push(path.to_owned());
         }
+        (!is_locked).then(|| path.to_owned())
     }
 }
 

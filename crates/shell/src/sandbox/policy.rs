@@ -21,6 +21,9 @@ pub struct Confinement {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ProjectAccess {
     Writable,
+    /// For git alone, which records branches in its config and must be able to switch any tracked file.
+    /// The config and agents' settings are then watched rather than locked.
+    WritableByGit,
     /// Of the project and the added folders, only these can be written. A missing one is made, as a folder.
     ReadOnlyExcept(Vec<PathBuf>),
 }
@@ -30,7 +33,7 @@ pub enum ProjectAccess {
 pub enum Grant {
     /// A TCP port on this machine's loopback.
     Port(u16),
-    Socket(PathBuf),
+    Socket(#[serde(with = "crate::wire_paths")] PathBuf),
     Dotenv,
 }
 
@@ -44,14 +47,17 @@ pub enum Access {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Policy {
     /// Paths have no symlinks. The deepest rule above a file decides; with none, it can be read.
+    #[serde(with = "crate::wire_paths")]
     pub rules: BTreeMap<PathBuf, Access>,
     /// Hidden where the level can do so without closing the folder they are in.
+    #[serde(with = "crate::wire_paths")]
     pub env_files: Vec<PathBuf>,
     pub project_is_writable: bool,
     pub online: bool,
     pub grants: Vec<Grant>,
     pub proxy_port: Option<u16>,
     /// A writable folder in which other programs, too, may make sockets.
+    #[serde(with = "crate::wire_paths")]
     pub shared_folder: Option<PathBuf>,
 }
 

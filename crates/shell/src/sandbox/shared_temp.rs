@@ -4,9 +4,8 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
 
-use crate::lock;
+use parking_lot::Mutex;
 
 /// Each entry of someone else's takes a mount to protect.
 const MOST_FOREIGN: usize = 2_000;
@@ -26,12 +25,12 @@ impl SharedTemp {
 
     /// Whether the resolved `path` is under a name that is free, or is this session's.
     pub fn is_ours(&self, path: &Path) -> bool {
-        self.entry_of(path).is_some_and(|entry| is_free(&entry) || lock(&self.claimed).contains(&entry))
+        self.entry_of(path).is_some_and(|entry| is_free(&entry) || self.claimed.lock().contains(&entry))
     }
 
     /// Takes the name that the resolved `path` is under, if it is free.
     pub fn claim(&self, path: &Path) {
-        lock(&self.claimed).extend(self.entry_of(path).filter(|entry| is_free(entry)));
+        self.claimed.lock().extend(self.entry_of(path).filter(|entry| is_free(entry)));
     }
 
     /// Makes the file for a command that could not, if it is to be directly in the folder.
@@ -46,12 +45,12 @@ impl SharedTemp {
     }
 
     pub(super) fn claimed(&self) -> Vec<PathBuf> {
-        lock(&self.claimed).iter().cloned().collect()
+        self.claimed.lock().iter().cloned().collect()
     }
 
     /// `None` if they are too many, or cannot be listed.
     pub(super) fn foreign(&self) -> Option<Vec<PathBuf>> {
-        let claimed = lock(&self.claimed);
+        let claimed = self.claimed.lock();
         let entries = self.folder.read_dir().ok()?.flatten();
         // Nothing can be mounted on a symlink, and its target has a rule of its own.
         let paths = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));

@@ -5,16 +5,17 @@ use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::network::{Listener, Network, Proxy, ports};
 use super::plan::{Plan, Planner};
-use super::watch::Watch;
+use super::watch::{Watch, Watching};
 use super::{Confinement, Grant, Level, Policy, ProjectAccess, SandboxSettings, SharedTemp, caches, hints};
 use crate::link::Link;
-use crate::{ShellEvent, ShellSettings, lock};
+use crate::{ShellEvent, ShellSettings};
 
 /// A test suite can start thousands of servers. Only a command's first and latest few stay published.
 const MOST_PUBLISHED: usize = 32;
@@ -33,7 +34,8 @@ pub struct Warden {
     made: Mutex<Vec<PathBuf>>,
     proxy: OnceLock<Arc<Proxy>>,
     network: Mutex<Option<Arc<Network>>>,
-    watch: Mutex<Watch>,
+    guarded: Arc<Mutex<Watch>>,
+    agent_settings: Arc<Mutex<Watch>>,
     /// What was put back, for the next result that the model reads.
     reversals: Mutex<Vec<String>>,
 }
@@ -42,14 +44,14 @@ pub struct Warden {
 pub struct Custody {
     pub policy: Policy,
     level: Level,
-    /// Whether it could change paths that are only watched.
-    pub is_watched: bool,
+    is_for_git: bool,
     network: Option<Arc<Network>>,
     held: Mutex<Held>,
 }
 
 #[derive(Default)]
 struct Held {
+    watching: Vec<Watching>,
     admitted: Vec<Arc<Listener>>,
     published: VecDeque<Arc<Listener>>,
     refused: BTreeSet<Grant>,
@@ -70,17 +72,18 @@ impl Warden {
             made: Mutex::default(),
             proxy: OnceLock::new(),
             network: Mutex::default(),
-            watch: Mutex::default(),
+            guarded: Arc::default(),
+            agent_settings: Arc::default(),
             reversals: Mutex::default(),
         }
     }
 
     pub fn add_folder(&self, folder: PathBuf) {
-        lock(&self.folders).push(folder);
+        self.folders.lock().push(folder);
     }
 
     pub fn admit(&self, confinement: &Confinement, level: Level, link: &Arc<Link>) -> io::Result<Custody> {
-        let folders = lock(&self.folders).clone();
+        let folders = self.folders.lock().clone();
         if let ProjectAccess::ReadOnlyExcept(claimed) = &confinement.project {
             claimed.iter().for_each(|folder| self.make_claimed(folder, &folders));
         }
@@ -91,13 +94,11 @@ impl Warden {
             scratch: self.scratch(),
             shared_temp: &self.shared_temp,
         };
-        let Plan { mut policy, watched } = planner.plan(confinement);
-        let is_watched = !watched.is_empty();
-        if is_watched {
-            lock(&self.watch).renew(watched);
-        }
+        let Plan { mut policy, watched, watched_settings } = planner.plan(confinement);
         let network = (policy.online && level.has_proxy()).then(|| self.network(link)).transpose()?;
         let mut held = Held::default();
+        held.watching.extend(Watching::start(&self.guarded, watched));
+        held.watching.extend(Watching::start(&self.agent_settings, watched_settings));
         if let Some(network) = &network {
             policy.proxy_port = Some(network.proxy_port()?);
             for grant in policy.grants.iter().filter(|_| level == Level::Namespaces) {
@@ -106,21 +107,45 @@ impl Warden {
                 }
             }
         }
-        Ok(Custody { policy, level, is_watched, network, held: Mutex::new(held) })
+        let is_for_git = confinement.project == ProjectAccess::WritableByGit;
+        Ok(Custody { policy, level, is_for_git, network, held: Mutex::new(held) })
     }
 
-    /// Undoes changes to the watched paths, and tells the user now and the model later.
-    pub fn put_back(&self, spares_habits: bool) {
-        if let Some(reversal) = lock(&self.watch).put_back(spares_habits, &self.settings.set_aside) {
+    /// When a command's shell has exited, and again when what it left has.
+    pub fn review(&self, custody: &Custody, in_background: bool) {
+        if custody.held.lock().watching.is_empty() {
+            return;
+        }
+        if in_background || custody.is_for_git {
+            return self.review_leniently();
+        }
+        self.put_back(&self.guarded, false);
+        self.put_back(&self.agent_settings, false);
+    }
+
+    /// For when a change may well be git's or, as while a job runs, the user's.
+    pub fn review_leniently(&self) {
+        self.put_back(&self.guarded, true);
+        if let Some(changed) = self.agent_settings.lock().renew() {
+            let notice = format!("Agents' settings changed while a sandboxed command ran: {changed}.");
+            let _ = self.events.send(ShellEvent::Notice(notice));
+        }
+    }
+
+    /// Tells the user now, and the model later.
+    fn put_back(&self, watch: &Mutex<Watch>, spares_habits: bool) {
+        if let Some(reversal) = watch.lock().put_back(spares_habits, &self.settings.set_aside) {
             let _ = self.events.send(ShellEvent::Notice(reversal.clone()));
-            lock(&self.reversals)
+            self.reversals
+                .lock()
                 .push(reversal + " Such a change needs `unsandboxed: true`, which asks the user");
         }
     }
 
     /// After a command that was allowed to change the watched paths.
     pub fn accept_changes(&self) {
-        lock(&self.watch).renew(Vec::new());
+        self.guarded.lock().renew();
+        self.agent_settings.lock().renew();
     }
 
     /// Waits until the user has no question about a host before them, and returns whether they had.
@@ -131,7 +156,7 @@ impl Warden {
 
     /// What the model should know of the sandbox's part in a command's `output`. Each thing is said once.
     pub fn explain(&self, custody: Option<&Custody>, output: &str, has_failed: bool) -> Vec<String> {
-        let mut notes = std::mem::take(&mut *lock(&self.reversals));
+        let mut notes = std::mem::take(&mut *self.reversals.lock());
         if let Some(custody) = custody {
             let proxy = self.proxy.get().filter(|_| custody.network.is_some());
             notes.extend(
@@ -147,7 +172,7 @@ impl Warden {
     }
 
     pub fn remove_unused_folders(&self) {
-        for folder in lock(&self.made).drain(..).rev() {
+        for folder in self.made.lock().drain(..).rev() {
             let _ = std::fs::remove_dir(folder);
         }
     }
@@ -159,7 +184,7 @@ impl Warden {
         let is_within =
             parent.canonicalize().is_ok_and(|real| within.iter().any(|top| real.starts_with(top)));
         if is_within && std::fs::create_dir(folder).is_ok() {
-            lock(&self.made).push(folder.to_owned());
+            self.made.lock().push(folder.to_owned());
         }
     }
 
@@ -174,7 +199,7 @@ impl Warden {
     fn network(&self, link: &Arc<Link>) -> io::Result<Arc<Network>> {
         let proxy = self.proxy.get_or_init(|| Arc::new(Proxy::new(self.events.clone(), &self.env)));
         proxy.forget_answers();
-        let mut network = lock(&self.network);
+        let mut network = self.network.lock();
         match network.as_ref().filter(|network| Arc::ptr_eq(&network.link, link)) {
             Some(network) => Ok(network.clone()),
             None => Ok(network.insert(Arc::new(Network::start(link.clone(), proxy.clone())?)).clone()),
@@ -184,7 +209,7 @@ impl Warden {
 
 impl Custody {
     pub fn note_refusal(&self, grant: &Grant) {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         if held.refused.len() < 8 * MOST_HINTS && !self.policy.grants.contains(grant) {
             held.refused.insert(grant.clone());
         }
@@ -193,7 +218,7 @@ impl Custody {
     /// Makes a server that the command started reachable from the host.
     pub fn publish(&self, address: SocketAddr) {
         let Some(network) = &self.network else { return };
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         match network.publish(address) {
             Ok(listener) if held.published.iter().any(|known| Arc::ptr_eq(known, &listener)) => {}
             Ok(listener) => held.published.push_back(listener),
@@ -207,16 +232,17 @@ impl Custody {
         }
     }
 
-    /// Closes the command's ports, once its last process is gone.
+    /// Closes the command's ports and ends its watch, once its last process is gone.
     pub fn release(&self) {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
+        held.watching.clear();
         held.admitted.clear();
         held.published.clear();
         held.shadowed.clear();
     }
 
     fn take_refusals(&self) -> Vec<String> {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         // Most refused connections are to a port where nothing listens at all.
         let is_sandbox_doing = |grant: &Grant| match grant {
             Grant::Port(port) => {

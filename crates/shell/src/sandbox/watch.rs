@@ -10,7 +10,9 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::fs::{
     AtFlags, Mode, OFlags, RawMode, fchmod, mkdirat, open, openat, renameat, symlinkat, unlinkat,
 };
@@ -42,21 +44,61 @@ type Snapshot = BTreeMap<PathBuf, Entry>;
 
 #[derive(Default)]
 pub struct Watch {
-    paths: BTreeSet<PathBuf>,
+    /// Each with the number of running commands that could change it.
+    paths: BTreeMap<PathBuf, usize>,
     before: Snapshot,
     /// The `.git` folders among them, held open so that they can be found if they are moved.
     git_folders: Vec<(PathBuf, OwnedFd)>,
 }
 
+/// Keeps one command's paths under watch for as long as it is held.
+pub struct Watching {
+    watch: Arc<Mutex<Watch>>,
+    paths: Vec<PathBuf>,
+}
+
+impl Watching {
+    /// Paths that were not watched yet are taken to be right as they are now.
+    pub fn start(shared: &Arc<Mutex<Watch>>, paths: Vec<PathBuf>) -> Option<Self> {
+        paths.first()?;
+        let mut watch = shared.lock();
+        let new = snapshot(paths.iter().filter(|path| !watch.paths.contains_key(*path)));
+        let known = std::mem::take(&mut watch.before);
+        watch.accept(new.into_iter().chain(known).collect());
+        paths.iter().for_each(|path| *watch.paths.entry(path.clone()).or_default() += 1);
+        Some(Self { watch: shared.clone(), paths })
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        let Watch { paths, before, git_folders } = &mut *self.watch.lock();
+        for path in &self.paths {
+            paths.entry(path.clone()).and_modify(|commands| *commands -= 1);
+        }
+        paths.retain(|_, commands| *commands > 0);
+        let above: BTreeSet<&Path> = paths.keys().flat_map(|path| path.ancestors()).collect();
+        before
+            .retain(|path, _| above.contains(&**path) || path.ancestors().any(|top| paths.contains_key(top)));
+        git_folders.retain(|(path, _)| before.contains_key(path));
+    }
+}
+
 impl Watch {
-    /// Takes the paths watched so far, and `more`, to be right as they are now.
-    pub fn renew(&mut self, more: Vec<PathBuf>) {
-        self.paths.extend(more);
-        self.before = snapshot(&self.paths);
+    /// Takes the paths to be right as they are now, and names those that had changed.
+    pub fn renew(&mut self) -> Option<String> {
+        let now = snapshot(self.paths.keys());
+        let changed = self.differences(&now, false);
+        self.accept(now);
+        (!changed.is_empty()).then(|| name_some(&changed))
+    }
+
+    fn accept(&mut self, snapshot: Snapshot) {
         let folders =
-            self.before.iter().filter(|(path, entry)| **entry == Entry::Folder && path.ends_with(".git"));
+            snapshot.iter().filter(|(path, entry)| **entry == Entry::Folder && path.ends_with(".git"));
         self.git_folders =
             folders.filter_map(|(path, _)| Some((path.clone(), open_folder(path).ok()?))).collect();
+        self.before = snapshot;
     }
 
     /// Says what was put back, if anything. With `spares_habits`, a config in which only [`HABITS`]
@@ -71,7 +113,7 @@ impl Watch {
             failures.extend(move_back(&path, &now_at).err());
             changed.insert(path);
         }
-        let now = snapshot(&self.paths);
+        let mut now = snapshot(self.paths.keys());
         let differing = self.differences(&now, spares_habits);
         for path in differing.iter().rev() {
             failures.extend(now.get(path).and_then(|entry| remove(path, entry, &set_aside).err()));
@@ -79,12 +121,16 @@ impl Watch {
         for path in &differing {
             failures.extend(self.before.get(path).and_then(|entry| restore(path, entry).err()));
         }
+        // What was spared is right from now on. A fresh look could take in a change made since.
+        now.retain(|path, _| !differing.contains(path));
+        now.extend(differing.iter().filter_map(|path| self.before.remove_entry(path)));
+        self.accept(now);
         changed.extend(differing);
         (!changed.is_empty()).then(|| describe(&changed, &set_aside, failures.first()))
     }
 
     fn differences(&self, now: &Snapshot, spares_habits: bool) -> BTreeSet<PathBuf> {
-        let is_guarded = |path: &Path| path.ancestors().any(|above| self.paths.contains(above));
+        let is_guarded = |path: &Path| path.ancestors().any(|above| self.paths.contains_key(above));
         // Removing a whole repository or worktree plants nothing.
         let has_lost_its_folder = |path: &Path| {
             let mut above = path.ancestors().skip(1).filter(|above| !is_guarded(above));
@@ -105,9 +151,12 @@ impl Watch {
     }
 }
 
+fn name_some(paths: &BTreeSet<PathBuf>) -> String {
+    let named: Vec<String> = paths.iter().take(3).map(|path| path.display().to_string()).collect();
+    named.join(", ") + if paths.len() > named.len() { " and more" } else { "" }
+}
+
 fn describe(changed: &BTreeSet<PathBuf>, set_aside: &Path, failure: Option<&io::Error>) -> String {
-    let named: Vec<String> = changed.iter().take(3).map(|path| path.display().to_string()).collect();
-    let more = if changed.len() > named.len() { " and more" } else { "" };
     let outcome =
         failure.map_or("it was put back".to_owned(), |error| format!("putting it back FAILED ({error})"));
     let copy = if set_aside.exists() {
@@ -115,7 +164,7 @@ fn describe(changed: &BTreeSet<PathBuf>, set_aside: &Path, failure: Option<&io::
     } else {
         String::new()
     };
-    format!("Guarded {}{more} changed while a sandboxed command ran; {outcome}.{copy}", named.join(", "))
+    format!("Guarded {} changed while a sandboxed command ran; {outcome}.{copy}", name_some(changed))
 }
 
 fn without_habits(config: &[u8]) -> Vec<String> {
@@ -126,7 +175,7 @@ fn without_habits(config: &[u8]) -> Vec<String> {
 }
 
 /// The paths, all below them, and the folders above them down to the first that is no folder.
-fn snapshot(paths: &BTreeSet<PathBuf>) -> Snapshot {
+fn snapshot<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Snapshot {
     let mut found = Snapshot::new();
     for path in paths {
         let above: Vec<&Path> = path.ancestors().skip(1).collect();
@@ -231,7 +280,7 @@ fn open_folder(path: &Path) -> io::Result<OwnedFd> {
         target_os = "linux" => {
             Ok(rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), rustix::fs::ResolveFlags::NO_SYMLINKS)?)
         }
-        // Seatbelt guards missing paths too, so nothing is watched there.
+        target_os = "macos" => { Ok(open(path, flags | OFlags::NOFOLLOW_ANY, Mode::empty())?) }
         _ => { Ok(open(path, flags | OFlags::NOFOLLOW, Mode::empty())?) }
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lathe_protocol::{Detail, words};
-use lathe_shell::analysis::{Access, AccessKind, Analysis, analyse};
+use lathe_shell::analysis::{Access, AccessKind, Analysis, MOST_BYTES, analyse};
 use lathe_shell::{Confinement, Job, JobState, Launch, Level, ProjectAccess, Waited};
-use lathe_workspace::{Workspace, guarded};
+use lathe_workspace::{Workspace, guarded, resolve};
 
 use super::{Arguments, Bash, grants, job};
 use crate::{Action, Context, Effect, Output, ToolError};
@@ -35,6 +35,11 @@ impl Run {
         if command.contains('\0') {
             return Err(ToolError(r"A command cannot hold a NUL byte. Produce one with printf '\0'.".into()));
         }
+        if command.len() > MOST_BYTES {
+            return Err(ToolError(format!(
+                "The command is over {MOST_BYTES} bytes long. Put the text in a file first."
+            )));
+        }
         let folder = bash.folder.get();
         let analysis = analyse(&command, &folder, bash.workspace.home());
         Ok(Self {
@@ -49,11 +54,14 @@ impl Run {
 
     async fn launch(&self, context: &Context) -> Result<Launch, ToolError> {
         if !self.folder.is_dir() {
-            self.bash.folder.set(self.bash.workspace.root().to_owned());
-            return Err(ToolError(format!(
-                "The folder {} no longer exists, so nothing ran. The next command starts in the project.",
-                self.folder.display()
-            )));
+            let project = self.bash.workspace.root();
+            self.bash.folder.set(project.to_owned());
+            let next = match project.is_dir() {
+                true => "The next command starts in the project.",
+                false => "The project's folder is gone, so nothing can run until the user brings it back.",
+            };
+            let folder = self.folder.display();
+            return Err(ToolError(format!("The folder {folder} no longer exists, so nothing ran. {next}")));
         }
         let is_confined =
             self.bash.worker.is_some() || !(context.unconfined || self.needs.contains(&Effect::LeaveSandbox));
@@ -76,17 +84,13 @@ impl Run {
     }
 
     fn claim_temp_names(&self, is_confined: bool) {
-        let Bash { shell, workspace, .. } = &self.bash;
+        let shell = &self.bash.shell;
         let resolved = |access: &Access| {
-            access
-                .path
-                .to_str()
-                .filter(|path| path.contains("/tmp/"))
-                .and_then(|path| workspace.resolve(path).ok())
+            access.path.iter().any(|name| name == "tmp").then(|| resolve(&access.path).ok()).flatten()
         };
         self.analysis.accesses().filter_map(resolved).for_each(|path| shell.shared_temp().claim(&path));
-        // Only mounts can open a folder and keep what is in it. The other levels need the file to be there.
-        if is_confined && matches!(shell.level(), Level::Landlock | Level::Seatbelt) {
+        // Landlock can only open a file that is there.
+        if is_confined && shell.level() == Level::Landlock {
             let written = self.analysis.redirections.iter().filter(|access| access.kind.is_write());
             written.filter_map(resolved).for_each(|path| shell.shared_temp().make_file(&path));
         }
@@ -95,11 +99,13 @@ impl Run {
     async fn confinement(&self, context: &Context) -> Result<Confinement, ToolError> {
         let workspace = self.bash.workspace.clone();
         let only_reads = self.analysis.changes_nothing();
+        let is_for_git = self.analysis.only_switches_versions();
         let writable = self.bash.worker.as_ref().map(|worker| worker.writable.clone());
         let look = move || {
             let project = match writable {
                 _ if only_reads => ProjectAccess::ReadOnlyExcept(Vec::new()),
                 Some(writable) => ProjectAccess::ReadOnlyExcept(writable()),
+                None if is_for_git => ProjectAccess::WritableByGit,
                 None => ProjectAccess::Writable,
             };
             (project, workspace.secrets().env_files())
@@ -201,7 +207,9 @@ impl Action for Run {
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
         let launch = self.launch(&context).await?;
         let moves_folder = launch.moves.is_some();
-        let job = self.bash.shell.start(launch).await?;
+        let started = self.bash.shell.start(launch).await;
+        let job =
+            started.map_err(|error| ToolError(format!("The command could not be started: {error}.")))?;
         self.bash.worker.iter().for_each(|worker| worker.adopt(job.id));
         let as_job = format!("running as job {}", job.id);
         if self.in_background {

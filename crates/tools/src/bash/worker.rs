@@ -1,9 +1,10 @@
 //! What sets a worker's commands apart from the main agent's.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use lathe_shell::{JobId, Shell};
+use parking_lot::Mutex;
 
 /// Gives the folders of the project that may be written at this moment.
 pub type Writable = Arc<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
@@ -21,11 +22,11 @@ impl Worker {
     }
 
     pub fn adopt(&self, job: JobId) {
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner).push(job);
+        self.jobs.lock().push(job);
     }
 
     pub fn owns(&self, job: JobId) -> bool {
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner).contains(&job)
+        self.jobs.lock().contains(&job)
     }
 }
 

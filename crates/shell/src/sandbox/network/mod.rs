@@ -11,15 +11,15 @@ mod proxy;
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 
 pub use self::hosts::is_public;
 pub use self::listener::Listener;
 pub use self::proxy::Proxy;
 use crate::link::Link;
-use crate::lock;
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -36,9 +36,12 @@ impl Side {
 
     fn socket(self, link: &Link, address: SocketAddr) -> io::Result<TcpSocket> {
         match self {
-            Self::Inside => link.socket(address.is_ipv6()).map(TcpSocket::from_std_stream),
-            Self::Host if address.is_ipv6() => TcpSocket::new_v6(),
-            Self::Host => TcpSocket::new_v4(),
+            // Only Linux gives commands a network of their own.
+            Self::Inside if cfg!(target_os = "linux") => {
+                link.socket(address.is_ipv6()).map(TcpSocket::from_std_stream)
+            }
+            _ if address.is_ipv6() => TcpSocket::new_v6(),
+            _ => TcpSocket::new_v4(),
         }
     }
 }
@@ -79,11 +82,11 @@ impl Network {
 
     /// Whether lathe itself is what listens on this port of the host.
     pub fn publishes(&self, port: u16) -> bool {
-        is_forwarded(&lock(&self.forwards), Side::Host, port)
+        is_forwarded(&self.forwards.lock(), Side::Host, port)
     }
 
     fn forward(&self, side: Side, address: SocketAddr) -> io::Result<Arc<Listener>> {
-        let mut forwards = lock(&self.forwards);
+        let mut forwards = self.forwards.lock();
         forwards.retain(|_, listener| listener.strong_count() > 0);
         if let Some(open) = forwards.get(&(side, address)).and_then(Weak::upgrade) {
             return Ok(open);

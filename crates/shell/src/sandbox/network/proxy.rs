@@ -4,18 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OnceCell, RwLock, oneshot};
 
 use super::{hosts, listener};
-use crate::{ShellEvent, lock};
+use crate::ShellEvent;
 
 const LONGEST_HEAD: usize = 64 * 1024;
 /// For each address, so that a dead IPv6 route does not use up a command's time.
@@ -52,12 +53,12 @@ impl Proxy {
 
     /// An answer lasts until the next command. Remembering it for longer is the permission gate's work.
     pub fn forget_answers(&self) {
-        lock(&self.answers).retain(|_, answer| !answer.initialized() && Arc::strong_count(answer) > 1);
+        self.answers.lock().retain(|_, answer| !answer.initialized() && Arc::strong_count(answer) > 1);
     }
 
     /// The hosts refused since the last call.
     pub fn take_refused(&self) -> BTreeSet<String> {
-        std::mem::take(&mut lock(&self.refused))
+        std::mem::take(&mut self.refused.lock())
     }
 
     /// Waits until no question is open, and returns whether one was.
@@ -82,7 +83,7 @@ impl Proxy {
             Ok(server) => server,
             Err(Failure::Refused(host)) => {
                 let reason = format!("{host} is not allowed");
-                lock(&self.refused).insert(host);
+                self.refused.lock().insert(host);
                 return respond(client, "403 Blocked by the lathe sandbox", &reason).await;
             }
             Err(Failure::Unreachable(error)) => {
@@ -129,7 +130,7 @@ impl Proxy {
     }
 
     async fn allows(&self, host: &str) -> bool {
-        let answer = lock(&self.answers).entry(host.to_owned()).or_default().clone();
+        let answer = self.answers.lock().entry(host.to_owned()).or_default().clone();
         let ask = async || {
             let _open = self.asking.read().await;
             let (answer, answered) = oneshot::channel();

@@ -1,0 +1,73 @@
+//! The files that a command line's paths come to, once wildcards and symlinks have had their say.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lathe_shell::analysis::Access;
+use lathe_workspace::resolve;
+
+use super::patterns::{GLOB_SIGNS, glob};
+
+/// How many files one wildcard is expanded to.
+const MOST_MATCHES: usize = 2_000;
+const MOST_WILDCARDS: usize = 1_000;
+const MOST_FILES: usize = 20_000;
+
+/// For one command line.
+#[derive(Default)]
+pub struct Files {
+    /// Most of a line's paths share a few folders.
+    resolved_folders: HashMap<PathBuf, PathBuf>,
+    wildcards: usize,
+    found: usize,
+}
+
+impl Files {
+    /// `None` once the line is past a limit.
+    pub fn of(&mut self, accesses: &[Access]) -> Option<Vec<Access>> {
+        let mut files = Vec::new();
+        for Access { path, kind } in accesses {
+            let paths = self.expand(path);
+            self.found += paths.len();
+            if self.found > MOST_FILES || self.wildcards > MOST_WILDCARDS {
+                return None;
+            }
+            let resolved = paths.into_iter().map(|path| self.resolve(&path).unwrap_or(path));
+            files.extend(resolved.map(|path| Access { path, kind: *kind }));
+        }
+        Some(files)
+    }
+
+    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { return resolve(path).ok() };
+        if !self.resolved_folders.contains_key(folder) {
+            self.resolved_folders.insert(folder.to_owned(), resolve(folder).ok()?);
+        }
+        let path = self.resolved_folders.get(folder)?.join(name);
+        // Where letter case does not matter, a file's name may be spelled another way.
+        let may_differ = |found: fs::Metadata| found.is_symlink() || cfg!(target_os = "macos");
+        if path.symlink_metadata().is_ok_and(may_differ) { resolve(&path).ok() } else { Some(path) }
+    }
+
+    /// What the shell would put in the place of an absolute path with wildcards, or else the path itself.
+    fn expand(&mut self, path: &Path) -> Vec<PathBuf> {
+        let mut found = vec![PathBuf::new()];
+        for part in path {
+            let wild = part.to_str().filter(|part| part.contains(GLOB_SIGNS) && !found.is_empty());
+            let Some((pattern, glob)) = wild.and_then(|pattern| Some((pattern, glob(pattern).ok()?))) else {
+                found.iter_mut().for_each(|folder| folder.push(part));
+                continue;
+            };
+            self.wildcards += 1;
+            let matcher = glob.compile_matcher();
+            let entries = found.iter().flat_map(fs::read_dir).flatten().flatten().filter(|entry| {
+                let name = entry.file_name();
+                let is_hidden = name.as_encoded_bytes().starts_with(b".") && !pattern.starts_with(['.', '{']);
+                name == part || (!is_hidden && matcher.is_match(&name))
+            });
+            found = entries.map(|entry| entry.path()).take(MOST_MATCHES).collect();
+        }
+        if found.is_empty() { vec![path.to_owned()] } else { found }
+    }
+}
