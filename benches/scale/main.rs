@@ -6,6 +6,7 @@
 
 mod editor;
 mod mcp;
+mod commands;
 mod measure;
 mod sessions;
 mod web;
@@ -32,6 +33,12 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("terminal/resume", terminal::resume),
     ("terminal/history", terminal::history),
     ("terminal/many-turns", terminal::many_turns),
+    // Commands
+    ("commands/long-lines", commands::long_lines),
+    ("commands/many-rules", commands::many_rules),
+    ("commands/many-files", commands::many_files),
+    ("commands/many-jobs", commands::many_jobs),
+    ("commands/flood", commands::flood),
 ];
 
 fn main() {

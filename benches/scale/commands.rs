@@ -1,0 +1,117 @@
+//! Huge command lines, many rules, files and jobs, and a flood of output.
+
+use std::time::{Duration, Instant};
+
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, key, wait_until};
+use serde_json::{Value, json};
+
+use crate::measure::{binary, headless, resident_megabytes};
+
+/// Makes the calls in one session. Returns each one's milliseconds, from request to request, and its result.
+fn steps(scratch: &Scratch, calls: impl IntoIterator<Item = Value>) -> Vec<(f64, String)> {
+    let calls = [json!({ "command": "touch warm" })].into_iter().chain(calls);
+    let server = Server::new(
+        calls.map(|call| Reply::call("Bash", call).pieces_of(50_000)).chain([Reply::text("Done.")]),
+    );
+    headless(scratch, &server).env("LATHE_CONTEXT_WINDOW", "10000000").run();
+    let step = |[before, after]: &[std::sync::Arc<lathe_testkit::Request>; 2]| {
+        (milliseconds(after.arrived - before.arrived), after.last_result().to_owned())
+    };
+    server.requests().array_windows().skip(1).map(step).collect()
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
+}
+
+/// The median of five runs of `command`, whose result must hold `expected`.
+fn step(scratch: &Scratch, command: &str, expected: &str) -> f64 {
+    let mut runs =
+        steps(scratch, (0..5).map(|run| json!({ "command": format!("{command}\necho ran {run}") })));
+    runs.iter().for_each(|(_, result)| assert!(result.contains(expected), "{result}"));
+    runs.sort_by(|one, other| one.0.total_cmp(&other.0));
+    runs[2].0
+}
+
+pub fn long_lines() {
+    type Shape = fn(usize) -> String;
+    let shapes: [(&str, usize, Shape); 4] = [
+        ("lines of here-document", 400, |n| {
+            format!("cat > f <<E\n{}E", "a line of $text | here\n".repeat(n))
+        }),
+        ("paths", 1_000, |n| format!("false && cat {}", String::from_iter((0..n).map(|n| format!("f{n} "))))),
+        ("stages of pipeline", 90, |n| format!("false && {}ls", "ls | ".repeat(n))),
+        ("levels of nesting", 3, |n| format!("{}true{}", "echo $(".repeat(n), ")".repeat(n))),
+    ];
+    for (what, size, shape) in shapes {
+        let [usual, large] = [size, 10 * size].map(|size| step(&Scratch::new(), &shape(size), "ran"));
+        println!("a step with {size} {what}: {usual:.1} ms; with ten times as many: {large:.1} ms");
+    }
+    for (what, line, refusal) in [
+        ("1 MB", "x ".repeat(500_000), "bytes long"),
+        ("5,000 stages", "ls | ".repeat(5_000) + "ls", "to be checked"),
+        ("5,000 levels", "echo $(".repeat(5_000) + &")".repeat(5_000), "to be checked"),
+    ] {
+        println!("refusing a command of {what}: {:.1} ms", step(&Scratch::new(), &line, refusal));
+    }
+}
+
+pub fn many_rules() {
+    let [usual, large] = [100, 1_000].map(|count| {
+        let rules = |name: &str| -> Vec<String> {
+            (0..count / 4)
+                .flat_map(|n| [format!("Bash({name}{n} run *)"), format!("Read(./{name}{n}/**/*.x)")])
+                .collect()
+        };
+        let scratch = Scratch::new().with_file("a", "");
+        scratch.write_config(&format!(
+            "[permissions]\nallow = {:?}\ndeny = {:?}",
+            rules("good"),
+            rules("bad")
+        ));
+        step(&scratch, "cat a | sort > b", "ran")
+    });
+    println!("a step under 100 rules: {usual:.1} ms; under 1,000: {large:.1} ms");
+}
+
+pub fn many_files() {
+    let project = |files: usize, name: fn(usize) -> String| {
+        let scratch = Scratch::new();
+        (0..files).for_each(|n| drop(scratch.write(name(n), format!("API_KEY=made-up-value-{n:08}\n"))));
+        step(&scratch.with_file(".gitignore", ".env\n").with_git(), "touch new", "ran")
+    };
+    let [usual, large] = [1_000, 10_000].map(|files| project(files, |n| format!("d{}/f{n}", n / 50)));
+    println!("a sandboxed step among 1,000 files: {usual:.1} ms; among 10,000: {large:.1} ms");
+    let [usual, large] = [40, 400].map(|files| project(files, |n| format!("d{n}/.env")));
+    println!("with 40 .env files to hide: {usual:.1} ms; with 400: {large:.1} ms");
+}
+
+pub fn many_jobs() {
+    let job = |n| json!({ "command": format!("touch f; sleep 600.{n}"), "run_in_background": true });
+    let started = Instant::now();
+    let runs = steps(&Scratch::new(), (0..100).map(job));
+    assert!(runs.iter().all(|(_, result)| result.starts_with("Started as job")));
+    let mean = |runs: &[(f64, String)]| runs.iter().map(|(time, _)| time).sum::<f64>() / runs.len() as f64;
+    println!(
+        "starting each of the first 10 jobs: {:.1} ms; of the last 10 of 100: {:.1} ms; the whole session, which ends them: {:.0} ms",
+        mean(&runs[..10]),
+        mean(&runs[90..]),
+        milliseconds(started.elapsed())
+    );
+}
+
+pub fn flood() {
+    let scratch = Scratch::new();
+    let flood = json!({ "command": "yes | head -c 1000000000; touch gigabyte; yes" });
+    let server = Server::new([Reply::call("Bash", flood)]);
+    let terminal =
+        Terminal::start(scratch.wired(binary(), &server, Api::Anthropic).args(["--permission-mode", "auto"]));
+    terminal.send("go");
+    wait_until(|| scratch.exists("gigabyte"));
+    let (megabytes, pressed) = (resident_megabytes(terminal.child.id()), Instant::now());
+    terminal.press(key::ESC).wait_for_turns(1);
+    println!(
+        "after 1 GB of output: {megabytes:.1} MB; Esc ends the flood in {:.0} ms",
+        milliseconds(pressed.elapsed())
+    );
+}
