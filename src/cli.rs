@@ -103,6 +103,17 @@ pub struct Cli {
     pub subcommand: Option<Task>,
 }
 
+impl Cli {
+    /// Whether it says what to work on, or in which session.
+    pub fn asks_for_a_session(&self) -> bool {
+        self.print
+            || !self.prompt.is_empty()
+            || self.continue_latest
+            || self.resume.is_some()
+            || self.worktree.is_some()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum OutputFormat {
     /// The answer alone
@@ -117,6 +128,7 @@ pub enum OutputFormat {
 pub enum Task {
     /// Store a provider's key and make it the usual one. The key is asked for, or read from a pipe
     Login {
+        /// Such as anthropic. Asked for if left out
         provider: Option<String>,
         /// Remove the stored key instead
         #[arg(long, requires = "provider")]
@@ -161,7 +173,10 @@ pub enum Task {
     /// Check config, model, sandbox, git and servers, and say how to mend each
     Doctor,
     /// Print a completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that is to load it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Args)]

@@ -1,10 +1,11 @@
 //! `config.toml`: the user's, and the project's if it has one.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use lathe_models::{Api, ModelOverrides};
 use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
@@ -80,23 +81,34 @@ impl Layers {
     }
 }
 
+/// What is wrong in a TOML file. Unlike the parser's own error, it does not quote the line, which may hold a key.
+#[derive(Debug, thiserror::Error)]
+#[error("{}, line {line}: {problem}", path.display())]
+pub struct Malformed {
+    path: PathBuf,
+    line: usize,
+    pub problem: String,
+}
+
 /// A TOML file, or the defaults if there is none.
-pub fn load<T: Default + serde::de::DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let is_missing = |error: &anyhow::Error| {
-        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        matches!(kind, Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+pub fn load<T: Default + DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    let text = match path.metadata() {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(T::default()),
+        // A cloned project's link to the terminal or to a pipe would be waited on for ever.
+        Ok(found) if !found.is_file() => Err(anyhow!("it is not a regular file")),
+        _ => read_text(path),
     };
-    let text = match read_text(path) {
-        Err(error) if is_missing(&error) => return Ok(T::default()),
-        text => text.with_context(|| format!("Cannot read {}", path.display()))?,
+    let text = text.with_context(|| format!("Cannot read {}", path.display()))?;
+    let malformed = |offset: usize, problem: &str| {
+        let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        Malformed { path: path.to_owned(), line, problem: problem.to_owned() }
     };
-    // The parser's full message quotes the line, which may hold a key.
-    toml::from_str(&text).map_err(|error| {
-        let line =
-            text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count()
-                + 1;
-        anyhow!("{}, line {line}: {}", path.display(), error.message())
-    })
+    // Read past, such a byte would leave a rule that matches nothing.
+    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER) {
+        bail!(malformed(offset, "this is not UTF-8. Save the file as UTF-8"));
+    }
+    Ok(toml::from_str(&text)
+        .map_err(|error| malformed(error.span().unwrap_or_default().start, error.message()))?)
 }
 
 /// A small file that a person wrote, in UTF-8 or whatever its byte-order mark says.

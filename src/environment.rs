@@ -8,22 +8,26 @@ use anyhow::{Context, anyhow};
 
 pub struct Environment {
     process: BTreeMap<OsString, OsString>,
-    /// From `--env-file`. They configure lathe, and are not passed on to commands.
-    file: BTreeMap<String, String>,
+    /// The process's variables, then those of `--env-file`, which configure lathe but are not passed on to
+    /// commands. A value that is not UTF-8 stays, marked: were it ignored, a key could go to another host.
+    texts: Vec<(String, String)>,
 }
 
 impl Environment {
     pub fn read(env_file: Option<&Path>) -> anyhow::Result<Self> {
-        let file =
-            env_file.map(|path| read_file(path).with_context(|| format!("Cannot read {}", path.display())));
-        Ok(Self { process: std::env::vars_os().collect(), file: file.transpose()?.unwrap_or_default() })
+        let process: BTreeMap<_, _> = std::env::vars_os().collect();
+        let text = |text: &OsString| text.to_string_lossy().into_owned();
+        let mut texts: Vec<_> = process.iter().map(|(name, value)| (text(name), text(value))).collect();
+        if let Some(path) = env_file {
+            texts.extend(read_file(path).with_context(|| format!("Cannot read {}", path.display()))?);
+        }
+        Ok(Self { process, texts })
     }
 
     /// An empty variable counts as unset. The file beats the process, as it was named by a flag.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let from_file = self.file.get(name).map(String::as_str);
-        let from_process = self.process.get(OsStr::new(name)).and_then(|value| value.to_str());
-        [from_file, from_process].into_iter().flatten().map(str::trim).find(|value| !value.is_empty())
+        let named = self.texts().filter(|(candidate, _)| *candidate == name);
+        named.map(|(_, value)| value.trim()).rfind(|value| !value.is_empty())
     }
 
     pub fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(
@@ -40,10 +44,9 @@ impl Environment {
         self.process.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
-    /// Every variable whose name and value are text.
-    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
-        let process = self.process.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        process.chain(self.file.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+    /// Every variable, also those that the file replaces.
+    pub fn texts(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+        self.texts.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// What commands inherit: everything but the variables that hold provider keys.

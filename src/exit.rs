@@ -16,6 +16,19 @@ pub enum Exit {
     Interrupted = 130,
 }
 
+impl Exit {
+    /// Where several apply, the gravest is the one to report.
+    pub fn gravity(self) -> u8 {
+        match self {
+            Self::Finished => 0,
+            Self::Refused => 1,
+            Self::Stopped => 2,
+            Self::Failed | Self::Usage => 3,
+            Self::Interrupted => 4,
+        }
+    }
+}
+
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)

@@ -2,8 +2,12 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
+use lathe_agent::conversation::Sessions;
+use lathe_workspace::Workspace;
+use lathe_workspace::checkpoints::Checkpoints;
 
 use crate::environment::Environment;
 
@@ -42,12 +46,16 @@ impl Folders {
         })
     }
 
-    pub fn sessions(&self) -> lathe_agent::conversation::Sessions {
-        lathe_agent::conversation::Sessions::new(
-            self.data.join("sessions"),
-            &self.project_key,
-            self.project.clone(),
-        )
+    pub fn workspace(&self) -> Arc<Workspace> {
+        Arc::new(Workspace::new(self.project.clone(), self.home.clone()))
+    }
+
+    pub fn checkpoints(&self, workspace: Arc<Workspace>) -> Checkpoints {
+        Checkpoints::new(self.data.join("checkpoints"), workspace)
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        Sessions::new(self.data.join("sessions"), &self.project_key, self.project.clone())
     }
 
     /// For a worktree, which keeps the rules and the trust that its project has been given.
@@ -71,6 +79,10 @@ impl Folders {
     pub fn ledger(&self) -> PathBuf {
         self.data.join("usage")
     }
+}
+
+pub fn working_folder() -> anyhow::Result<PathBuf> {
+    std::env::current_dir().context("Cannot find the working folder, which may have been deleted")
 }
 
 /// The folder's name for people, and a hash of its whole path to tell namesakes apart.

@@ -20,6 +20,14 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("mcp/many-tools", mcp::many_tools),
     ("mcp/huge-result", mcp::huge_result),
     ("web/large-pages", web::large_pages),
+mod subcommands;
+mod workers;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    // The command line
+    ("subcommands/each", subcommands::each),
+    ("subcommands/config", subcommands::config),
+    ("print/piped-input", subcommands::piped_input),
     // Sessions
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),

@@ -19,7 +19,6 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::ensure;
 use lathe_agent::conversation::Listing;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -40,10 +39,6 @@ const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// Serves until stdin ends, stdout closes or a signal comes. Then every session stops and is saved.
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
-    ensure!(
-        !cli.print && !cli.continue_latest && cli.resume.is_none() && cli.worktree.is_none(),
-        "The editor picks the session and its folder, so acp takes no -p, --continue, --resume or --worktree"
-    );
     let mut stop = pin!(print::interruption()?);
     let (mut messages, (editor, written)) = (rpc::listen(), Editor::connect());
     let mut server =

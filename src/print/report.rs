@@ -18,11 +18,14 @@ pub struct Report {
     spend: Spend,
     duration_ms: u64,
     problem: Option<(Exit, String)>,
-    open_calls: HashMap<String, OpenCall>,
+    open_calls: HashMap<CallKey, OpenCall>,
     denials: Vec<Denial>,
     /// A call was refused, and no changing call has succeeded since.
     is_blocked: bool,
 }
+
+/// The worker, if it is not the lead, and the id, which is unique only within one conversation.
+type CallKey = (Option<u32>, String);
 
 struct OpenCall {
     name: String,
@@ -68,17 +71,13 @@ impl Report {
     }
 
     pub fn interrupt(&mut self) {
-        self.problem = Some((Exit::Interrupted, "Interrupted. --continue carries on from here.".to_owned()));
+        self.fail(Exit::Interrupted, "Interrupted. --continue carries on from here.".to_owned());
     }
 
     pub fn note(&mut self, event: Event) {
         match event {
             Event::Session(session) => self.session_id = Some(session.session_id),
-            Event::ToolStarted { id, name, arguments, changing, .. } => {
-                self.open_calls.insert(id, OpenCall { name, arguments, is_changing: changing });
-            }
-            Event::ToolEnded { id, outcome, output, .. } => self.end_call(id, outcome, output),
-            Event::Worker { event, .. } => self.note(*event),
+            Event::Worker { worker, event } => self.note_call(Some(worker), *event),
             Event::Notice { level: Level::Error, text } => self.fail(Exit::Failed, text),
             Event::Report { detail } => self.answer += &plain(detail),
             Event::Menu(menu) => {
@@ -100,7 +99,7 @@ impl Report {
                     Outcome::Stopped(cause) | Outcome::OutOfTokens(cause) => self.fail(Exit::Stopped, cause),
                 }
             }
-            _ => {}
+            event => self.note_call(None, event),
         }
     }
 
@@ -122,7 +121,8 @@ impl Report {
         }
         match printed {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                remark(&format!("lathe: Cannot write the answer: {error}. It is saved in the session."));
+                let whereabouts = if self.answer.is_empty() { "" } else { " The answer is in the session." };
+                remark(&format!("lathe: {error}.{whereabouts}"));
                 Exit::Failed
             }
             _ => exit,
@@ -144,13 +144,25 @@ impl Report {
         }
     }
 
-    /// The first problem stands, unless an interrupt replaces it.
+    /// Of equally grave problems, the first stands.
     fn fail(&mut self, exit: Exit, cause: String) {
-        self.problem.get_or_insert((exit, cause));
+        if self.problem.as_ref().is_none_or(|(known, _)| exit.gravity() > known.gravity()) {
+            self.problem = Some((exit, cause));
+        }
     }
 
-    fn end_call(&mut self, id: String, outcome: ToolOutcome, output: String) {
-        let Some(call) = self.open_calls.remove(&id) else { return };
+    fn note_call(&mut self, worker: Option<u32>, event: Event) {
+        match event {
+            Event::ToolStarted { id, name, arguments, changing, .. } => {
+                self.open_calls.insert((worker, id), OpenCall { name, arguments, is_changing: changing });
+            }
+            Event::ToolEnded { id, outcome, output, .. } => self.end_call((worker, id), outcome, output),
+            _ => {}
+        }
+    }
+
+    fn end_call(&mut self, key: CallKey, outcome: ToolOutcome, output: String) {
+        let Some(((_, id), call)) = self.open_calls.remove_entry(&key) else { return };
         match outcome {
             ToolOutcome::Refused => {
                 self.is_blocked = true;

@@ -30,6 +30,11 @@ pub async fn piped() -> anyhow::Result<Option<String>> {
         bytes.len() as u64 <= MOST_BYTES,
         "stdin is larger than 10 MiB. Save it to a file and name that in the prompt"
     );
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let (text, _, has_stray_bytes) = encoding_rs::UTF_8.decode(&bytes);
+    // Either alone is usual in text: a log in another encoding, or the output of `find -print0`.
+    ensure!(
+        !(has_stray_bytes && text.contains('\0')),
+        "stdin is binary data, not text. To attach an image or a PDF, name it in the prompt, as in @shot.png"
+    );
     Ok(Some(text.trim_end().to_owned()).filter(|text| !text.is_empty()))
 }

@@ -28,7 +28,6 @@ use lathe_models::Client;
 use lathe_shell::{Shell, ShellEvent};
 use lathe_tools::mcp::ServerSettings;
 use lathe_workspace::Workspace;
-use lathe_workspace::checkpoints::Checkpoints;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::hooks::DiagnosticsConfig;
@@ -43,7 +42,7 @@ pub use self::welcome::{NO_MODEL, Welcome};
 use crate::cli::Cli;
 use crate::config::{Config, Layers};
 use crate::environment::Environment;
-use crate::folders::Folders;
+use crate::folders::{self, Folders};
 
 /// Below this, not even the system prompt and the tools fit.
 const SMALLEST_WINDOW: u64 = 2_000;
@@ -67,10 +66,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn load(cli: Cli) -> anyhow::Result<Self> {
-        Self::load_in(
-            std::env::current_dir().context("Cannot find the working folder. Was it deleted?")?,
-            cli,
-        )
+        Self::load_in(folders::working_folder()?, cli)
     }
 
     /// `project` has its symlinks resolved.
@@ -81,7 +77,7 @@ impl Setup {
             folders = worktree::enter(folders, name.as_deref())?;
         }
         let config = Layers::load(&folders)?;
-        let workspace = Arc::new(Workspace::new(folders.project.clone(), folders.home.clone()));
+        let workspace = folders.workspace();
         for folder in &cli.add_dir {
             let resolved = folder.canonicalize().ok().filter(|resolved| resolved.is_dir());
             workspace.add_dir(
@@ -147,7 +143,7 @@ impl Setup {
             briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
             project: self.project_settings(git),
             workspace: self.workspace.clone(),
-            checkpoints: self.checkpoints(),
+            checkpoints: self.folders.checkpoints(self.workspace.clone()),
             sessions: self.folders.sessions(),
             ledger: Ledger::new(self.folders.ledger()),
             front,
@@ -159,10 +155,6 @@ impl Setup {
             conversation,
         };
         Ok((Session::new(settings), shell_events))
-    }
-
-    pub fn checkpoints(&self) -> Checkpoints {
-        Checkpoints::new(self.folders.data.join("checkpoints"), self.workspace.clone())
     }
 
     /// The config files that may loosen things or redirect requests, the weaker first.

@@ -11,7 +11,7 @@ use lathe_workspace::atomic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::config;
+use crate::config::{self, Malformed};
 use crate::folders::Folders;
 
 const VERSION: u32 = 1;
@@ -50,21 +50,21 @@ impl Credentials {
 
     pub fn load(folders: &Folders) -> anyhow::Result<Self> {
         // The parser's message may quote a key.
-        load(&Self::path(folders)).map_err(|error| match error.to_string().split_once(", line ") {
-            Some((place, _)) => {
-                anyhow::anyhow!("{place} is damaged. Keys belong under [keys], as provider = \"key\"")
+        load(&Self::path(folders)).map_err(|mut error| {
+            if let Some(Malformed { problem, .. }) = error.downcast_mut() {
+                *problem = "it is damaged. Keys belong under [keys], as provider = \"key\"".to_owned();
             }
-            None => error,
+            error
         })
     }
 
     /// Pointing a provider's name at another server must not send that server the stored key.
     pub fn key_for(&self, provider: &Provider) -> Option<Key> {
-        let key = self.keys.get(&provider.name)?;
+        let key = self.keys.get(&provider.name).map(|key| key.trim()).filter(|key| !key.is_empty())?;
         self.hosts
             .get(&provider.name)
             .is_none_or(|host| *host == origin(provider))
-            .then(|| Key::Api(key.clone()))
+            .then(|| Key::Api(key.to_owned()))
     }
 
     pub fn add(&mut self, provider: &Provider, key: &str) {

@@ -1,5 +1,6 @@
 //! `lathe doctor`: checks the set-up, and says how to mend what is wrong.
 
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 
 use lathe_agent::Front;
@@ -13,9 +14,9 @@ use crate::exit::Exit;
 use crate::print;
 use crate::setup::{Credentials, Setup};
 
-pub async fn run(setup: anyhow::Result<&Setup>) -> Exit {
+pub async fn run(setup: anyhow::Result<Setup>) -> io::Result<Exit> {
     let findings = match setup {
-        Ok(setup) => examine(setup).await,
+        Ok(setup) => examine(&setup).await,
         Err(error) => {
             let text = format!("{error:#}\nMend that, then run `lathe doctor` again for the other checks.");
             vec![Finding::new(Level::Error, "Config", text)]
@@ -23,8 +24,8 @@ pub async fn run(setup: anyhow::Result<&Setup>) -> Exit {
     };
     let report: String = findings.iter().map(ToString::to_string).collect();
     let printed = print::say(&format!("lathe {}\n{report}", env!("CARGO_PKG_VERSION")));
-    let is_well = printed.is_ok() && findings.iter().all(|finding| finding.level != Level::Error);
-    if is_well { Exit::Finished } else { Exit::Failed }
+    let is_well = findings.iter().all(|finding| finding.level != Level::Error);
+    if is_well { printed.map(|()| Exit::Finished) } else { Ok(Exit::Failed) }
 }
 
 async fn examine(setup: &Setup) -> Vec<Finding> {

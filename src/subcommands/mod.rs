@@ -1,6 +1,6 @@
 //! What lathe does besides running the agent.
 
-pub mod doctor;
+mod doctor;
 mod listings;
 mod login;
 mod mcp;
@@ -9,31 +9,40 @@ mod undo;
 
 use std::io;
 
+use anyhow::ensure;
 use clap::CommandFactory;
 
 pub use self::mcp::McpTask;
 use crate::cli::{Cli, Task};
+use crate::environment::Environment;
 use crate::exit::Exit;
-use crate::print;
+use crate::folders::{self, Folders};
 use crate::setup::Setup;
+use crate::{acp, print};
 
-pub async fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
+pub async fn run(task: Task, cli: Cli) -> anyhow::Result<Exit> {
+    // Else `lathe -p "$PROMPT"` would undo a turn whenever the prompt is that one word.
+    ensure!(
+        !cli.asks_for_a_session(),
+        "A subcommand takes no prompt, -p, --continue, --resume or --worktree. To send its name as a prompt, \
+         put -- before it, as in: lathe -p -- undo"
+    );
+    // Each loads only what it needs, so that a broken config file can still be undone.
+    let folders = || Folders::find(&Environment::read(None)?, folders::working_folder()?);
+    let setup = || Setup::load(cli.clone());
     let done = match task {
-        Task::Sessions { all, listing } => listings::sessions(&setup.folders, all, listing.json),
-        Task::Usage { by, listing } => listings::usage(&setup.folders, by, listing.json),
-        Task::Mcp(task) => mcp::run(task, setup).await?,
-        Task::Doctor => Ok(doctor::run(Ok(setup)).await),
-        Task::Login { provider: Some(provider), remove: true } => Ok(login::remove(setup, &provider)?),
-        Task::Login { provider, .. } => Ok(login::run(setup, provider).await?),
-        Task::Models { provider, listing } => models::run(setup, provider.as_deref(), listing.json).await?,
-        Task::Undo { force: false } => undo::tell(setup.checkpoints().undo()),
-        Task::Undo { force: true } => undo::tell(setup.checkpoints().undo_forcibly()),
-        Task::Redo => undo::tell(setup.checkpoints().redo()),
-        Task::Acp => unreachable!("it is started before any project is loaded"),
-        Task::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);
-            print::say(&String::from_utf8_lossy(&script)).map(|()| Exit::Finished)
+        Task::Acp => return acp::run(cli).await,
+        Task::Completions { shell } => completions(shell),
+        Task::Sessions { all, listing } => listings::sessions(&folders()?, all, listing.json),
+        Task::Usage { by, listing } => listings::usage(&folders()?, by, listing.json),
+        Task::Undo { force } => undo::undo(&folders()?, force),
+        Task::Redo => undo::redo(&folders()?),
+        Task::Mcp(task) => mcp::run(task, &setup()?).await?,
+        Task::Doctor => doctor::run(setup()).await,
+        Task::Login { provider: Some(provider), remove: true } => Ok(login::remove(&setup()?, &provider)?),
+        Task::Login { provider, .. } => Ok(login::run(&setup()?, provider).await?),
+        Task::Models { provider, listing } => {
+            models::run(&setup()?, provider.as_deref(), listing.json).await?
         }
     };
     Ok(done.unwrap_or_else(|error| {
@@ -43,4 +52,11 @@ pub async fn run(task: Task, setup: &Setup) -> anyhow::Result<Exit> {
         print::remark(&format!("lathe: {error}"));
         Exit::Failed
     }))
+}
+
+fn completions(shell: clap_complete::Shell) -> io::Result<Exit> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lathe", &mut script);
+    print::say(&String::from_utf8_lossy(&script)).map(|()| Exit::Finished)
 }

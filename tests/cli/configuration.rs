@@ -1,8 +1,8 @@
-//! Choosing the model from flags, the environment and config files.
+//! Settings from flags, the environment and config files.
 
 use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server};
 
-use crate::LATHE;
+use crate::{LATHE, bash, headless, read, write};
 
 fn agreeable() -> Server {
     Server::scripted(|_| Reply::text("Done."))
@@ -115,4 +115,113 @@ fn effort_and_extra_instructions_reach_the_model() {
     scratch.wired(LATHE, &server, Api::Anthropic).args(flags).run().succeeds();
     assert_eq!(server.request(0).body["output_config"]["effort"], "low");
     assert!(server.request(0).system.contains("Speak French."));
+}
+
+#[test]
+fn the_permission_mode_has_the_same_precedence() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let mode_with = |variables: &[(&str, &str)], flags: &[&str]| {
+        let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+        command.envs(variables.iter().copied()).args(["-p", "hi", "--output-format", "stream-json"]);
+        let events = command.args(flags).run().succeeds().json_lines();
+        events.iter().find(|event| event["type"] == "status").unwrap()["mode"].clone()
+    };
+    assert_eq!(mode_with(&[], &[]), "default");
+    scratch.write_config("permission_mode = 'auto'");
+    assert_eq!(mode_with(&[], &[]), "auto");
+    scratch.write(".lathe/config.toml", "permission_mode = 'plan'");
+    assert_eq!(mode_with(&[], &[]), "plan");
+    let variable = [("LATHE_PERMISSION_MODE", "dontAsk")];
+    assert_eq!(mode_with(&variable, &[]), "dontAsk");
+    for mode in ["default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] {
+        assert_eq!(mode_with(&variable, &["--permission-mode", mode]), mode);
+    }
+}
+
+#[test]
+fn a_variable_picks_the_provider() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    command.envs(server.env(Api::Gemini)).env("LATHE_PROVIDER", "gemini").args(["-p", "hi"]).run().succeeds();
+    assert_eq!(server.request(0).api, Api::Gemini);
+}
+
+#[test]
+fn one_file_sets_the_model_its_fallback_the_mode_and_rules() {
+    let scratch = Scratch::new().with_file("private/plans", "hidden");
+    scratch.write_config(
+        r#"model = "anthropic/claude-sonnet-5-6"
+        fallback_models = ["deepseek/deepseek-flash"]
+        permission_mode = "auto"
+
+        [permissions]
+        allow = ["Bash(cargo test *)", "WebFetch(domain:docs.rs)"]
+        deny = ["Bash(git push *)", "Read(./private/**)"]"#,
+    );
+    let server = Server::new([
+        Reply::error(401, "invalid x-api-key"),
+        bash("git push origin"),
+        read("private/plans"),
+        write("a", "x"),
+        Reply::text("Done."),
+    ]);
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    command.env("DEEPSEEK_API_KEY", KEY).env("DEEPSEEK_BASE_URL", server.url());
+    let result = command.args(["-p", "go", "--output-format", "json"]).run().succeeds().json();
+
+    assert_eq!(
+        [0, 1].map(|number| server.request(number).model.clone()),
+        ["claude-sonnet-5-6", "deepseek-flash"]
+    );
+    let refused = result["permission_denials"].as_array().unwrap().iter().map(|denial| &denial["tool_name"]);
+    assert_eq!(refused.collect::<Vec<_>>(), ["Bash", "Read"]);
+    assert!(scratch.exists("a"));
+}
+
+#[test]
+fn the_xdg_variables_move_both_folders() {
+    let scratch = Scratch::new().with_file("../settings/lathe/config.toml", "model = 'anthropic/moved'");
+    let server = agreeable();
+    let folders = [("XDG_CONFIG_HOME", "settings"), ("XDG_DATA_HOME", "data")];
+    let folders = folders.map(|(variable, folder)| (variable, scratch.root.join(folder)));
+    let mut command = headless(&scratch, &server, "hi");
+    let result = command.envs(folders).args(["--output-format", "json"]).run().succeeds().json();
+
+    assert_eq!(server.request(0).model, "moved");
+    let log = format!("{}.jsonl", result["session_id"].as_str().unwrap());
+    assert!(scratch.files("../data/lathe/sessions").iter().any(|file| file.ends_with(&log)));
+    assert!(scratch.files(&scratch.home).is_empty() && !scratch.exists(".lathe"));
+}
+
+#[test]
+fn commands_skills_agents_and_rules_are_found_in_each_folder() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let folders = [".lathe", ".claude", "../home/.config/lathe", "../home/.claude"];
+    for (number, folder) in folders.iter().enumerate() {
+        for (kind, file) in [("command", ".md"), ("skill", "/SKILL.md"), ("agent", ".md")] {
+            let text = format!("---\ndescription: Helps\n---\nBody of {kind}{number}");
+            scratch.write(format!("{folder}/{kind}s/{kind}{number}{file}"), text);
+        }
+        scratch.write(format!("{folder}/rules/style.md"), format!("Rule {number}"));
+    }
+    for (number, folder) in folders.iter().enumerate() {
+        headless(&scratch, &server, &format!("/command{number}")).run().succeeds();
+        let request = server.last_request();
+        for text in ["Body of command", "skill", "agent"] {
+            assert!(request.says(&format!("{text}{number}")), "no {text} from {folder}");
+        }
+    }
+    assert!(server.last_request().says("Rule 1") && server.last_request().says("Rule 3"));
+}
+
+#[test]
+fn a_stored_key_is_taken_as_people_paste_it() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let run = |credentials: String| {
+        scratch.write(scratch.home.join(".config/lathe/credentials.toml"), credentials);
+        scratch.command(LATHE).env("ANTHROPIC_BASE_URL", server.url()).args(["-p", "hi"]).run()
+    };
+    run(format!("\u{feff}[keys]\r\nanthropic = ' {KEY}\u{a0}'\r\n")).succeeds();
+    assert_eq!(server.request(0).headers["x-api-key"], KEY);
+    run(format!("[keys]\nanthropic = {KEY}")).exits(2).stderr_has("credentials.toml, line 2");
 }

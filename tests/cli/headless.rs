@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server, wait_until};
+use lathe_testkit::{Api, Gate, Launch, Reply, Scratch, Server, wait_until};
 use serde_json::json;
 
-use crate::{LATHE, bash, headless, headless_on, read};
+use crate::{LATHE, bash, headless, headless_on, read, write};
 
 #[test]
 fn json_is_one_object_with_usage_and_cost() {
@@ -42,11 +42,13 @@ fn stream_json_is_one_event_a_line_and_ends_with_the_result() {
 
 #[test]
 fn each_kind_of_failure_has_its_code_its_reason_and_a_final_event() {
-    let write = || Reply::call("Write", json!({"file_path": "a", "content": "x"}));
-    let cases: [(Vec<Reply>, &[&str], i32, &str); 5] = [
+    let write = || write("a", "x");
+    let cases: [(Vec<Reply>, &[&str], i32, &str); 6] = [
         (vec![Reply::error(401, "invalid x-api-key")], &[], 1, "key"),
         (vec![Reply::text("No.").refusal("policy")], &[], 1, "declined"),
         (vec![], &["--model", "openrouter/x"], 2, "OPENROUTER_API_KEY"),
+        // A refusal gives way to a failure or a limit.
+        (vec![write(), Reply::error(401, "invalid x-api-key")], &[], 1, "key"),
         (vec![write(), bash("ls")], &["--max-turns", "2"], 3, "--max-turns"),
         (vec![write(), Reply::text("I was refused.")], &[], 4, "--allow"),
     ];
@@ -56,16 +58,54 @@ fn each_kind_of_failure_has_its_code_its_reason_and_a_final_event() {
         let run = command.args(["-p", "go", "--output-format", "stream-json"]).args(flags).run();
         let result = run.exits(code).stderr_has(reason).json_lines().pop().unwrap();
         assert_eq!((&result["type"], &result["is_error"]), (&json!("result"), &json!(true)));
+        assert_eq!(result["exit_code"], code);
         assert!(result["error"].as_str().unwrap().contains(reason));
         assert!(!scratch.exists("a"));
     }
 }
 
 #[test]
+fn an_interrupt_outranks_a_refusal_and_still_ends_with_the_result() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let server = Server::new([write("a", "x"), Reply::text("Well").hold(&gate)]);
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    let running = command.args(["-p", "go", "--output-format", "json"]).start();
+    gate.wait_reached();
+    running.interrupt();
+    let result = running.finish().exits(130).stderr_has("Interrupted").json();
+    assert_eq!(
+        (&result["exit_code"], &result["permission_denials"][0]["tool_name"]),
+        (&json!(130), &json!("Write"))
+    );
+}
+
+#[test]
+fn a_prompt_that_names_a_subcommand_does_not_run_it() {
+    let scratch = Scratch::new();
+    let server = Server::new([write("a", "x"), Reply::text("Done."), Reply::text("Undo what?")]);
+    headless(&scratch, &server, "go").run().succeeds();
+    headless(&scratch, &server, "undo").run().exits(2).stderr_has("lathe -p -- undo");
+    headless(&scratch, &server, "--").arg("undo").run().succeeds().stdout_has("Undo what?");
+    assert!(scratch.exists("a"));
+}
+
+#[test]
+fn a_pipe_with_a_prompt_is_data_even_without_the_flag() {
+    let (scratch, server) = (Scratch::new(), Server::new([Reply::text("Fine.")]));
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    assert_eq!(command.arg("review").run_with_input("one\n!touch ran\n").succeeds().stdout, "Fine.\n");
+    assert!(server.request(0).says("!touch ran") && !scratch.exists("ran"));
+}
+
+#[test]
+fn a_slash_command_does_not_wait_for_stdin() {
+    headless(&Scratch::new(), &Server::new([]), "/context").stdin(Stdio::piped()).run().succeeds();
+}
+
+#[test]
 fn a_refusal_is_forgiven_by_a_later_change() {
     let scratch = Scratch::new();
-    let write = Reply::call("Write", json!({"file_path": "a", "content": "x"}));
-    let server = Server::new([bash("touch a"), write, Reply::text("Done.")]);
+    let server = Server::new([bash("touch a"), write("a", "x"), Reply::text("Done.")]);
     let flags = ["--permission-mode", "acceptEdits", "--output-format", "json"];
     let result = headless(&scratch, &server, "go").args(flags).run().succeeds().json();
     assert_eq!(result["permission_denials"][0]["tool_input"], json!({"command": "touch a"}));
@@ -111,10 +151,11 @@ fn a_slow_pipe_is_waited_for_and_the_wait_is_explained() {
 }
 
 #[test]
-fn no_prompt_or_too_much_input_is_a_usage_error() {
+fn no_prompt_or_too_much_or_binary_input_is_a_usage_error() {
     let (scratch, server) = (Scratch::new(), Server::new([]));
     headless(&scratch, &server, " ").run().exits(2).stderr_has("no prompt");
     headless(&scratch, &server, "go").run_with_input(vec![b'x'; 11 << 20]).exits(2).stderr_has("10 MiB");
+    headless(&scratch, &server, "go").run_with_input(*b"\x89PNG\r\n\x1a\n\0\0").exits(2).stderr_has("binary");
     assert_eq!(server.request_count(), 0);
 }
 

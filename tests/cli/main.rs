@@ -5,6 +5,7 @@
 
 mod acp;
 mod agent_loop;
+mod architecture;
 mod automation;
 mod check;
 mod configuration;
@@ -16,14 +17,17 @@ mod first_run;
 mod headless;
 mod hooks;
 mod local;
+mod manual;
 mod mcp;
 mod permissions;
 mod project;
 mod providers;
+mod release;
 mod sandbox;
 mod secrets;
 mod sessions;
 mod shell;
+mod surroundings;
 mod terminal;
 mod undo;
 mod web;

@@ -1,0 +1,77 @@
+//! Config keys and variables.
+
+use std::collections::BTreeSet;
+
+use lathe_testkit::{Launch, Scratch};
+
+use super::{Page, assert_within, matches};
+use crate::LATHE;
+use crate::architecture::shipped_sources;
+
+/// The HTTP library reads these.
+const PROXY_VARIABLES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+
+/// The command reads the config and its rules, but starts none of the servers named there.
+fn complaint_about(scratch: &Scratch, config: &str) -> Option<String> {
+    scratch.write_config(config);
+    let stderr = scratch.command(LATHE).args(["mcp", "remove", "nothing"]).run().exits(2).stderr;
+    (!stderr.contains("has no server named nothing")).then_some(stderr)
+}
+
+/// Adds the keys at and below `table`, which the complaint about an unknown key lists.
+fn gather_keys(scratch: &Scratch, table: &str, keys: &mut BTreeSet<String>) {
+    let complaint = complaint_about(scratch, &format!("{table}'?' = 0")).unwrap_or_default();
+    if complaint.contains("expected struct") {
+        gather_keys(scratch, &format!("{table}any-name."), keys);
+    } else if complaint.contains("unknown field") {
+        for key in matches(r"`(\w+)`", &complaint) {
+            if keys.insert(key.clone()) {
+                gather_keys(scratch, &format!("{table}{key}."), keys);
+            }
+        }
+    }
+}
+
+fn words_of_code(pattern: &str) -> BTreeSet<String> {
+    matches(pattern, &Page::all().iter().map(Page::code).collect::<String>())
+}
+
+#[test]
+fn every_config_key_is_in_the_manual() {
+    let mut keys = BTreeSet::new();
+    gather_keys(&Scratch::new(), "", &mut keys);
+    assert!(["model", "base_url", "cache_read"].iter().all(|key| keys.contains(*key)), "{keys:?}");
+    assert_within(&keys, &words_of_code(r"(\w+)"), "the manual lacks these keys");
+}
+
+#[test]
+fn the_manuals_config_examples_load() {
+    let (scratch, pages) = (Scratch::new(), Page::all());
+    let examples: Vec<_> = pages.iter().flat_map(|page| page.blocks_in("toml")).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        assert_eq!(complaint_about(&scratch, example), None, "in\n{example}");
+    }
+}
+
+#[test]
+fn the_manual_names_the_variables_that_lathe_reads_and_no_others() {
+    let mut read = BTreeSet::from(PROXY_VARIABLES.map(str::to_owned));
+    for (_, code) in shipped_sources("src").into_iter().chain(shipped_sources("crates/models/src/presets.rs"))
+    {
+        read.extend(matches(r#"environment\s*\.[\w:<>]+\("([A-Z_]+)""#, &code));
+        read.extend(matches(r#""((?:LATHE|XDG|OLLAMA)_[A-Z_]+|[A-Z_]+_(?:KEY|TOKEN|URL|MODEL))""#, &code));
+    }
+    assert!(
+        ["NO_COLOR", "XDG_DATA_HOME", "GEMINI_MODEL"].iter().all(|name| read.contains(*name)),
+        "{read:?}"
+    );
+    let mut named = words_of_code(r"\b([A-Z_]+)\b");
+    named.extend(PROXY_VARIABLES.map(str::to_owned));
+    assert_within(&read, &named, "the manual lacks these variables");
+
+    let mut claimed = words_of_code(r"\b(LATHE_[A-Z_]+|[A-Z]+_(?:API_KEY|BASE_URL|MODEL))\b");
+    let table = Page::named("configuration.md");
+    claimed.extend(table.rows("Variable").flat_map(|row| matches(r"`([A-Z_]+)`", &row[0])));
+    assert_within(&claimed, &read, "lathe does not read these");
+}
