@@ -7,7 +7,7 @@ use lathe_testkit::{Gate, Launch, Reply, Scratch, Server, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{AUTO, Editor, MCP_STUB, assert_has};
+use super::{AUTO, Editor, assert_has};
 use crate::{LATHE, bash, read};
 
 #[test]
@@ -107,8 +107,7 @@ fn the_editors_servers_are_used_and_quitting_saves_and_ends_everything() {
         bash("echo begun; exec -a $PWD/sleeper sleep 600"),
     ]);
     let mut editor = Editor::start(&scratch, &model, &["--allow", "mcp__ide", "--allow", "Bash"]);
-    let stub =
-        json!({ "name": "ide", "command": "bash", "args": [MCP_STUB, scratch.root.join("stub")], "env": [] });
+    let stub = json!({ "name": "ide", "command": "bash", "args": [super::MCP_STUB, scratch.root.join("stub")], "env": [] });
     editor.new_session(&scratch.project, json!([stub]));
     editor.send("go");
     editor.until(|message| message["params"]["update"]["content"].to_string().contains("begun"));

@@ -82,6 +82,7 @@ impl Policy {
     }
 
     /// Sockets where the command can write are taken to be its own.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn allows_socket(&self, path: &Path) -> bool {
         let ruled_by = path.ancestors().find(|above| self.rules.contains_key(*above));
         let is_own = self.access(path) == Access::Write && ruled_by != self.shared_folder.as_deref();
