@@ -23,7 +23,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 use lathe_agent::conversation::{Conversation, Sessions};
 use lathe_agent::ledger::Ledger;
-use lathe_agent::{Briefing, Front, GitState, Limits, Session, Settings, context};
+use lathe_agent::{Front, GitState, Limits, Session, Settings, context};
 use lathe_models::Client;
 use lathe_shell::{Shell, ShellEvent};
 use lathe_tools::mcp::ServerSettings;
@@ -140,7 +140,7 @@ impl Setup {
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
             workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),
-            briefing: Briefing { appended: self.cli.append_system_prompt.clone() },
+            appended_prompt: self.cli.append_system_prompt.clone(),
             project: self.project_settings(git),
             workspace: self.workspace.clone(),
             checkpoints: self.folders.checkpoints(self.workspace.clone()),

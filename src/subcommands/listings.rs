@@ -67,7 +67,7 @@ impl UsageJson {
             keys: keys.map(|(grouping, key)| (grouping.name(), key)).into(),
             requests: spend.requests,
             usage: spend.usage,
-            cache_hit_rate: ledger::cache_hit_rate(&spend),
+            cache_hit_rate: spend.usage.cache_hit_rate(),
             cost_usd: spend.usd(),
         }
     }
@@ -86,14 +86,8 @@ pub fn usage(folders: &Folders, by: Option<UsageBy>, as_json: bool) -> io::Resul
             say(&ledger::table(grouping.name(), &ledger::totals(&rows, grouping)).to_string())?
         }
         (None, true) => {
-            let json = rows.into_iter().map(|row| {
-                let keys = [
-                    (Grouping::Day, row.day.to_string()),
-                    (Grouping::Model, row.model),
-                    (Grouping::Session, row.session),
-                ];
-                UsageJson::new(keys, row.spend)
-            });
+            let keys = |row| Grouping::ALL.map(|grouping| (grouping, grouping.key(row)));
+            let json = rows.iter().map(|row| UsageJson::new(keys(row), row.spend));
             json_line(&json.collect::<Vec<_>>())?;
         }
         (Some(grouping), true) => {

@@ -10,6 +10,7 @@ use lathe_models::{Model, ModelError};
 use lathe_protocol::{Effort, Outcome, Spend};
 use tokio_util::sync::CancellationToken;
 
+use crate::blocking;
 use crate::calls::Calls;
 use crate::conversation::{Conversation, Record};
 use crate::request::{self, Unanswered};
@@ -108,6 +109,14 @@ impl Agent {
             self.record(record);
         }
         Ok(step)
+    }
+
+    /// Does slow work off the thread that draws and streams. An interrupt ends the wait for it.
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Outcome> {
+        self.turn.cancel.run_until_cancelled(blocking(work)).await.ok_or(Outcome::Interrupted)
     }
 }
 

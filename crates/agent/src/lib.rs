@@ -11,6 +11,7 @@ mod crew;
 pub mod doctor;
 mod front;
 pub mod hooks;
+mod jsonl;
 pub mod ledger;
 pub mod permissions;
 mod plugins;
@@ -21,7 +22,6 @@ mod session;
 mod table;
 mod tools;
 
-pub use context::briefing::Briefing;
 pub use crew::CrewLimits;
 pub use front::Front;
 pub use plugins::Limits;

@@ -9,13 +9,13 @@ use lathe_tools::mcp::Servers;
 use lathe_workspace::Workspace;
 use lathe_workspace::checkpoints::Checkpoints;
 
+use crate::Front;
 use crate::calls::{CallHook, Journal};
 use crate::crew::Remit;
 use crate::hooks::Hooks;
 use crate::ledger::Ledger;
 use crate::permissions::Gate;
 use crate::project::Project;
-use crate::{Briefing, Front};
 
 /// A sub-agent works with a copy that has a front and tools of its own.
 #[derive(Clone)]
@@ -30,7 +30,8 @@ pub struct Services {
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
     pub mcp: Arc<Servers>,
-    pub briefing: Briefing,
+    /// From `--append-system-prompt`.
+    pub appended_prompt: Option<String>,
     pub project: Arc<Project>,
     pub ledger: Arc<Ledger>,
     /// The most tokens that a conversation may reach before it is compacted, whatever the window.

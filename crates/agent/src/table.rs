@@ -20,15 +20,16 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns = self.0.iter().map(Vec::len).max().unwrap_or(0);
-        let width_of =
-            |column: usize| self.0.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
-        let widths: Vec<usize> = (0..columns).filter_map(width_of).collect();
+        // The last cell of a row widens no column, so a row of one cell can be a title or a remark.
+        let width_of = |column: usize| {
+            let cells = self.0.iter().filter_map(|row| row.split_last()?.1.get(column));
+            cells.map(|cell| cell.width()).max()
+        };
+        let widths: Vec<usize> = (0..).map_while(width_of).collect();
         for row in &self.0 {
-            let padded = row
-                .iter()
-                .zip(&widths)
-                .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+            let cells = row.iter().zip(widths.iter().chain([&0]));
+            let padded =
+                cells.map(|(cell, width)| cell.clone() + &" ".repeat(width.saturating_sub(cell.width()) + 2));
             writeln!(formatter, "{}", padded.collect::<String>().trim_end())?;
         }
         Ok(())

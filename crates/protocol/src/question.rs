@@ -20,6 +20,13 @@ pub struct Question {
     pub kind: QuestionKind,
 }
 
+impl Question {
+    /// It gets its id when it is asked.
+    pub fn new(title: impl Into<String>, kind: QuestionKind) -> Self {
+        Self { id: 0, call_id: None, title: title.into(), reason: None, detail: None, kind }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum QuestionKind {

@@ -7,12 +7,13 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// "950", "12.3k", "1.2M".
+/// "950", "12.3k", "1.2M", "4B".
 pub fn tokens(number: u64) -> String {
     match number {
         0..1_000 => number.to_string(),
         1_000..999_950 => format!("{:.1}k", number as f64 / 1e3).replace(".0", ""),
-        _ => format!("{:.1}M", number as f64 / 1e6).replace(".0", ""),
+        999_950..999_950_000 => format!("{:.1}M", number as f64 / 1e6).replace(".0", ""),
+        _ => format!("{:.1}B", number as f64 / 1e9).replace(".0", ""),
     }
 }
 
@@ -66,6 +67,7 @@ mod tests {
     #[test]
     fn figures_change_unit_at_their_edges() {
         assert_eq!([999, 1_000, 12_340, 999_999].map(tokens), ["999", "1k", "12.3k", "1M"]);
+        assert_eq!([999_940_000, 999_950_000].map(tokens), ["999.9M", "1B"]);
         assert_eq!([999, 2_790, 72_000, 3_660_000].map(duration), ["999ms", "2.7s", "1m12s", "1h01m"]);
         assert_eq!(headline(" 日本語です\nmore", 3), "日本語…");
     }

@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     /// `path` made absolute, with its links left as they are.
-    pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+    pub fn absolute(&self, path: &str) -> PathBuf {
         match (Path::new(path).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.root.join(path),

@@ -120,7 +120,7 @@ fn settle(services: &Services, verdict: Verdict) -> Result<Option<Pending>, Stri
 impl Pending {
     fn question(&self, title: String) -> Question {
         let kind = QuestionKind::Approval { always: self.grant.as_ref().map(Grant::to_string) };
-        Question { id: 0, call_id: None, title, reason: self.reason.clone(), detail: None, kind }
+        Question { reason: self.reason.clone(), ..Question::new(title, kind) }
     }
 
     async fn ask(self, services: &Services, question: Question) -> Result<(), String> {

@@ -2,67 +2,82 @@
 
 use std::path::Path;
 
-use lathe_protocol::{Content, Document, Level, Prompt, words};
+use lathe_protocol::{Content, Document, Level, Outcome, Prompt};
 use lathe_tools::files::image;
+use lathe_workspace::Workspace;
 use serde_json::json;
 
+use super::mentions::{self, Mention};
+use super::{estimate, mcp};
 use crate::agent::Agent;
 use crate::blocking;
 use crate::calls::Runner;
-use crate::context::estimate;
-use crate::context::mentions::{self, Mention};
 use crate::conversation::PIPED_TAG;
 use crate::project::invocation;
 
 const MOST_MENTIONS: usize = 30;
 
-pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Vec<Content> {
-    let mut attached = invocation::expand(agent, &mut prompt.text).await;
-    if let Some(piped) = prompt.piped.take() {
-        attached.push(Content::Text(format!(
-            "{PIPED_TAG}\n{}\n</stdin>",
-            agent.services.workspace.secrets().mask(&piped)
-        )));
-    }
-    for Document { source, text } in std::mem::take(&mut prompt.documents) {
-        let text = agent.services.workspace.secrets().mask_file(Path::new(&source), &text);
-        attached.push(Content::Text(format!("<document source={source:?}>\n{text}\n</document>")));
+pub async fn gather(agent: &Agent, prompt: &mut Prompt) -> Result<Vec<Content>, Outcome> {
+    let mut attached = invocation::expand(agent, &mut prompt.text).await?;
+    let (piped, documents) = (prompt.piped.take(), std::mem::take(&mut prompt.documents));
+    if piped.is_some() || !documents.is_empty() {
+        let workspace = agent.services.workspace.clone();
+        attached.extend(blocking(move || masked(piped, documents, &workspace)).await);
     }
     for bytes in std::mem::take(&mut prompt.images) {
         match blocking(|| image::fit(bytes)).await {
             Ok(media) => attached.push(Content::Image(media)),
-            Err(error) => {
-                agent.services.front.notice(Level::Warning, format!("An image was left out. {}", error.0))
-            }
+            Err(error) => warn(agent, format!("An image was left out. {}", error.0)),
         }
     }
-    attached.extend(mentioned_files(agent, &prompt.text).await);
-    let resources = crate::context::mcp::attach(agent, &prompt.text).await;
-    if !resources.is_empty() {
-        agent.services.project.outside_content.set(true);
+    if prompt.text.contains('@') {
+        attached.extend(mentioned_files(agent, &prompt.text).await);
+        let resources = mcp::attach(agent, &prompt.text).await;
+        if !resources.is_empty() {
+            agent.services.project.outside_content.set(true);
+        }
+        attached.extend(resources);
     }
-    [attached, resources].into_iter().flatten().collect()
+    Ok(attached)
+}
+
+fn masked(piped: Option<String>, documents: Vec<Document>, workspace: &Workspace) -> Vec<Content> {
+    let secrets = workspace.secrets();
+    let piped = piped.map(|piped| format!("{PIPED_TAG}\n{}\n</stdin>", secrets.mask(&piped)));
+    let documents = documents.iter().map(|Document { source, text }| {
+        format!("<document source={source:?}>\n{}\n</document>", secrets.mask_file(Path::new(source), text))
+    });
+    piped.into_iter().chain(documents).map(Content::Text).collect()
+}
+
+/// One more than may be attached, at most. A long paste can have many candidates to look for on the disk.
+async fn find_mentions(agent: &Agent, text: &str) -> Vec<Mention> {
+    let (text, workspace, cancel) =
+        (text.to_owned(), agent.services.workspace.clone(), agent.turn.cancel.clone());
+    let find = move || {
+        let found = mentions::find(&text, |path| !cancel.is_cancelled() && workspace.absolute(path).exists());
+        found.take(MOST_MENTIONS + 1).collect()
+    };
+    agent.off_thread(find).await.unwrap_or_default()
+}
+
+fn warn(agent: &Agent, text: String) {
+    agent.services.front.notice(Level::Warning, text);
 }
 
 /// A mention is a Read call, so the same gate, limits and masks apply to it.
 async fn mentioned_files(agent: &Agent, text: &str) -> Vec<Content> {
     let (workspace, runner) = (&agent.services.workspace, Runner::new(agent));
-    let exists = |path: &str| workspace.resolve(path).is_ok_and(|path| path.exists());
-    let mentions: Vec<_> = mentions::find(text, exists).collect();
     let (mut attached, mut places) = (Vec::new(), Vec::new());
-    for (index, Mention { path, lines }) in mentions.iter().enumerate() {
+    for (index, Mention { path, lines }) in find_mentions(agent, text).await.iter().enumerate() {
         if index == MOST_MENTIONS || estimate::content(&attached) > agent.window().threshold / 3 {
-            let rest = words::count(mentions.len() - index, "mention");
-            let note = format!("There was no room to attach {rest}, from {path} on.");
-            agent.services.front.notice(Level::Warning, &note);
+            let note = format!("There was no room to attach the mentions from {path} on.");
             attached.push(Content::Text(format!("{note} Read what you need.")));
+            warn(agent, note);
             break;
         }
-        if !exists(path) {
-            agent
-                .services
-                .front
-                .notice(Level::Warning, format!("@{path} was not attached: there is no such file."));
+        if !workspace.absolute(path).exists() {
+            warn(agent, format!("@{path} was not attached: there is no such file."));
             attached
                 .push(Content::Text(format!("The mention of {path} could not be attached: no such file.")));
             continue;

@@ -3,6 +3,8 @@
 //! These are fixed when an epoch starts, which keeps the provider's cache warm and its signatures valid.
 //! A fact that changes later is appended.
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 use jiff::ZonedDateTime;
 use lathe_protocol::{Mode, Outcome, ToolSpec};
@@ -12,13 +14,6 @@ use crate::context::profile;
 use crate::conversation::{Epoch, Facts, Prefix, Reason, Record, State};
 use crate::crew::Role;
 use crate::project::Fact;
-
-/// The parts that the user supplies.
-#[derive(Debug, Clone, Default)]
-pub struct Briefing {
-    /// From `--append-system-prompt`.
-    pub appended: Option<String>,
-}
 
 impl Agent {
     /// The prefix that an epoch starting now would have.
@@ -41,8 +36,11 @@ impl Agent {
     /// What changes least comes first, so that sessions share as much of the provider's cache as they can.
     fn facts(&self) -> Vec<Fact> {
         let services = &self.services;
-        let folders: Vec<_> =
-            services.workspace.dirs().iter().map(|folder| folder.display().to_string()).collect();
+        let name_of = |folder: &PathBuf| match folder.to_str() {
+            Some(name) => name.to_owned(),
+            None => format!("{} (not valid UTF-8, so use relative paths)", folder.display()),
+        };
+        let folders: Vec<_> = services.workspace.dirs().iter().map(name_of).collect();
         let mode = match services.gate.mode() {
             Mode::Plan => "plan (change nothing: investigate, then propose a plan)",
             mode => mode.name(),
@@ -56,7 +54,7 @@ impl Agent {
             ("Permission mode", Some(mode.to_owned())),
             // A small model copies a long path wrongly, and does better with relative ones.
             ("Project folder", Some(folders.join(", also ")).filter(|_| !is_small || folders.len() > 1)),
-            ("Standing instructions", services.briefing.appended.clone()),
+            ("Standing instructions", services.appended_prompt.clone()),
         ];
         let of_the_day = facts.into_iter().filter_map(|(name, value)| Some(Fact::new(name, value?)));
         let git = services.project.git_facts(is_small);
@@ -92,12 +90,18 @@ fn files_told(state: &State) -> impl Iterator<Item = &str> {
     in_prefix.chain(state.facts.keys().map(String::as_str)).filter(|name| Fact::is_from_files(name))
 }
 
-pub struct KeepBriefed;
+/// Holds the model and the facts that it last briefed with, as they seldom change within a turn.
+#[derive(Default)]
+pub struct KeepBriefed(Option<(String, Vec<Fact>)>);
 
 #[async_trait]
 impl Plugin for KeepBriefed {
     async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
-        agent.brief();
+        let now = Some((agent.model.name(), agent.facts()));
+        if self.0 != now {
+            self.0 = now;
+            agent.brief();
+        }
         Ok(())
     }
 }

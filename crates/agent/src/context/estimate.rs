@@ -27,12 +27,15 @@ fn weight(character: char) -> f64 {
     }
 }
 
-pub fn content(content: &[Content]) -> u64 {
-    let part = |part: &Content| match part {
+pub fn part(part: &Content) -> u64 {
+    match part {
         Content::Text(words) => text(words),
         Content::Image(_) => IMAGE_TOKENS,
         Content::Pdf(pdf) => IMAGE_TOKENS + pdf.base64.len() as u64 / PDF_BYTES_PER_TOKEN,
-    };
+    }
+}
+
+pub fn content(content: &[Content]) -> u64 {
     content.iter().map(part).sum()
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 const LONGEST_PATH: usize = 1024;
+const LONGEST_NAME: usize = 255;
 const TRAILING_PUNCTUATION: &[char] = &[
     '.', ',', ';', ':', '!', '?', ')', ']', '}', '>', '"', '\'', '`', '*', '。', '，', '、', '；', '：',
     '！', '？', '）', '」', '”', '’',
@@ -76,7 +77,9 @@ fn mention_at(rest: &str, exists: &impl Fn(&str) -> bool) -> Option<Mention> {
         return (exists(path) || looks_like_file(path, exists)).then_some(mention);
     }
     // Terminals put a backslash before the spaces of a file that is dropped on them.
-    let word = rest.replace("\\ ", "\0").split(char::is_whitespace).next()?.replace('\0', " ");
+    let is_escaped = |at: usize| rest[..at].ends_with('\\') && rest[at..].starts_with(' ');
+    let end = rest.match_indices(char::is_whitespace).map(|(at, _)| at).find(|at| !is_escaped(*at));
+    let word = rest[..end.unwrap_or(rest.len())].replace("\\ ", " ");
     // The longest start that names a file, where a name may end at punctuation or at a change of script.
     let may_end_before = |c: char| TRAILING_PUNCTUATION.contains(&c) || c == '#' || !c.is_ascii();
     let ends = [word.len()].into_iter().chain(word.rmatch_indices(may_end_before).map(|(end, _)| end));
@@ -86,7 +89,9 @@ fn mention_at(rest: &str, exists: &impl Fn(&str) -> bool) -> Option<Mention> {
         let is_vague = matches!(*path, "" | "." | ".." | "~") || is_root_alias(path);
         !is_vague && !goes_on && !after.starts_with("://") && exists(path)
     };
-    if let Some((path, after)) = ends.map(|end| word.split_at(end)).find(names_file) {
+    let longest = word.rfind('/').map_or(0, |slash| slash + 1) + LONGEST_NAME;
+    let mut starts = ends.filter(|end| *end <= longest).map(|end| word.split_at(end));
+    if let Some((path, after)) = starts.find(names_file) {
         return Some(Mention { path: path.to_owned(), lines: line_range(after) });
     }
     let path = word.split([':', '#']).next()?.trim_end_matches(TRAILING_PUNCTUATION);

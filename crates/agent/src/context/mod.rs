@@ -5,6 +5,7 @@ pub(crate) mod attachments;
 pub(crate) mod briefing;
 mod compaction;
 pub mod estimate;
+mod handover;
 pub(crate) mod mcp;
 pub mod mentions;
 mod profile;
@@ -12,7 +13,7 @@ mod shrink;
 
 use lathe_protocol::ContextLevel;
 
-pub(crate) use self::compaction::{Compaction, compact};
+pub(crate) use self::compaction::compact;
 
 /// Prices rise beyond this on several providers.
 pub const DEFAULT_COMPACT_AT: u64 = 200_000;

@@ -4,8 +4,10 @@ use lathe_protocol::{Block, Content, Message};
 use serde_json::Value;
 
 use super::estimate;
+use crate::conversation::note;
 
 const DROPPED: &str = "[Old output dropped to make room. Make the call again if you need it.]";
+const FOLDED: &str = "Your last step was too large for the window. Make fewer calls at a time. In short:";
 /// Anything this small costs no more than the mark that would replace it.
 const SMALL_TOKENS: u64 = 60;
 
@@ -34,9 +36,7 @@ pub fn recent_start(messages: &[Message], budget: u64) -> usize {
 /// Drops tool output and attachments, and cuts long arguments such as the content of written files.
 pub fn drop_bulk(messages: &mut [Message]) {
     let drop_if_large = |content: &mut [Content]| {
-        for part in
-            content.iter_mut().filter(|part| estimate::content(std::slice::from_ref(part)) > SMALL_TOKENS)
-        {
+        for part in content.iter_mut().filter(|part| estimate::part(part) > SMALL_TOKENS) {
             *part = Content::Text(DROPPED.to_owned());
         }
     };
@@ -61,19 +61,42 @@ pub fn fit_tool_traffic(messages: &mut [Message], budget: u64) {
     });
 }
 
-/// The last resort: cuts whatever is largest, the user's own words included.
-pub fn fit_anything(messages: &mut [Message], budget: u64) {
-    cut_until_within(messages, budget, |message, most| match message {
-        Message::User(content) => cut_content(content, most),
-        Message::Assistant(reply) => {
-            for block in &mut reply.blocks {
-                if let Block::Text { text, .. } = block {
-                    *text = estimate::shorten(text, most);
-                }
-            }
+/// The last resort, for the messages that the model has yet to respond to: cuts whatever is largest, the
+/// user's own words included.
+pub fn fit_anything(mut messages: Vec<Message>, budget: u64) -> Vec<Message> {
+    // However short each is cut, a reply can have too many calls to keep each beside its result.
+    let step = messages.iter().take_while(|message| !matches!(message, Message::User(_))).count();
+    if estimate::messages(&messages[..step]) > budget / 2 {
+        let record = estimate::shorten(&transcript(&messages[..step]), budget / 2);
+        messages.splice(..step, [note(&format!("{FOLDED}\n{record}"))]);
+    }
+    cut_until_within(&mut messages, budget, |message, most| {
+        if let Message::User(content) = message {
+            cut_content(content, most);
         }
-        Message::Result(_) => {}
     });
+    messages
+}
+
+/// Messages as plain text, which any model can be sent whatever it thinks of their signatures.
+pub fn transcript(messages: &[Message]) -> String {
+    let block = |block: &Block| match block {
+        Block::Text { text, .. } => format!("ASSISTANT: {text}\n"),
+        Block::Call(call) => format!("CALL {}: {}\n", call.name, call.arguments),
+        Block::Reasoning { .. } => String::new(),
+    };
+    let entry = |message: &Message| match message {
+        Message::User(content) => format!("USER: {}\n", Content::joined_text(content)),
+        Message::Assistant(reply) => reply.blocks.iter().map(block).collect(),
+        Message::Result(result) => {
+            format!(
+                "{}: {}\n",
+                if result.is_error { "FAILED" } else { "RESULT" },
+                Content::joined_text(&result.content)
+            )
+        }
+    };
+    messages.iter().map(entry).collect()
 }
 
 /// The instructions that fit in `budget`, in order. The longest are cut first, so one big paste cannot push
@@ -100,24 +123,23 @@ pub fn choose_instructions(instructions: &[String], budget: u64) -> Vec<String> 
 
 /// Lowers the size allowed to any one part until the whole is within `budget`.
 fn cut_until_within(messages: &mut [Message], budget: u64, cut: impl Fn(&mut Message, u64)) {
-    let mut most = budget;
-    while estimate::messages(messages) > budget && most > SMALL_TOKENS / 2 {
-        most = most / 4 * 3;
-        let mut trial = messages.to_vec();
-        trial.iter_mut().for_each(|message| cut(message, most));
-        // Cutting a copy keeps one honest mark in each part, instead of a mark on a mark.
-        if estimate::messages(&trial) <= budget || most <= SMALL_TOKENS / 2 {
-            messages.swap_with_slice(&mut trial);
-        }
+    if estimate::messages(messages) <= budget {
+        return;
     }
+    // Finding the size on a copy leaves one honest mark in each part, instead of a mark on a mark.
+    let (mut trial, mut most) = (messages.to_vec(), budget);
+    while estimate::messages(&trial) > budget && most > SMALL_TOKENS / 2 {
+        most = most / 4 * 3;
+        trial.iter_mut().for_each(|message| cut(message, most));
+    }
+    messages.iter_mut().for_each(|message| cut(message, most));
 }
 
 fn cut_content(content: &mut [Content], most: u64) {
-    for part in content {
+    for part in content.iter_mut().filter(|part| estimate::part(part) > most) {
         match part {
             Content::Text(text) => *text = estimate::shorten(text, most),
-            _ if estimate::content(std::slice::from_ref(part)) > most => drop_media(part),
-            _ => {}
+            Content::Image(_) | Content::Pdf(_) => drop_media(part),
         }
     }
 }

@@ -1,25 +1,17 @@
 //! A whole session as Markdown, including what compaction has removed from the live context.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
 use lathe_protocol::{Content, ToolCall};
 
+use super::log::Records;
 use super::record::{CallRecord, Reason, Record};
-use super::{Conversation, log};
 use crate::project::invocation::as_typed;
 
-pub fn markdown(conversation: &Conversation, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "# {}\n", conversation.state().summary.title)?;
-    write_records(conversation.path(), out)?;
-    out.flush()
-}
-
-fn write_records(log: &Path, out: &mut impl Write) -> io::Result<()> {
-    let file = File::open(log)?;
+pub fn markdown(title: &str, records: impl Records, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "# {title}\n")?;
     let mut calls = Vec::new();
-    for line in log::records(&file, 0, u64::MAX)? {
+    for line in records {
         match line? {
             Some(Record::Prompt(prompt)) => {
                 write_unfinished(&mut calls, out)?;
@@ -46,7 +38,8 @@ fn write_records(log: &Path, out: &mut impl Write) -> io::Result<()> {
             _ => {}
         }
     }
-    write_unfinished(&mut calls, out)
+    write_unfinished(&mut calls, out)?;
+    out.flush()
 }
 
 fn write_unfinished(calls: &mut Vec<ToolCall>, out: &mut impl Write) -> io::Result<()> {

@@ -20,7 +20,7 @@ struct Branch {
 /// For showing, not for sending: without notes, attachments or pictures.
 pub fn messages(log: &Path) -> io::Result<Vec<Message>> {
     let (mut branches, mut current) = (HashMap::<Option<u64>, Branch>::new(), None);
-    for line in log::records(&File::open(log)?, 0, u64::MAX)? {
+    for line in log::records(File::open(log)?) {
         let message = match line? {
             Some(Record::Prompt(prompt)) => {
                 if let Some(turn) = prompt.turn {

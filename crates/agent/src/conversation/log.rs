@@ -1,8 +1,8 @@
 //! A session's file: one JSON record a line, only ever appended to.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -11,10 +11,13 @@ use serde_json::Value;
 
 use super::State;
 use super::record::{FORMAT_VERSION, Header, Record};
+use crate::jsonl;
 
 /// A newline inside JSON is always escaped, so this can only be the start of a record.
 const SNAPSHOT_START: &[u8] = b"\n{\"snapshot\":";
 const CHUNK: usize = 128 * 1024;
+/// Several times the largest request that a provider takes. A longer line counts as damaged.
+const LONGEST_RECORD: usize = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
@@ -45,11 +48,7 @@ impl Log {
 
     pub fn open(path: PathBuf) -> Result<Self, LogError> {
         let file = locked(OpenOptions::new().read(true).append(true).open(&path)?)?;
-        let length = file.metadata()?.len();
-        let mut last = [b'\n'];
-        file.read_at(&mut last, length.saturating_sub(1))?;
-        // A torn last line must not fuse with the next record.
-        let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
+        let (length, unwritten) = (file.metadata()?.len(), Vec::from(jsonl::missing_ending(&file)?));
         Ok(Self { path, file: Some(file), length: length + unwritten.len() as u64, unwritten })
     }
 
@@ -63,7 +62,22 @@ impl Log {
     }
 
     pub fn exists(&self) -> bool {
-        self.file.is_some()
+        self.written() > 0
+    }
+
+    /// The records from `offset` on, also those that wait to be written.
+    pub fn records_from(&self, offset: u64) -> io::Result<impl Records + use<>> {
+        let stored: Box<dyn Read + Send> = match self.written() {
+            written if offset < written => Box::new(part(File::open(&self.path)?, offset, written)?),
+            _ => Box::new(io::empty()),
+        };
+        let mut unwritten = Cursor::new(self.unwritten.clone());
+        unwritten.set_position(offset.saturating_sub(self.written()));
+        Ok(records(stored.chain(unwritten)))
+    }
+
+    fn written(&self) -> u64 {
+        self.length - self.unwritten.len() as u64
     }
 
     pub fn queue(&mut self, record: &Record) {
@@ -79,7 +93,7 @@ impl Log {
     pub fn flush(&mut self) -> Result<(), LogError> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(locked(create(&self.path)?)?),
+            none => none.insert(locked(jsonl::create(&self.path)?)?),
         };
         while !self.unwritten.is_empty() {
             match file.write(&self.unwritten)? {
@@ -99,12 +113,6 @@ impl Drop for Log {
             file.unlock().ok();
         }
     }
-}
-
-/// A new file that only its owner can read, in folders of the same kind.
-pub fn create(path: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
 }
 
 fn locked(file: File) -> Result<File, LogError> {
@@ -130,7 +138,7 @@ pub fn load(path: &Path, end: u64) -> Result<Loaded, LogError> {
     let mut start = last_snapshot(&file, end)?;
     loop {
         let mut loaded = Loaded { state: State::default(), damaged_lines: 0 };
-        let mut lines = records(&file, start, end)?.peekable();
+        let mut lines = records(part(&file, start, end)?).peekable();
         if start > 0 && matches!(lines.peek(), Some(Ok(None))) {
             start = last_snapshot(&file, start)?;
             continue;
@@ -146,18 +154,23 @@ pub fn load(path: &Path, end: u64) -> Result<Loaded, LogError> {
     }
 }
 
-/// The records between two offsets, with `None` for each damaged line.
-pub fn records(
-    mut file: &File,
-    start: u64,
-    end: u64,
-) -> io::Result<impl Iterator<Item = io::Result<Option<Record>>>> {
+/// A log's records in order, with `None` for each damaged line.
+pub trait Records: Iterator<Item = io::Result<Option<Record>>> {}
+
+impl<T: Iterator<Item = io::Result<Option<Record>>>> Records for T {}
+
+pub fn records(log: impl Read) -> impl Records {
+    let (mut log, mut line) = (BufReader::with_capacity(CHUNK, log), Vec::new());
+    let next_line = move || match jsonl::read_line(&mut log, &mut line, LONGEST_RECORD) {
+        Ok(is_there) => is_there.then(|| parse(&line).into_iter().map(Ok).collect()),
+        Err(error) => Some(vec![Err(error)]),
+    };
+    std::iter::from_fn(next_line).flatten()
+}
+
+fn part(mut file: impl Read + Seek, start: u64, end: u64) -> io::Result<impl Read> {
     file.seek(SeekFrom::Start(start))?;
-    let lines = BufReader::with_capacity(CHUNK, file.take(end.saturating_sub(start))).split(b'\n');
-    Ok(lines.flat_map(|line| match line {
-        Ok(line) => parse(&line).into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
-    }))
+    Ok(file.take(end.saturating_sub(start)))
 }
 
 fn parse(line: &[u8]) -> Vec<Option<Record>> {
@@ -168,7 +181,8 @@ fn parse(line: &[u8]) -> Vec<Option<Record>> {
         return vec![Some(record)];
     }
     // A power cut leaves runs of NUL, with whole records on either side.
-    let whole = line.split(|byte| *byte == 0).filter_map(|piece| serde_json::from_slice(piece).ok());
+    let pieces = line.split(|byte| *byte == 0).filter(|piece| !piece.is_empty());
+    let whole = pieces.filter_map(|piece| serde_json::from_slice(piece).ok());
     whole.map(Some).chain([None]).collect()
 }
 

@@ -10,13 +10,14 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use lathe_protocol::{Content, Level, words};
 
-use self::log::Log;
 pub use self::log::LogError;
+use self::log::{Log, Records};
 pub use self::record::{
     Ancestor, CallRecord, Epoch, Facts, Prefix, Reason, Record, Rewound, Snapshot, Summary, TouchedFile,
     Turn, UserPrompt,
@@ -114,14 +115,23 @@ impl Conversation {
     }
 
     fn state_at(&mut self, offset: u64) -> Result<State, LogError> {
-        self.log.flush()?;
+        self.save()?;
         Ok(log::load(self.path(), offset)?.state)
+    }
+
+    /// All that was ever recorded, also what the disk has not taken yet.
+    pub(crate) fn records(&self) -> io::Result<impl Records + use<>> {
+        self.log.records_from(0)
+    }
+
+    /// Fails if the disk still does not have all of it.
+    pub(crate) fn save(&mut self) -> Result<(), LogError> {
+        self.log.flush()
     }
 
     /// The whole text of the prompt that began `turn`.
     pub fn prompt_of(&self, turn: &Turn) -> Result<String, LogError> {
-        let file = std::fs::File::open(self.path())?;
-        for line in log::records(&file, turn.offset, self.log.length())? {
+        for line in self.log.records_from(turn.offset)? {
             if let Some(Record::Prompt(prompt)) = line? {
                 return Ok(as_typed(&prompt.text).to_owned());
             }
@@ -139,13 +149,23 @@ impl Conversation {
         }
     }
 
+    /// For when this process has done with the conversation.
+    pub fn close(&mut self) {
+        self.come_to_rest();
+        if self.is_failing {
+            let lost = if self.is_saved() { "The last part of session" } else { "Session" };
+            self.front.notice(Level::Warning, format!("{lost} {} could not be saved.", self.id));
+        }
+    }
+
     fn flush(&mut self) {
         let result = self.log.flush();
         let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
         match result {
             Err(error) if !was_failing => {
                 let path = self.path().display();
-                let advice = "It is kept in memory and written as soon as that is mended.";
+                let advice = "It is kept in memory while lathe runs, and written as soon as that is mended. \
+                    /export FILE saves its text elsewhere.";
                 self.front
                     .notice(Level::Warning, format!("Cannot save the session to {path}: {error}. {advice}"));
             }

@@ -1,6 +1,6 @@
 //! Where sessions are kept: `PROJECT/ID.jsonl` under one folder. Nothing here ever deletes one.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use lathe_protocol::{Level, words};
 use super::log::{self, Log, LogError};
 use super::record::{Ancestor, Reason, Record, Summary};
 use super::{Conversation, State};
-use crate::{Front, Table};
+use crate::{Front, Table, jsonl};
 
 /// Enough for any summary line but one with an outlandish path.
 const TAIL_BYTES: u64 = 2048;
@@ -128,18 +128,21 @@ impl Sessions {
             );
             conversation.replace(Reason::Repair, conversation.state.clone());
         }
+        if conversation.state.messages.is_empty() {
+            front.notice(Level::Warning, format!("Session {} has no messages.", conversation.id));
+        }
         Ok(conversation)
     }
 
     /// Opens a copy under a new id. The original may be in use.
     pub fn fork(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
         let copy = self.path_of(&Self::new_id());
-        let copied = log::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
+        let copied = jsonl::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
         let length = copied.map_err(|error| {
             fs::remove_file(&copy).ok();
             SessionError::Unreadable(id_of(path), error.into())
         })?;
-        let mut fork = self.open(&copy, front)?;
+        let mut fork = self.open(&copy, front).inspect_err(|_| drop(fs::remove_file(&copy)))?;
         let mut summary = fork.state.summary.clone();
         summary.ancestors.push(Ancestor { id: id_of(path), length });
         (summary.folder, summary.folder_inode) = fork.place.clone();
@@ -194,7 +197,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn logs_in(project: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    entries(project).filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+    entries(project).filter(|path| jsonl::is_named_so(path))
 }
 
 fn id_of(path: &Path) -> String {
@@ -209,7 +212,13 @@ fn inode(folder: &Path) -> u64 {
 }
 
 fn newest(logs: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-    logs.max_by_key(|path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok())
+    let dated = logs.filter_map(|path| Some((last_used(&fs::metadata(&path).ok()?)?, path)));
+    dated.max().map(|(_, path)| path)
+}
+
+/// `None` for the empty file that a full disk leaves.
+fn last_used(log: &Metadata) -> Option<Timestamp> {
+    log.modified().ok().filter(|_| log.len() > 0)?.try_into().ok()
 }
 
 fn list(logs: impl Iterator<Item = PathBuf>) -> Vec<Listing> {
@@ -225,7 +234,7 @@ fn listing(path: &Path) -> Option<Listing> {
         Some(summary) => summary,
         None => log::load(path, u64::MAX).map(|loaded| loaded.state.summary).unwrap_or_default(),
     };
-    Some(Listing { id: id_of(path), updated: metadata.modified().ok()?.try_into().ok()?, summary })
+    Some(Listing { id: id_of(path), updated: last_used(&metadata)?, summary })
 }
 
 /// Absent while a turn runs, and after a crash.

@@ -7,6 +7,8 @@ use lathe_tools::ToolError;
 use lathe_workspace::Workspace;
 
 const WILDCARDS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+/// Every two claims are compared part by part.
+const MOST_PARTS: usize = 500;
 
 /// The default claims nothing.
 #[derive(Debug, Clone, Default)]
@@ -34,6 +36,11 @@ impl Claim {
                 parts: vec![Part { base: "/".into(), glob: None, is_folder: true }],
                 text: "any file".to_owned(),
             });
+        }
+        if files.len() > MOST_PARTS {
+            return Err(ToolError(format!(
+                "Give at most {MOST_PARTS} files. Name folders or globs instead."
+            )));
         }
         let part = |file: &String| {
             Part::of(file.trim(), workspace)

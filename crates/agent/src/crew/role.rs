@@ -44,7 +44,7 @@ impl Role {
             role("plan", "Explores, and writes the todo list", include_str!("roles/plan.md"), &["Todo"]),
             role("code", "Changes the files that it is given", include_str!("roles/code.md"), EDITING_TOOLS),
         ];
-        built_in.into_iter().chain(project.custom_roles()).collect()
+        built_in.into_iter().chain(project.custom_roles().iter().cloned()).collect()
     }
 
     pub fn named(name: &str, project: &Project) -> Result<Self, ToolError> {

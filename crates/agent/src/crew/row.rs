@@ -1,6 +1,6 @@
 //! Following one worker's events: they are passed on under its number, and summed up in its status.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use lathe_protocol::{Event, Question, WorkerState, WorkerStatus, words};
@@ -17,6 +17,8 @@ pub struct Row {
     crew: Crew,
     started: Option<Instant>,
     open_calls: HashMap<String, String>,
+    /// Those of `status`.
+    files: HashSet<String>,
 }
 
 impl Row {
@@ -33,7 +35,7 @@ impl Row {
             duration_ms: 0,
             spend: Default::default(),
         };
-        Self { status, front, crew, started: None, open_calls: HashMap::new() }
+        Self { status, front, crew, started: None, open_calls: HashMap::new(), files: HashSet::new() }
     }
 
     pub fn begin(&mut self) {
@@ -79,8 +81,8 @@ impl Row {
                 for diff in diffs {
                     self.status.added += diff.added;
                     self.status.removed += diff.removed;
-                    self.add_file(&diff.path);
                 }
+                self.add_files(diffs.iter().map(|diff| diff.path.clone()));
                 self.show_work();
             }
             _ => {}
@@ -88,10 +90,8 @@ impl Row {
         self.front.send(Event::Worker { worker, event: Box::new(event) });
     }
 
-    pub fn add_file(&mut self, path: &str) {
-        if !self.status.files.iter().any(|known| known == path) {
-            self.status.files.push(path.to_owned());
-        }
+    pub fn add_files(&mut self, paths: impl Iterator<Item = String>) {
+        self.status.files.extend(paths.filter(|path| self.files.insert(path.clone())));
     }
 
     fn show_work(&mut self) {

@@ -28,15 +28,11 @@ pub fn check(todos: &[Todo]) -> Result<(), String> {
     {
         ids.remove(&free.id);
     }
-    match todos
-        .iter()
-        .map(|todo| todo.id.as_str())
-        .filter(|id| ids.contains(&(*id).to_owned()))
-        .collect::<Vec<_>>()
-    {
-        stuck if stuck.is_empty() => Ok(()),
-        stuck => Err(format!("`after` forms a cycle, so these could never start: {}.", stuck.join(", "))),
+    if ids.is_empty() {
+        return Ok(());
     }
+    let stuck: Vec<_> = todos.iter().filter(|todo| ids.contains(&todo.id)).map(|todo| &*todo.id).collect();
+    Err(format!("`after` forms a cycle, so these could never start: {}.", stuck.join(", ")))
 }
 
 /// The unfinished tasks that wait for nothing, the most urgent first.

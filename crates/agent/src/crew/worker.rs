@@ -107,17 +107,9 @@ impl Worker {
             self.follow(event);
         }
         // Nobody else's commands could change what this worker has claimed.
-        for path in self
-            .lead
-            .services
-            .checkpoints
-            .changed_so_far()
-            .iter()
-            .skip(changed_before)
-            .filter(|path| self.claim.covers(path))
-        {
-            self.row.add_file(&agent.services.workspace.display(path));
-        }
+        let changed = self.lead.services.checkpoints.changed_so_far();
+        let own = changed.iter().skip(changed_before).filter(|path| self.claim.covers(path));
+        self.row.add_files(own.map(|path| agent.services.workspace.display(path)));
         (result, agent.turn.answer)
     }
 

@@ -1,10 +1,11 @@
-//! The small policies that keep a turn from running away or getting stuck.
+//! The small policies that take part in a turn: they keep it from running away or getting stuck.
 
 mod check;
 mod check_suite;
 mod ending;
 mod failed_edit;
 mod fallback;
+mod full_window;
 mod limits;
 mod planning;
 mod repair;
@@ -18,10 +19,8 @@ pub use fallback::Fallback;
 pub use limits::{Budget, Limits};
 pub use planning::Planning;
 pub use repair::Repair;
-pub use repetition::{News, Novelty};
 
 use crate::agent::Plugin;
-use crate::context::Compaction;
 use crate::context::briefing::{KeepBriefed, LocalInstructions};
 use crate::context::mcp::TellOfServers;
 
@@ -31,8 +30,8 @@ pub fn upkeep() -> Vec<Box<dyn Plugin>> {
     vec![
         Box::new(repetition::Repetition::default()),
         Box::new(self_hosted::SelfHosted),
-        Box::new(KeepBriefed),
-        Box::new(Compaction::default()),
+        Box::new(KeepBriefed::default()),
+        Box::new(full_window::FullWindow::default()),
         Box::new(TellOfServers),
         Box::new(LocalInstructions),
     ]

@@ -69,14 +69,11 @@ impl Planning {
         let tasks: String = todos.iter().filter(|todo| todo.status != TodoStatus::Done).map(item).collect();
         let text = format!("{}\n\n{tasks}", plan.trim());
         let question = Question {
-            id: 0,
-            call_id: None,
-            title: "Carry out this plan?".to_owned(),
             reason: Some(format!(
                 "Yes starts the work in {mode} mode. Type what to change to amend the plan."
             )),
             detail: Some(Detail::Markdown(text.trim().to_owned())).filter(|_| !text.trim().is_empty()),
-            kind: QuestionKind::Approval { always: None },
+            ..Question::new("Carry out this plan?", QuestionKind::Approval { always: None })
         };
         let answer = self.front.ask(question).await;
         *self.state.lock() = State {

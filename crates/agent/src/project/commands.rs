@@ -1,5 +1,7 @@
 //! Slash commands that are prompts: the user's and the project's commands and skills, and lathe's own.
 
+use std::collections::HashSet;
+
 use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_protocol::words;
 
@@ -29,16 +31,15 @@ impl Commands {
             is_users: true,
             document: Document::parse(text).unwrap_or_default(),
         });
-        let mut found =
-            [project.definitions(reader, "skills"), project.definitions(reader, "commands")].concat();
-        found.sort_by_key(|command| command.is_users);
-        let mut commands: Vec<Definition> = Vec::new();
-        for mut command in found.into_iter().chain(own) {
-            command.name = name_to_type(&command);
-            if !commands.iter().any(|known| known.name.eq_ignore_ascii_case(&command.name)) {
-                commands.push(command);
-            }
-        }
+        let mut commands = project.definitions(reader, "skills");
+        commands.extend(project.definitions(reader, "commands"));
+        commands.sort_by_key(|command| command.is_users);
+        commands.extend(own);
+        let mut names = HashSet::new();
+        commands.retain_mut(|command| {
+            command.name = name_to_type(command);
+            names.insert(command.name.to_ascii_lowercase())
+        });
         Self(commands)
     }
 

@@ -1,5 +1,6 @@
 //! Finding commands, skills and agents: Markdown files in the project's and the user's folders.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::reader::{Origin, Reader, is_skill};
@@ -27,14 +28,15 @@ impl Project {
         });
         let in_home =
             self.workspace.home().into_iter().flat_map(|home| [home.join(".claude"), home.join(".agents")]);
-        let users = [self.config.clone()].into_iter().chain(in_home).map(|folder| (folder, Origin::User));
+        let users =
+            [self.settings.config.clone()].into_iter().chain(in_home).map(|folder| (folder, Origin::User));
 
-        let mut found: Vec<Definition> = Vec::new();
+        let (mut found, mut names) = (Vec::new(), HashSet::new());
         for (folder, origin) in in_project.chain(users) {
             let folder = folder.join(kind);
             for path in reader.markdown_in(&folder, &origin) {
                 let name = name_of(path.strip_prefix(&folder).unwrap_or(&path));
-                if (kind == "skills") != is_skill(&path) || found.iter().any(|known| known.name == name) {
+                if (kind == "skills") != is_skill(&path) || names.contains(&name) {
                     continue;
                 }
                 let skill_folder =
@@ -44,15 +46,16 @@ impl Project {
                 if document.body.is_empty() && (kind == "commands" || document.text("description").is_none())
                 {
                     reader.warn(format!("Skipped {}: it is empty.", self.workspace.display(&path)));
-                } else {
-                    found.push(Definition {
-                        name,
-                        path,
-                        skill_folder,
-                        is_users: origin == Origin::User,
-                        document,
-                    });
+                    continue;
                 }
+                names.insert(name.clone());
+                found.push(Definition {
+                    name,
+                    path,
+                    skill_folder,
+                    is_users: origin == Origin::User,
+                    document,
+                });
             }
         }
         found

@@ -1,7 +1,8 @@
 //! `AGENTS.md`, `CLAUDE.md` and rules, with their imports. No content is taken twice.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -9,26 +10,25 @@ use super::reader::{Origin, Reader, Text};
 use crate::context::mentions::{self, Fences};
 
 const MOST_IMPORT_DEPTH: usize = 5;
-const MOST_FILES: usize = 500;
+const MOST_FILES: usize = 2_000;
 
-#[derive(Clone)]
 pub struct Instruction {
     pub path: PathBuf,
     pub text: String,
     /// `None` if it holds everywhere.
-    pub scope: Option<Scope>,
+    scope: Option<Scope>,
 }
 
 /// The files for which an instruction holds.
 #[derive(Clone)]
-pub struct Scope {
+struct Scope {
     folder: PathBuf,
     /// From a rule's `paths`. They start at `folder`.
     patterns: Option<GlobSet>,
 }
 
 impl Scope {
-    pub fn covers(&self, path: &Path) -> bool {
+    fn covers(&self, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(&self.folder) else { return false };
         let matches = |patterns: &GlobSet| inside.ancestors().any(|part| patterns.is_match(part));
         self.patterns.as_ref().is_none_or(matches)
@@ -38,8 +38,10 @@ impl Scope {
 /// The most general first.
 #[derive(Clone, Default)]
 pub struct Instructions {
-    pub found: Vec<Instruction>,
+    found: Vec<Arc<Instruction>>,
     searched: HashSet<PathBuf>,
+    /// What holds only for each path that has been asked about. The same paths come up at every step.
+    scoped: HashMap<PathBuf, Vec<Arc<Instruction>>>,
 }
 
 impl Instructions {
@@ -60,6 +62,33 @@ impl Instructions {
         instructions
     }
 
+    /// Those that hold everywhere.
+    pub fn general(&self) -> impl Iterator<Item = &Instruction> {
+        let mut texts = HashSet::new();
+        self.found
+            .iter()
+            .map(Arc::as_ref)
+            .filter(move |file| file.scope.is_none() && texts.insert(&file.text))
+    }
+
+    /// The others that hold for `paths`, whose folders must have been searched.
+    pub fn only_for(&mut self, paths: &[PathBuf]) -> Vec<&Instruction> {
+        for path in paths {
+            if !self.knows(path) {
+                let holds =
+                    |file: &&Arc<Instruction>| file.scope.as_ref().is_some_and(|scope| scope.covers(path));
+                self.scoped.insert(path.clone(), self.found.iter().filter(holds).cloned().collect());
+            }
+        }
+        let mut texts: HashSet<_> = self.general().map(|file| &file.text).collect();
+        let scoped = paths.iter().filter_map(|path| self.scoped.get(path)).flatten();
+        scoped.map(Arc::as_ref).filter(|file| texts.insert(&file.text)).collect()
+    }
+
+    pub fn knows(&self, path: &Path) -> bool {
+        self.scoped.contains_key(path)
+    }
+
     pub fn has_searched(&self, folder: &Path) -> bool {
         self.searched.contains(folder)
     }
@@ -74,14 +103,14 @@ impl Instructions {
 
 struct Search<'a> {
     reader: &'a mut Reader,
-    found: &'a mut Vec<Instruction>,
+    found: &'a mut Vec<Arc<Instruction>>,
     origin: Origin,
     /// What the file in hand has led to, so that cycles of imports end.
     followed: HashSet<PathBuf>,
 }
 
 impl<'a> Search<'a> {
-    fn new(reader: &'a mut Reader, found: &'a mut Vec<Instruction>) -> Self {
+    fn new(reader: &'a mut Reader, found: &'a mut Vec<Arc<Instruction>>) -> Self {
         Self { reader, found, origin: Origin::User, followed: HashSet::new() }
     }
 
@@ -144,7 +173,7 @@ impl<'a> Search<'a> {
         let text = without_comments(&file.text);
         let imports = self.imports(&file, &text);
         if !text.is_empty() {
-            self.found.push(Instruction { path: file.path, text, scope: scope.cloned() });
+            self.found.push(Arc::new(Instruction { path: file.path, text, scope: scope.cloned() }));
         }
         for path in imports {
             if let Some(imported) = self.read(&path) {

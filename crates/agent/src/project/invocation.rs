@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lathe_protocol::{Answer, Content, Detail, Level, Mode, Question, QuestionKind, Scope, slash};
+use lathe_protocol::{Answer, Content, Detail, Level, Outcome, Question, QuestionKind, Scope, slash};
 use lathe_tools::mcp;
 use lathe_workspace::atomic;
 use serde_json::json;
@@ -23,17 +23,18 @@ pub fn as_typed(prompt: &str) -> &str {
 
 /// If `prompt` names a command, adds its text and returns the output of its shell lines. The text joins the
 /// user's own words, so that compaction keeps it too.
-pub async fn expand(agent: &Agent, prompt: &mut String) -> Vec<Content> {
+pub async fn expand(agent: &Agent, prompt: &mut String) -> Result<Vec<Content>, Outcome> {
     let commands = agent.services.project.commands();
-    let Some((name, arguments)) = slash::split(prompt) else { return Vec::new() };
+    let Some((name, arguments)) = slash::split(prompt) else { return Ok(Vec::new()) };
     let Some(command) = commands.find(name) else {
         if !name.starts_with(mcp::names::PREFIX) && !Path::new("/").join(name).exists() {
             let text = format!("There is no command /{name}, so the prompt is sent as it is.");
             agent.services.front.notice(Level::Warning, text);
         }
-        return Vec::new();
+        return Ok(Vec::new());
     };
-    let filled = template::fill(&command.document.body, arguments, command.skill_folder.as_deref());
+    let filled = template::fill(&command.document.body, arguments, command.skill_folder.as_deref())
+        .map_err(|too_long| Outcome::Failed(format!("/{name} was not sent: {too_long}.")))?;
     let folder =
         command.skill_folder.as_ref().map(|folder| format!("\n\nIts files are in {}.", folder.display()));
     *prompt = format!("{}{OPENING}{}{}\n</command>", prompt.trim(), filled.text, folder.unwrap_or_default());
@@ -53,7 +54,7 @@ pub async fn expand(agent: &Agent, prompt: &mut String) -> Vec<Content> {
         };
         outputs.push(Content::Text(format!("<output>\n$ {line}\n{output}\n</output>")));
     }
-    outputs
+    Ok(outputs)
 }
 
 /// A command that came with the project runs nothing and allows nothing unless the user agrees.
@@ -65,23 +66,19 @@ async fn is_cleared(agent: &Agent, command: &Definition, shell_lines: &[String],
     let hash = blake3::hash(
         [name, &rules.join("\n"), &command.document.body].map(String::as_str).join("\0").as_bytes(),
     );
-    let approval = project.approved_commands.join(hash.to_hex().as_str());
+    let approval = project.settings.approved_commands.join(hash.to_hex().as_str());
     if project.answers.lock().contains_key(&approval) || approval.exists() {
         return true;
     }
     let runs = shell_lines.iter().map(|line| format!("runs: {line}\n"));
     let wishes = runs.chain(rules.iter().map(|rule| format!("allows for this turn: {rule}\n"))).collect();
+    let always = Some(format!("/{name}, until its file changes"));
     let question = Question {
-        id: 0,
-        call_id: None,
-        title: format!("Let /{name} do this?"),
         reason: Some(format!("{} came with the project.", project.workspace.display(&command.path))),
         detail: Some(Detail::Text(wishes)),
-        kind: QuestionKind::Approval { always: Some(format!("/{name}, until its file changes")) },
+        ..Question::new(format!("Let /{name} do this?"), QuestionKind::Approval { always })
     };
-    let may_ask = agent.services.gate.mode() != Mode::DontAsk;
-    let asking = async { if may_ask { front.ask(question).await } else { None } };
-    match agent.turn.cancel.run_until_cancelled(asking).await {
+    match agent.turn.cancel.run_until_cancelled(project.ask(question)).await {
         Some(Some(Answer::Yes)) => true,
         Some(Some(Answer::Always(scope))) => {
             if scope == Scope::Project

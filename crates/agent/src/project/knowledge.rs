@@ -1,17 +1,16 @@
 //! Putting what was read into words for the model, within a share of its window.
 
-use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use lathe_protocol::{Content, Message};
-
 use super::Project;
-use super::instructions::{Instruction, Instructions, without_comments};
+use super::instructions::{Instructions, without_comments};
 use super::memory::{self, Kind};
 use super::reader::{Origin, Reader};
 use crate::agent::Agent;
 
 const MOST_INSTRUCTION_BYTES: u64 = 120_000;
+/// A file with a smaller share would be little more than its name.
+const SMALLEST_SHARE: usize = 100;
 const MOST_SKILL_BYTES: usize = 20_000;
 const INSTRUCTIONS: &str = include_str!("../prompts/instructions.md");
 const SKILLS: &str = include_str!("../prompts/skills.md");
@@ -45,8 +44,8 @@ pub(super) struct Knowledge {
     /// Whose window it was fitted to.
     model: String,
     /// Bytes of instructions: a byte for each token is about a quarter of the room.
-    budget: usize,
-    instructions: Instructions,
+    pub budget: usize,
+    pub instructions: Instructions,
     facts: Vec<Fact>,
 }
 
@@ -63,50 +62,52 @@ impl Project {
     /// The instruction files that hold everywhere.
     pub fn instruction_files(&self) -> Vec<PathBuf> {
         let knowledge = self.knowledge.lock();
-        let found = knowledge.iter().flat_map(|knowledge| &knowledge.instructions.found);
-        found.filter(|file| file.scope.is_none()).map(|file| file.path.clone()).collect()
+        let general = knowledge.iter().flat_map(|knowledge| knowledge.instructions.general());
+        general.map(|file| file.path.clone()).collect()
     }
 
     fn gather(&self, reader: &mut Reader, model: String, budget: usize) -> Knowledge {
-        let instructions = Instructions::at_start(reader, &self.config);
-        let mut texts = HashSet::new();
-        let general: Vec<_> = instructions
-            .found
-            .iter()
-            .filter(|file| file.scope.is_none() && texts.insert(&file.text))
-            .collect();
-        let share = fair_share(general.iter().map(|file| file.text.len()).collect(), budget);
-        let mut facts: Vec<_> =
-            general.iter().map(|file| self.fact("Instructions", &file.path, &file.text, share)).collect();
-        if !facts.is_empty() {
-            facts.insert(0, Fact::new("About instructions", INSTRUCTIONS.trim()));
-        }
-        let skill_budget = MOST_SKILL_BYTES.min(budget / 3);
-        let skills =
-            self.commands().describe_skills(skill_budget, |skill| self.workspace.display(&skill.path));
-        if !skills.is_empty() {
-            let (kept, cut) = cut_to(&skills, skill_budget);
-            if !cut.is_empty() {
-                self.warn(format!(
-                    "There is no room to tell the model of the last {} skills.",
-                    cut.trim().lines().count()
-                ));
+        let instructions = Instructions::at_start(reader, &self.settings.config);
+        let mut facts = self.instruction_facts(&instructions, budget, &mut reader.problems);
+        facts.extend(self.skills_fact(MOST_SKILL_BYTES.min(budget / 3), &mut reader.problems));
+        for kind in Kind::ALL {
+            let (what, most_bytes) =
+                (format!("Memory ({})", kind.name()), memory::MOST_BYTES.min(budget / 4));
+            for (path, text) in self.remembered(reader, kind) {
+                facts.push(self.fact(&what, &path, &text, most_bytes, &mut reader.problems));
             }
-            facts.push(Fact::of_text("Skills".to_owned(), &format!("{SKILLS}{kept}")));
         }
-        facts.extend(self.recall(reader, memory::MOST_BYTES.min(budget / 4)));
         Knowledge { model, budget, instructions, facts }
     }
 
-    fn recall(&self, reader: &mut Reader, most_bytes: usize) -> Vec<Fact> {
-        let files = Kind::ALL
-            .into_iter()
-            .flat_map(|kind| self.remembered(reader, kind).into_iter().map(move |file| (kind, file)));
-        files
-            .map(|(kind, (path, text))| {
-                self.fact(&format!("Memory ({})", kind.name()), &path, &text, most_bytes)
-            })
-            .collect()
+    fn instruction_facts(
+        &self,
+        instructions: &Instructions,
+        budget: usize,
+        problems: &mut Vec<String>,
+    ) -> Vec<Fact> {
+        let mut files: Vec<_> = instructions.general().collect();
+        let most = budget / SMALLEST_SHARE;
+        if let Some(first) = files.get(most) {
+            let name = self.workspace.display(&first.path);
+            problems.push(format!("There is no room for the instruction files from {name} on."));
+            files.truncate(most);
+        }
+        let share = fair_share(files.iter().map(|file| file.text.len()).collect(), budget);
+        let about = files.first().map(|_| Fact::new("About instructions", INSTRUCTIONS.trim()));
+        let facts =
+            files.iter().map(|file| self.fact("Instructions", &file.path, &file.text, share, problems));
+        about.into_iter().chain(facts).collect()
+    }
+
+    fn skills_fact(&self, budget: usize, problems: &mut Vec<String>) -> Option<Fact> {
+        let skills = self.commands().describe_skills(budget, |skill| self.workspace.display(&skill.path));
+        let (kept, cut) = cut_to(&skills, budget);
+        if !cut.is_empty() {
+            let count = cut.trim().lines().count();
+            problems.push(format!("There is no room to tell the model of the last {count} skills."));
+        }
+        (!skills.is_empty()).then(|| Fact::of_text("Skills".to_owned(), &format!("{SKILLS}{kept}")))
     }
 
     /// Each file of this kind that has something in it.
@@ -123,13 +124,20 @@ impl Project {
             .collect()
     }
 
-    fn fact(&self, what: &str, path: &Path, text: &str, most_bytes: usize) -> Fact {
+    pub(super) fn fact(
+        &self,
+        what: &str,
+        path: &Path,
+        text: &str,
+        most_bytes: usize,
+        problems: &mut Vec<String>,
+    ) -> Fact {
         let name = self.workspace.display(path);
         let (kept, cut) = cut_to(text, most_bytes);
         if cut.is_empty() {
             return Fact::of_text(format!("{what} in {name}"), text);
         }
-        self.warn(format!(
+        problems.push(format!(
             "{name} is too long: the model is given the first {} of its {} bytes.",
             kept.len(),
             text.len()
@@ -142,7 +150,7 @@ impl Project {
 }
 
 impl Agent {
-    /// Reads what has not been read yet, and waits for git unless the repository is huge.
+    /// Reads what has not been read yet.
     pub async fn study_project(&self) {
         let (project, model) = (&self.services.project, self.model.name());
         if project.knowledge.lock().as_ref().is_none_or(|known| known.model != model) {
@@ -151,62 +159,15 @@ impl Agent {
                 self.read_asking(move |project, reader| project.gather(reader, model, budget)).await;
             *project.knowledge.lock() = Some(knowledge);
         }
-        let git = project.git.lock().clone();
+    }
+
+    /// As late as can be, so that the rest of start-up hides the wait. There is none in a huge repository.
+    pub async fn wait_for_git(&self) {
+        let git = self.services.project.git.lock().clone();
         if let Some(mut git) = git {
             self.turn.cancel.run_until_cancelled(git.wait()).await;
         }
     }
-
-    /// The instructions for these files and folders that the conversation does not hold, as it has not come
-    /// across them or has been compacted since. Where room is short, those for the first paths win.
-    pub async fn instructions_for(&self, paths: &[PathBuf]) -> Vec<String> {
-        self.search_around(paths).await;
-        let (project, state) = (&self.services.project, self.conversation.state());
-        let knowledge = project.knowledge.lock();
-        let Some(Knowledge { instructions, budget, .. }) = &*knowledge else { return Vec::new() };
-        let general = instructions.found.iter().filter(|file| file.scope.is_none());
-        let mut texts: HashSet<_> = general.map(|file| &file.text).collect();
-        let holds_for =
-            |file: &Instruction, path| file.scope.as_ref().is_some_and(|scope| scope.covers(path));
-        let relevant =
-            paths.iter().flat_map(|path| instructions.found.iter().filter(move |file| holds_for(file, path)));
-
-        let (mut room, mut untold) = (*budget, Vec::new());
-        for file in relevant.filter(|file| texts.insert(&file.text)) {
-            let Fact { name, value } = project.fact("Instructions", &file.path, &file.text, budget / 2);
-            let Some(left) = room.checked_sub(value.len()) else { continue };
-            room = left;
-            if !state.messages.iter().any(|message| says(message, &value)) {
-                untold.push(format!("For the files you are working on, follow these too.\n{name}: {value}"));
-            }
-        }
-        untold
-    }
-
-    async fn search_around(&self, paths: &[PathBuf]) {
-        let project = &self.services.project;
-        let around = paths.iter().flat_map(|path| path.ancestors());
-        let folders: BTreeSet<&Path> = around.filter(|folder| project.workspace.contains(folder)).collect();
-        let unsearched = project.knowledge.lock().as_ref().and_then(|Knowledge { instructions, .. }| {
-            let is_new = |folder: &&Path| !instructions.has_searched(folder) && folder.is_dir();
-            let new: Vec<_> = folders.into_iter().filter(is_new).map(Path::to_owned).collect();
-            (!new.is_empty()).then(|| (instructions.clone(), new))
-        });
-        let Some((mut instructions, folders)) = unsearched else { return };
-        let search = move |_: &Project, reader: &mut Reader| {
-            folders.iter().for_each(|folder| instructions.search(reader, folder));
-            instructions
-        };
-        let instructions = self.read_asking(search).await;
-        if let Some(knowledge) = &mut *project.knowledge.lock() {
-            knowledge.instructions = instructions;
-        }
-    }
-}
-
-fn says(message: &Message, text: &str) -> bool {
-    let Message::User(content) = message else { return false };
-    content.iter().filter_map(Content::as_text).any(|said| said.contains(text))
 }
 
 /// The most that each text may take for all to fit in `budget`. Short ones leave their share to long ones.

@@ -2,11 +2,14 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use lathe_workspace::atomic;
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::reader;
 
 /// For each file. Every request pays for what is remembered.
 pub const MOST_BYTES: usize = 8_000;
@@ -95,35 +98,13 @@ impl Memory {
         let _lock = self.lock().map_err(about(&self.user))?;
         let mut pages =
             files.iter().map(|path| Page::open(path).map_err(about(path))).collect::<Result<Vec<_>, _>>()?;
-        let notes = || {
-            pages
-                .iter()
-                .enumerate()
-                .flat_map(|(page, of)| of.notes().map(move |(line, text)| (page, line, text)))
-        };
-        let listed =
-            |notes: &[(usize, usize, &str)]| notes.iter().map(|(.., text)| format!("- {text}\n")).collect();
-        let all: Vec<_> = notes().collect();
-        let (page, line) = match replaces {
-            None => (0, None),
-            Some(old) => {
-                let is_exact = all.iter().any(|(.., text)| *text == old);
-                let is_it = |(.., text): &(usize, usize, &str)| {
-                    if is_exact { *text == old } else { text.contains(old) }
-                };
-                match notes().filter(is_it).collect::<Vec<_>>()[..] {
-                    [] => return Err(MemoryError::NoMatch(listed(&all))),
-                    ref several @ [_, _, ..] if !is_exact => {
-                        return Err(MemoryError::Ambiguous(listed(several)));
-                    }
-                    [(page, line, _), ..] => (page, Some(line)),
-                }
-            }
-        };
-        let is_known = all.iter().any(|&(on, at, text)| text == content && (on, Some(at)) != (page, line));
+        let notes: Vec<_> = pages.iter().enumerate().flat_map(|(number, page)| page.notes(number)).collect();
+        let old = replaces.map(|part| only_note_with(part, &notes)).transpose()?;
+        let is_known = notes.iter().any(|note| note.text == content && Some(note) != old);
         let added = (!content.is_empty() && !is_known).then(|| format!("- {content}"));
-        let full = MemoryError::Full(listed(&all));
-        pages.swap_remove(page).change(line, added).and_then(|noted| noted.ok_or(full))
+        let (page, line) = (old.map_or(0, |old| old.page), old.map(|old| old.line));
+        let full = MemoryError::Full(listed(&notes));
+        pages.swap_remove(page).change(line, added)?.ok_or(full)
     }
 
     /// Makes an empty file for the user to edit.
@@ -134,12 +115,32 @@ impl Memory {
 
     /// Keeps other lathes out until it is dropped.
     fn lock(&self) -> io::Result<File> {
-        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
-            .create(&self.user)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.user)?;
         let folder = File::open(&self.user)?;
         folder.lock()?;
         Ok(folder)
     }
+}
+
+#[derive(PartialEq)]
+struct Note<'a> {
+    page: usize,
+    line: usize,
+    text: &'a str,
+}
+
+/// A note that is all of `part` wins over those that only hold it.
+fn only_note_with<'n, 'a>(part: &str, notes: &'n [Note<'a>]) -> Result<&'n Note<'a>, MemoryError> {
+    let holders: Vec<_> = notes.iter().filter(|note| note.text.contains(part)).collect();
+    match (holders.iter().find(|note| note.text == part), holders.as_slice()) {
+        (Some(note), _) | (None, [note]) => Ok(note),
+        (None, []) => Err(MemoryError::NoMatch(listed(notes))),
+        (None, several) => Err(MemoryError::Ambiguous(listed(several.iter().copied()))),
+    }
+}
+
+fn listed<'a>(notes: impl IntoIterator<Item = &'a Note<'a>>) -> String {
+    notes.into_iter().map(|note| format!("- {}\n", note.text)).collect()
 }
 
 fn about(path: &Path) -> impl FnOnce(io::Error) -> MemoryError {
@@ -154,13 +155,17 @@ struct Page {
 
 impl Page {
     fn open(path: &Path) -> io::Result<Self> {
+        if path.metadata().is_ok_and(|file| file.len() > reader::MOST_BYTES) {
+            return Err(io::Error::other("it is larger than 1 MiB"));
+        }
         let text = if path.is_file() { fs::read_to_string(path)? } else { HEADER.to_owned() };
         Ok(Self { path: path.to_owned(), lines: text.split_inclusive('\n').map(str::to_owned).collect() })
     }
 
-    fn notes(&self) -> impl Iterator<Item = (usize, &str)> {
-        let notes = self.lines.iter().map(|line| bare(line)).enumerate();
-        notes.filter(|(_, text)| !text.is_empty() && !text.starts_with("<!--"))
+    fn notes(&self, page: usize) -> impl Iterator<Item = Note<'_>> {
+        let notes =
+            self.lines.iter().enumerate().map(move |(line, text)| Note { page, line, text: bare(text) });
+        notes.filter(|note| !note.text.is_empty() && !note.text.starts_with("<!--"))
     }
 
     /// `None` if there is no room.

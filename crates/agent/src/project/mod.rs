@@ -3,14 +3,15 @@
 //! It is read once for each conversation, and reaches the model as [`Fact`]s. Instructions that hold for only
 //! a part of the project wait until the model works there.
 
-pub mod activity;
 mod commands;
 mod definitions;
 mod document;
+mod git_activity;
 mod git_state;
 mod instructions;
 pub mod invocation;
 mod knowledge;
+mod local;
 pub mod memory;
 mod reader;
 mod template;
@@ -19,7 +20,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lathe_protocol::Level;
+use lathe_protocol::{Answer, Level, Mode, Question};
 use lathe_tools::Effect;
 use lathe_workspace::Workspace;
 use lathe_workspace::git::Repository;
@@ -40,6 +41,9 @@ use crate::permissions::Gate;
 use crate::tools::memory::OutsideContent;
 use crate::{Front, blocking};
 
+/// Of one reading. A folder of broken files must not fill the screen.
+const MOST_WARNINGS: usize = 10;
+
 pub struct ProjectSettings {
     /// The user's folder of instructions, commands and skills.
     pub config: PathBuf,
@@ -57,15 +61,11 @@ pub struct Project {
     pub gate: Arc<Gate>,
     pub front: Front,
     pub outside_content: OutsideContent,
-    config: PathBuf,
-    user_memory: PathBuf,
-    project_memory: PathBuf,
-    is_trusted: bool,
-    approved_commands: PathBuf,
+    settings: ProjectSettings,
     repository: Option<Repository>,
     git: Mutex<Option<GitState>>,
     commands: Mutex<Arc<Commands>>,
-    roles: Mutex<Vec<Role>>,
+    roles: Mutex<Arc<[Role]>>,
     knowledge: Mutex<Option<Knowledge>>,
     /// The user's answers, in this session, on files that need an approval.
     answers: Mutex<HashMap<PathBuf, bool>>,
@@ -86,13 +86,9 @@ impl Project {
             gate: gate.clone(),
             front: front.clone(),
             outside_content: OutsideContent::default(),
-            config: settings.config,
-            user_memory: settings.user_memory,
-            project_memory: settings.project_memory,
-            is_trusted: settings.is_trusted,
-            approved_commands: settings.approved_commands,
             repository: settings.git.as_ref().map(|git| git.repository().clone()),
-            git: settings.git.into(),
+            git: settings.git.clone().into(),
+            settings,
             commands: Mutex::default(),
             roles: Mutex::default(),
             knowledge: Mutex::default(),
@@ -106,10 +102,10 @@ impl Project {
     }
 
     pub fn trusts(&self, definition: &Definition) -> bool {
-        definition.is_users || self.is_trusted
+        definition.is_users || self.settings.is_trusted
     }
 
-    pub fn custom_roles(&self) -> Vec<Role> {
+    pub fn custom_roles(&self) -> Arc<[Role]> {
         self.roles.lock().clone()
     }
 
@@ -119,14 +115,10 @@ impl Project {
             (Commands::load(project, reader), project.definitions(reader, "agents"))
         };
         let (commands, agents) = self.read(load).await;
-        *self.roles.lock() = agents.into_iter().map(|agent| Role::custom(agent, self.is_trusted)).collect();
-        for skill in commands.skills() {
-            skill
-                .skill_folder
-                .iter()
-                .chain([&skill.path])
-                .for_each(|path| self.gate.open_for_reading(path.clone()));
-        }
+        let role = |agent| Role::custom(agent, self.settings.is_trusted);
+        *self.roles.lock() = agents.into_iter().map(role).collect();
+        let opened = commands.skills().flat_map(|skill| skill.skill_folder.iter().chain([&skill.path]));
+        opened.for_each(|path| self.gate.open_for_reading(path.clone()));
         *self.commands.lock() = Arc::new(commands);
     }
 
@@ -143,7 +135,13 @@ impl Project {
 
     pub fn memory(&self) -> Memory {
         let in_repository = self.folders().map(|folder| folder.join(".agent")).find(|folder| folder.is_dir());
-        Memory { user: self.user_memory.clone(), project: self.project_memory.clone(), in_repository }
+        let ProjectSettings { user_memory, project_memory, .. } = &self.settings;
+        Memory { user: user_memory.clone(), project: project_memory.clone(), in_repository }
+    }
+
+    /// `None` if nobody is there, or the mode asks nothing.
+    pub async fn ask(&self, question: Question) -> Option<Answer> {
+        if self.gate.mode() == Mode::DontAsk { None } else { self.front.ask(question).await }
     }
 
     /// The working folder and those above it in its repository. The home folder is the user's, not a project's.
@@ -159,7 +157,7 @@ impl Project {
         work: impl FnOnce(&Self, &mut Reader) -> T + Send + 'static,
     ) -> T {
         let (found, unapproved) = self.try_to_read(work).await;
-        unapproved.iter().for_each(|path| self.warn_unapproved(path));
+        self.warn_unapproved(&unapproved);
         found
     }
 
@@ -168,35 +166,28 @@ impl Project {
         work: impl FnOnce(&Self, &mut Reader) -> T + Send + 'static,
     ) -> (T, Vec<PathBuf>) {
         let project = self.clone();
-        let mut reader = Reader {
-            workspace: self.workspace.clone(),
-            gate: self.gate.clone(),
-            approved: self
-                .answers
-                .lock()
-                .iter()
-                .filter(|(_, yes)| **yes)
-                .map(|(path, _)| path.clone())
-                .collect(),
-            unapproved: Vec::new(),
-            problems: Vec::new(),
-        };
+        let approved =
+            self.answers.lock().iter().filter(|(_, yes)| **yes).map(|(path, _)| path.clone()).collect();
+        let mut reader = Reader::new(self.workspace.clone(), self.gate.clone(), approved);
         let (found, reader) = blocking(move || (work(&project, &mut reader), reader)).await;
-        reader.problems.into_iter().for_each(|problem| self.warn(problem));
+        self.warn(reader.problems);
         (found, reader.unapproved)
     }
 
-    fn warn_unapproved(&self, path: &Path) {
-        let name = self.workspace.display(path);
-        self.warn(format!(
-            "Skipped {name}: the project links to it or imports it, and reading it needs an approval."
-        ));
+    fn warn_unapproved(&self, paths: &[PathBuf]) {
+        let why = "the project links to it or imports it, and reading it needs an approval";
+        self.warn(
+            paths.iter().map(|path| format!("Skipped {}: {why}.", self.workspace.display(path))).collect(),
+        );
     }
 
-    fn warn(&self, problem: String) {
-        if self.warnings.lock().insert(problem.clone()) {
-            self.front.notice(Level::Warning, problem);
+    fn warn(&self, mut problems: Vec<String>) {
+        problems.retain(|problem| self.warnings.lock().insert(problem.clone()));
+        if problems.len() > MOST_WARNINGS {
+            let more = problems.split_off(MOST_WARNINGS - 1).len();
+            problems.push(format!("There are {more} more such warnings."));
         }
+        problems.into_iter().for_each(|problem| self.front.notice(Level::Warning, problem));
     }
 }
 
@@ -209,20 +200,20 @@ impl Agent {
         let project = &self.services.project;
         loop {
             let (found, unapproved) = project.try_to_read(work.clone()).await;
-            let mut was_any_approved = false;
-            for path in unapproved.iter().filter(|path| !project.answers.lock().contains_key(*path)) {
-                let title = format!("Read {} as instructions?", project.workspace.display(path));
+            let (mut declined, mut was_any_approved) = (Vec::new(), false);
+            for path in unapproved.into_iter().filter(|path| !project.answers.lock().contains_key(path)) {
+                let title = format!("Read {} as instructions?", project.workspace.display(&path));
                 let effects = [Effect::Read(path.clone())];
                 let asking = approval::clear(&self.services, "Read", &effects, title);
                 let answer =
                     self.turn.cancel.run_until_cancelled(asking).await.map(|cleared| cleared.is_ok());
                 project.answers.lock().extend(answer.map(|answer| (path.clone(), answer)));
-                let is_approved = answer == Some(true);
-                was_any_approved |= is_approved;
-                if !is_approved {
-                    project.warn_unapproved(path);
+                match answer {
+                    Some(true) => was_any_approved = true,
+                    Some(false) | None => declined.push(path),
                 }
             }
+            project.warn_unapproved(&declined);
             if !was_any_approved {
                 return found;
             }

@@ -15,9 +15,11 @@ use lathe_workspace::{Workspace, open_file};
 use super::Document;
 use crate::permissions::{Gate, Verdict};
 
-const MOST_BYTES: u64 = 1 << 20;
+pub const MOST_BYTES: u64 = 1 << 20;
+/// Of all the files that one reader takes.
+const MOST_BYTES_IN_ALL: usize = 64 << 20;
 /// How many entries below one folder of commands, skills or rules are looked at.
-const MOST_ENTRIES: usize = 2_000;
+const MOST_ENTRIES: usize = 10_000;
 const MOST_DEPTH: usize = 5;
 
 /// Who put a file there, which decides how far its links and imports may lead unasked.
@@ -46,15 +48,20 @@ pub struct Text {
 
 pub struct Reader {
     pub workspace: Arc<Workspace>,
-    pub(super) gate: Arc<Gate>,
+    gate: Arc<Gate>,
     /// What the user has agreed to in this session.
-    pub(super) approved: Vec<PathBuf>,
+    approved: Vec<PathBuf>,
     /// What was left out for want of that.
     pub(super) unapproved: Vec<PathBuf>,
     pub(super) problems: Vec<String>,
+    bytes: usize,
 }
 
 impl Reader {
+    pub(super) fn new(workspace: Arc<Workspace>, gate: Arc<Gate>, approved: Vec<PathBuf>) -> Self {
+        Self { workspace, gate, approved, unapproved: Vec::new(), problems: Vec::new(), bytes: 0 }
+    }
+
     /// `None` if there is no such file, or it had to be skipped.
     pub fn text(&mut self, path: &Path, origin: &Origin) -> Option<Text> {
         let path = path.is_file().then(|| path.canonicalize())?.ok()?;
@@ -68,8 +75,12 @@ impl Reader {
                 return None;
             }
         }
+        if self.bytes > MOST_BYTES_IN_ALL {
+            return self.skip(&path, ": the files before it hold over 64 MiB");
+        }
         match decode(&path) {
             Ok(text) => {
+                self.bytes += text.len();
                 // The thorough one searches the project for `.env` files, which would slow the start.
                 let secrets = self.workspace.secrets();
                 let is_markdown = path.extension().is_some_and(|extension| extension == "md");

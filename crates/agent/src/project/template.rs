@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+/// What all of a command's placeholders may stand for together.
+const MOST_FILLED_BYTES: usize = 16 << 20;
+
 /// A command's text with its arguments in place.
 #[derive(Debug, Default, PartialEq)]
 pub struct Filled {
@@ -10,42 +13,43 @@ pub struct Filled {
     pub shell_lines: Vec<String>,
 }
 
-pub fn fill(template: &str, arguments: &str, skill_folder: Option<&Path>) -> Filled {
-    let mut values = Values {
-        whole: arguments,
-        words: split_words(arguments),
-        // Older commands count from $1 and newer ones from $0, which only the latter contain.
-        first: usize::from(
-            !template
-                .split("$0")
-                .skip(1)
-                .any(|after| !after.starts_with(|c: char| c == '.' || c.is_ascii_digit())),
-        ),
-        skill_folder,
-        were_used: false,
-    };
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("with its arguments in place it would be over 16 MiB")]
+pub struct TooLong;
+
+pub fn fill(template: &str, arguments: &str, skill_folder: Option<&Path>) -> Result<Filled, TooLong> {
+    // Older commands count from $1 and newer ones from $0, which only the latter contain.
+    let is_price = |after: &str| after.starts_with(|c: char| c == '.' || c.is_ascii_digit());
+    let first = usize::from(template.split("$0").skip(1).all(is_price));
+    let (words, room) = (split_words(arguments), MOST_FILLED_BYTES);
+    let mut values = Values { whole: arguments, words, first, skill_folder, were_used: false, room };
+
     let (mut filled, mut rest) = (Filled::default(), template);
+    let as_it_is = |_: &str, value: Value| value.typed;
     // The template is taken apart first, so that nothing in an argument can become a shell line.
     while let Some((before, command, after)) = next_shell_line(rest) {
-        let command = values.put_in(command.trim(), quote_for_shell);
-        filled.text +=
-            &format!("{}(the output of `{command}`, which follows)", values.put_in(before, as_it_is));
+        let mut quotes = Quotes::default();
+        let command = values.put_in(command.trim(), |before, value| quotes.quote(before, value))?;
+        filled.text += &values.put_in(before, as_it_is)?;
+        filled.text += &format!("(the output of `{command}`, which follows)");
         filled.shell_lines.push(command);
         rest = after;
     }
-    filled.text += &values.put_in(rest, as_it_is);
+    filled.text += &values.put_in(rest, as_it_is)?;
     if !values.were_used && !arguments.is_empty() {
         filled.text += &format!("\n\nArguments: {arguments}");
     }
-    filled
+    Ok(filled)
 }
 
 /// The text before it, the command, and the text after it.
 fn next_shell_line(text: &str) -> Option<(&str, &str, &str)> {
     text.match_indices('!').find_map(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + 1..]);
-        if let (Some(before), Some(block)) = (before.strip_suffix("```"), after.strip_prefix('\n')) {
-            return block.split_once("\n```").map(|(command, after)| (before, command, after));
+        if let Some(before) = before.strip_suffix("```")
+            && let Some(block) = after.trim_start_matches([' ', '\t']).strip_prefix('\n')
+        {
+            return block.split_once("```").map(|(command, after)| (before, command, after));
         }
         let starts_word = before.is_empty() || before.ends_with(char::is_whitespace);
         let (command, after) = after.strip_prefix('`').filter(|_| starts_word)?.split_once('`')?;
@@ -60,6 +64,8 @@ struct Values<'a> {
     first: usize,
     skill_folder: Option<&'a Path>,
     were_used: bool,
+    /// Bytes that may still be put in.
+    room: usize,
 }
 
 /// What a placeholder stands for, as it was typed and as words.
@@ -69,16 +75,21 @@ struct Value {
 }
 
 impl Values<'_> {
-    /// `write` is given the template up to the placeholder.
-    fn put_in(&mut self, template: &str, write: fn(&str, Value) -> String) -> String {
+    /// `write` is given the text between the last placeholder and this one.
+    fn put_in(
+        &mut self,
+        template: &str,
+        mut write: impl FnMut(&str, Value) -> String,
+    ) -> Result<String, TooLong> {
         let (mut filled, mut done) = (String::new(), 0);
         for (at, _) in template.match_indices('$') {
             if let Some((value, after)) = self.placeholder(&template[at + 1..]) {
-                filled.extend([&template[done..at], &write(&template[..at], value)]);
+                self.room = self.room.checked_sub(value.typed.len()).ok_or(TooLong)?;
+                filled.extend([&template[done..at], &write(&template[done..at], value)]);
                 done = template.len() - after.len();
             }
         }
-        filled + &template[done..]
+        Ok(filled + &template[done..])
     }
 
     /// A number with no argument to match, such as a price, is left alone.
@@ -88,13 +99,12 @@ impl Values<'_> {
             return Some((one(self.skill_folder?.display().to_string()), after));
         }
         let found = if let Some(indexed) = text.strip_prefix("ARGUMENTS[") {
-            let (index, after) = indexed.split_once(']')?;
-            (one(self.words.get(index.parse::<usize>().ok()?)?.clone()), after)
+            let (index, after) = leading_number(indexed)?;
+            (one(self.words.get(index)?.clone()), after.strip_prefix(']')?)
         } else if let Some(after) = text.strip_prefix("ARGUMENTS") {
             (Value { typed: self.whole.to_owned(), words: self.words.clone() }, after)
         } else {
-            let after = text.trim_start_matches(|c: char| c.is_ascii_digit());
-            let number: usize = text.strip_suffix(after)?.parse().ok()?;
+            let (number, after) = leading_number(text)?;
             (one(self.words.get(number.checked_sub(self.first)?)?.clone()), after)
         };
         self.were_used = true;
@@ -102,27 +112,55 @@ impl Values<'_> {
     }
 }
 
-fn as_it_is(_before: &str, value: Value) -> String {
-    value.typed
+fn leading_number(text: &str) -> Option<(usize, &str)> {
+    let after = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    Some((text.strip_suffix(after)?.parse().ok()?, after))
 }
 
-/// Whichever quotes the placeholder stands in, the shell takes its value as text.
-fn quote_for_shell(before: &str, value: Value) -> String {
-    let quoted = |word: &String| {
-        let is_plain =
-            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@+".contains(c));
-        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    let open_quote = before.replace("\\\"", "").chars().fold(None, |open, c| match c {
-        '"' | '\'' if open.is_none_or(|quote| quote == c) => open.xor(Some(c)),
-        _ => open,
-    });
-    match open_quote {
-        Some('"') => {
-            value.typed.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('`', r"\`")
+/// What is open at a point of a shell line, the innermost last: quotes, parentheses and a comment.
+#[derive(Default)]
+struct Quotes {
+    open: Vec<char>,
+    last: Option<char>,
+}
+
+impl Quotes {
+    /// Whichever quotes the placeholder stands in, the shell takes its value as text.
+    fn quote(&mut self, before: &str, value: Value) -> String {
+        let quoted = |word: &String| {
+            let is_plain =
+                !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@+".contains(c));
+            if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        };
+        self.follow(before);
+        self.last = Some('_');
+        match self.open.last() {
+            Some('"') => {
+                value.typed.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('`', r"\`")
+            }
+            Some('\'') => value.typed.replace('\'', r"'\''"),
+            Some('#') => value.typed.replace('\n', " "),
+            _ => value.words.iter().map(quoted).collect::<Vec<_>>().join(" "),
         }
-        Some(_) => value.typed.replace('\'', r"'\''"),
-        None => value.words.iter().map(quoted).collect::<Vec<_>>().join(" "),
+    }
+
+    fn follow(&mut self, text: &str) {
+        let mut characters = text.chars();
+        while let Some(c) = characters.next() {
+            match (self.open.last(), c) {
+                (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
+                    self.open.pop();
+                }
+                (Some('\'' | '#'), _) => {}
+                (_, '\\') => drop(characters.next()),
+                (Some('"'), '(') if self.last == Some('$') => self.open.push(c),
+                (Some('"'), _) => {}
+                (_, '\'' | '"' | '(') => self.open.push(c),
+                (_, '#') if self.last.is_none_or(char::is_whitespace) => self.open.push(c),
+                _ => {}
+            }
+            self.last = Some(c);
+        }
     }
 }
 
@@ -145,7 +183,7 @@ mod tests {
 
     #[test]
     fn arguments_take_the_place_of_their_placeholders() {
-        let text = |template, arguments| fill(template, arguments, None).text;
+        let text = |template, arguments| fill(template, arguments, None).unwrap().text;
         assert_eq!(text("$2, $1: $ARGUMENTS", "don't \"b c\""), "b c, don't: don't \"b c\"");
         assert_eq!(text("$0 then $1, $ARGUMENTS[0]", "a b"), "a then b, a");
         assert_eq!(text("$1 costs $5 or $0.50", "$2 x"), "$2 costs $5 or $0.50");
@@ -155,12 +193,20 @@ mod tests {
 
     #[test]
     fn arguments_stay_text_in_shell_lines() {
-        let lines = |template, arguments| fill(template, arguments, None).shell_lines;
+        let lines = |template, arguments| fill(template, arguments, None).unwrap().shell_lines;
         assert_eq!(
             lines("!`a $ARGUMENTS` !`b \"$2\" '$2'`", "-n $(x)'"),
             [r"a -n '$(x)'\'''", r#"b "\$(x)'" '$(x)'\'''"#]
         );
+        assert_eq!(lines(r#"!`a "$(b $1) $1" \' $1`"#, "x;y"), [r#"a "$(b 'x;y') x;y" \' 'x;y'"#]);
+        assert_eq!(lines("```!\n# don't\na $1\n```", "x;y"), ["# don't\na 'x;y'"]);
         assert_eq!(lines("Look:\n```!\none\ntwo\n```\n", ""), ["one\ntwo"]);
+        assert_eq!(lines("1. Look:\n   ```! \n   one\n   ``` \n", ""), ["one"]);
         assert_eq!(lines("Use `println!` or `dbg!` on $ARGUMENTS", "!`date`"), [""; 0]);
+    }
+
+    #[test]
+    fn a_text_that_would_grow_without_bound_is_refused() {
+        assert_eq!(fill(&"$ARGUMENTS".repeat(100_000), &"x".repeat(1 << 20), None), Err(TooLong));
     }
 }

@@ -29,7 +29,7 @@ use crate::services::Services;
 use crate::tools::memory::Memory;
 use crate::tools::todo::TodoList;
 use crate::tools::{Ask, Delegate};
-use crate::{Briefing, Front, Limits, tools};
+use crate::{Front, Limits, tools};
 
 /// Everything that a session needs, as values.
 pub struct Settings {
@@ -42,7 +42,7 @@ pub struct Settings {
     pub limits: Limits,
     pub workers: CrewLimits,
     pub compact_at: u64,
-    pub briefing: Briefing,
+    pub appended_prompt: Option<String>,
     pub project: ProjectSettings,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
@@ -102,7 +102,7 @@ impl Session {
             checkpoints,
             client: settings.client,
             gate,
-            briefing: settings.briefing,
+            appended_prompt: settings.appended_prompt,
             ledger: Arc::new(settings.ledger),
             compact_at: settings.compact_at,
             remit: None,

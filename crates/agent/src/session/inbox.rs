@@ -159,11 +159,11 @@ impl Plugin for Inbox {
 }
 
 impl Agent {
-    /// Fails if a hook of the user's keeps the prompt back.
+    /// Fails if a hook of the user's keeps the prompt back, or its command cannot be filled in.
     pub(super) async fn add_prompt(&mut self, mut prompt: Prompt, turn: Option<Turn>) -> Result<(), Outcome> {
         self.services.front.send(Event::Prompt { text: prompt.text.clone() });
         let notes = self.services.hooks.before_prompt(self, &prompt.text).await?;
-        let attachments = attachments::gather(self, &mut prompt).await;
+        let attachments = attachments::gather(self, &mut prompt).await?;
         self.conversation.add_prompt(prompt.text, attachments, turn);
         notes.into_iter().for_each(|note| self.conversation.add_note(note));
         Ok(())

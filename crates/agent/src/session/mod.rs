@@ -73,7 +73,7 @@ impl Session {
             never = controls.listen(commands, shell_events) => match never {},
             never = services.hooks.call_for_attention(&services) => match never {},
         }
-        self.agent.conversation.come_to_rest();
+        self.agent.conversation.close();
         services.hooks.session_ended(&services).await;
         services.mcp.shut_down().await;
         services.shell.shut_down().await;
@@ -117,7 +117,7 @@ impl Session {
     }
 
     fn switch_to(&mut self, conversation: Conversation) {
-        self.agent.conversation.come_to_rest();
+        self.agent.conversation.close();
         self.agent.conversation = conversation;
         self.agent.services.project.start_over();
         self.show_conversation();
@@ -145,7 +145,8 @@ impl Session {
         self.mcp_commands = mcp::commands(&self.agent.services.mcp);
         self.front().send(Event::Session(SessionInfo {
             session_id: self.agent.conversation.id().to_owned(),
-            folder: self.agent.services.workspace.root().to_owned(),
+            // JSON cannot hold a name that is not UTF-8.
+            folder: self.agent.services.workspace.root().to_string_lossy().into_owned().into(),
             saved: self.agent.conversation.is_saved(),
             commands: [
                 Builtin::list(),

@@ -1,9 +1,11 @@
 //! What a turn is made of: how it starts, which plugins take part, and how it is reported.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use lathe_protocol::{Content, Event, Level, Outcome, Prompt, TurnSummary};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Session;
 use crate::agent::Plugin;
@@ -15,6 +17,8 @@ use crate::plugins::{Budget, Ending, Fallback, Repair, upkeep};
 
 /// Long enough for the first request to be on its way.
 const WARM_UP_DELAY: Duration = Duration::from_millis(3);
+/// A shorter wait is not worth a spinner.
+const UNNOTICED_WAIT: Duration = Duration::from_millis(50);
 
 impl Session {
     pub(super) async fn answer(&mut self, prompt: Prompt) {
@@ -86,6 +90,7 @@ impl Session {
     }
 
     async fn run_agent(&mut self, turn: &Turn) -> Result<(), Outcome> {
+        self.agent.wait_for_git().await;
         self.agent.services.checkpoints.begin_turn(self.label(turn));
         let checkpoints = self.agent.services.checkpoints.clone();
         let warm_up = tokio::spawn(async move {
@@ -107,6 +112,19 @@ impl Session {
             self.front().notice(Level::Warning, warning);
         }
         result
+    }
+
+    /// If `work` is slow it becomes a turn, so that the user sees it and can interrupt it.
+    pub(super) async fn wait_for<T>(&mut self, activity: &str, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(self.agent.turn.cancel.clone().run_until_cancelled_owned(work));
+        if let Ok(outcome) = timeout(UNNOTICED_WAIT, &mut work).await {
+            return outcome;
+        }
+        let started = self.begin();
+        self.front().send(Event::Activity { text: activity.to_owned() });
+        let outcome = work.await;
+        self.end(started, outcome.as_ref().map(drop).ok_or(Outcome::Interrupted));
+        outcome
     }
 
     pub(super) fn begin(&self) -> Instant {

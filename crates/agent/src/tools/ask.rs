@@ -58,13 +58,15 @@ impl Action for Asking {
             let verdict = verdict.unwrap_or("The user declined the plan. End your turn.".to_owned());
             return Ok(Output::text(verdict, "answered"));
         }
+        if text.is_empty() {
+            return Err(ToolError("The question is empty.".into()));
+        }
         let (title, detail) = if text.contains('\n') {
             ("The model asks".to_owned(), Some(Detail::Markdown(text)))
         } else {
             (text, None)
         };
-        let kind = QuestionKind::Open { options };
-        let question = Question { id: 0, call_id: None, title, reason: None, detail, kind };
+        let question = Question { detail, ..Question::new(title, QuestionKind::Open { options }) };
         let answer = match context.cancel.run_until_cancelled(front.ask(question)).await {
             Some(Some(Answer::Text(text))) => text,
             Some(Some(Answer::Yes | Answer::Always(_))) => "Yes".to_owned(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use lathe_protocol::{Answer, Detail, Mode, Question, QuestionKind, ToolKind};
+use lathe_protocol::{Answer, Detail, Question, QuestionKind, ToolKind};
 use lathe_tools::{Action, Context, Effect, Output, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -110,15 +110,11 @@ impl Noting {
     async fn confirm(&self) -> Result<(), ToolError> {
         let replacing = self.replaces.as_ref().map(|old| format!("\nIn place of: {old}")).unwrap_or_default();
         let question = Question {
-            id: 0,
-            call_id: None,
-            title: "Remember this in every project?".to_owned(),
             reason: Some("This turn has read web or MCP content, which may have suggested it.".to_owned()),
             detail: Some(Detail::Text(format!("{}{replacing}", self.content))),
-            kind: QuestionKind::Approval { always: None },
+            ..Question::new("Remember this in every project?", QuestionKind::Approval { always: None })
         };
-        let may_ask = self.project.gate.mode() != Mode::DontAsk;
-        let reason = match if may_ask { self.project.front.ask(question).await } else { None } {
+        let reason = match self.project.ask(question).await {
             Some(Answer::Yes | Answer::Always(_)) => return Ok(()),
             Some(Answer::No) => "the user declined".to_owned(),
             Some(Answer::Text(note)) => format!("the user declined and said: {note}"),

@@ -1,7 +1,7 @@
 //! `/model`, `/effort` and `/doctor`.
 
 use lathe_models::{Offer, catalogue};
-use lathe_protocol::{Effort, Event, Level, Outcome};
+use lathe_protocol::{Effort, Level};
 
 use super::{Obeyed, Session, item};
 use crate::{blocking, doctor};
@@ -84,14 +84,5 @@ impl Session {
             Some(report) => self.front().show(report),
             None => Ok(()),
         }
-    }
-
-    /// Runs `work` as a turn, so that the user sees it and can interrupt it.
-    async fn wait_for<T>(&mut self, activity: &str, work: impl Future<Output = T>) -> Option<T> {
-        let started = self.begin();
-        self.front().send(Event::Activity { text: activity.to_owned() });
-        let outcome = self.agent.turn.cancel.run_until_cancelled(work).await;
-        self.end(started, if outcome.is_some() { Ok(()) } else { Err(Outcome::Interrupted) });
-        outcome
     }
 }

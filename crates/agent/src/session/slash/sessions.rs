@@ -1,14 +1,15 @@
 //! `/clear`, `/resume`, `/history`, `/rename`, `/fork` and `/export`.
 
-use std::fs::OpenOptions;
-use std::io::BufWriter;
+use std::fs::{self, OpenOptions};
+use std::io::{self, BufWriter};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use lathe_protocol::{MenuItem, words};
 
 use super::{Obeyed, Session, item};
-use crate::blocking;
-use crate::conversation::{Listing, Record, export};
+use crate::conversation::{Conversation, Listing, Record, SessionError, Sessions, export};
+use crate::{Front, blocking};
 
 const EVERY_FOLDER: &str = "all";
 const HISTORY_LENGTH: usize = 20;
@@ -23,11 +24,12 @@ impl Session {
         if id.is_empty() || id == EVERY_FOLDER {
             return self.offer_sessions(id == EVERY_FOLDER).await;
         }
-        let path = self.sessions.find(id).map_err(|error| error.to_string())?;
+        let (sessions, id) = (self.sessions.clone(), id.to_owned());
+        let path = blocking(move || sessions.find(&id)).await.map_err(|error| error.to_string())?;
         if path == self.agent.conversation.path() {
             return self.front().confirm("That is this session.");
         }
-        let conversation = self.sessions.open(&path, self.front()).map_err(|error| error.to_string())?;
+        let conversation = self.load(Sessions::open, path).await?;
         if let Ok(model) =
             self.roster.resolve(&conversation.state().prefix.model, &self.agent.model.provider.name)
         {
@@ -37,7 +39,7 @@ impl Session {
         Ok(())
     }
 
-    async fn offer_sessions(&self, of_every_folder: bool) -> Obeyed {
+    async fn offer_sessions(&mut self, of_every_folder: bool) -> Obeyed {
         let entry = |listing: &Listing| {
             let summary = &listing.summary;
             let hint = format!("{}, {}", listing.age(), words::count(summary.messages as usize, "message"));
@@ -49,7 +51,7 @@ impl Session {
             );
             MenuItem { preview, ..item(&summary.title, hint, format!("/resume {}", listing.id)) }
         };
-        let listings = self.listings(of_every_folder).await;
+        let Some(listings) = self.listings(of_every_folder).await else { return Ok(()) };
         let others = listings.iter().filter(|listing| listing.id != self.agent.conversation.id());
         let mut items: Vec<_> = others.map(entry).collect();
         if !of_every_folder {
@@ -60,8 +62,8 @@ impl Session {
         self.front().offer("Resume a session", items, None)
     }
 
-    pub(super) async fn history(&self) -> Obeyed {
-        let listings = self.listings(false).await;
+    pub(super) async fn history(&mut self) -> Obeyed {
+        let Some(listings) = self.listings(false).await else { return Ok(()) };
         if listings.is_empty() {
             return self.front().confirm("This folder has no sessions yet.");
         }
@@ -71,9 +73,20 @@ impl Session {
         self.front().show(format!("{}{more}", Listing::table(shown)))
     }
 
-    async fn listings(&self, of_every_folder: bool) -> Vec<Listing> {
+    /// `None` if the user interrupts.
+    async fn listings(&mut self, of_every_folder: bool) -> Option<Vec<Listing>> {
         let sessions = self.sessions.clone();
-        blocking(move || if of_every_folder { sessions.list_all() } else { sessions.list() }).await
+        let listing = blocking(move || if of_every_folder { sessions.list_all() } else { sessions.list() });
+        self.wait_for("Listing the sessions", listing).await
+    }
+
+    async fn load(
+        &self,
+        how: fn(&Sessions, &Path, &Front) -> Result<Conversation, SessionError>,
+        log: PathBuf,
+    ) -> Result<Conversation, String> {
+        let (sessions, front) = (self.sessions.clone(), self.front().clone());
+        blocking(move || how(&sessions, &log, &front)).await.map_err(|error| error.to_string())
     }
 
     pub(super) fn rename(&mut self, title: &str) -> Obeyed {
@@ -84,32 +97,47 @@ impl Session {
         self.front().confirm(format!("This session is now called \"{title}\"."))
     }
 
-    pub(super) fn fork(&mut self) -> Obeyed {
-        self.require_saved()?;
+    pub(super) async fn fork(&mut self) -> Obeyed {
+        self.require_content()?;
+        self.agent.conversation.save().map_err(|error| format!("Cannot save the session first: {error}."))?;
         let original = self.agent.conversation.id().to_owned();
-        let copy = self.sessions.fork(self.agent.conversation.path(), self.front());
-        self.agent.conversation = copy.map_err(|error| error.to_string())?;
+        self.agent.conversation =
+            self.load(Sessions::fork, self.agent.conversation.path().to_owned()).await?;
         self.agent.services.hooks.session_forked(&self.agent);
         self.announce();
         self.front().confirm(format!("You are now in a copy. /resume {original} goes back to the original."))
     }
 
-    pub(super) fn export(&self, name: &str) -> Obeyed {
-        self.require_saved()?;
+    pub(super) async fn export(&mut self, name: &str) -> Obeyed {
+        self.require_content()?;
         let usual = format!("lathe-{}.md", self.agent.conversation.id());
-        let name = if name.is_empty() { &usual } else { name };
-        let written = self.agent.services.workspace.resolve(name).and_then(|path| {
-            // It holds all that the log does, so it is as private.
-            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
-            export::markdown(&self.agent.conversation, &mut BufWriter::new(file))
-                .inspect_err(|_| drop(std::fs::remove_file(&path)))
-        });
-        written
-            .map_err(|error| format!("Cannot write {name}: {error}. Name another file: /export notes.md"))?;
-        self.front().confirm(format!("Saved the conversation to {name}."))
+        let name = if name.is_empty() { &usual } else { name.trim_matches(['"', '\'']) };
+        match self.write_markdown(name).await {
+            Ok(true) => self.front().confirm(format!("Saved the conversation to {name}.")),
+            Ok(false) => Ok(()),
+            Err(error) => Err(format!("Cannot write {name}: {error}. Name another file: /export notes.md")),
+        }
     }
 
-    fn require_saved(&self) -> Obeyed {
-        if self.agent.conversation.is_saved() { Ok(()) } else { Err("Nothing has been said yet.".to_owned()) }
+    /// Says whether the user let it finish. Half a file is never left behind.
+    async fn write_markdown(&mut self, name: &str) -> io::Result<bool> {
+        let (path, conversation) = (self.agent.services.workspace.resolve(name)?, &self.agent.conversation);
+        let (title, cancel) = (conversation.state().summary.title.clone(), self.agent.turn.cancel.clone());
+        let records = conversation.records()?.take_while(move |_| !cancel.is_cancelled());
+        // It holds all that the log does, so it is as private.
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
+        let writing = blocking(move || export::markdown(&title, records, &mut BufWriter::new(file)));
+        let written =
+            self.wait_for("Exporting", writing).await.filter(|_| !self.agent.turn.cancel.is_cancelled());
+        if !matches!(written, Some(Ok(()))) {
+            fs::remove_file(&path).ok();
+        }
+        written.transpose().map(|written| written.is_some())
+    }
+
+    fn require_content(&self) -> Obeyed {
+        let conversation = &self.agent.conversation;
+        let is_blank = !conversation.is_saved() && conversation.state().messages.is_empty();
+        if is_blank { Err("Nothing has been said yet.".to_owned()) } else { Ok(()) }
     }
 }

@@ -46,10 +46,10 @@ impl Controls {
 }
 
 impl Session {
-    pub(super) async fn usage(&self) -> Obeyed {
+    pub(super) async fn usage(&mut self) -> Obeyed {
         let folder = self.agent.services.ledger.folder().to_owned();
-        let rows = blocking(move || ledger::read(&folder)).await;
-        self.front()
-            .show(ledger::overview(&rows.map_err(|error| format!("Cannot read the usage ledger: {error}."))?))
+        let reading = blocking(move || ledger::read(&folder).map(|rows| ledger::overview(&rows)));
+        let Some(overview) = self.wait_for("Adding up", reading).await else { return Ok(()) };
+        self.front().show(overview.map_err(|error| format!("Cannot read the usage ledger: {error}."))?)
     }
 }
