@@ -1,9 +1,9 @@
 //! The loop: order, overlap, interruption and recovery.
 
-use lathe_testkit::{Api, Gate, Launch, Reply, Scratch, Server, wait_until};
+use lathe_testkit::{Api, Gate, Launch, Reply, Scratch, Server, Terminal, key, wait_until};
 use serde_json::{Value, json};
 
-use crate::{bash, headless, headless_on, read};
+use crate::{LATHE, bash, headless, headless_on, read};
 
 fn write(path: &str, content: &str) -> Value {
     json!({ "file_path": path, "content": content })
@@ -182,6 +182,27 @@ fn stopping_between_calls_leaves_one_result_for_each_and_runs_none_again() {
         assert_eq!(scratch.read("log"), "one\ntwo\n");
         server.assert_nothing_rejected();
     }
+}
+
+#[test]
+fn esc_between_calls_leaves_one_result_for_each() {
+    let scratch = Scratch::new();
+    let calls = ["echo one >> log", "echo two >> log; sleep 600", "echo three >> log"]
+        .iter()
+        .fold(Reply::empty(), |reply, command| reply.and_call("Bash", json!({ "command": command })));
+    let server = Server::new([calls, Reply::text("Carrying on.")]);
+    let terminal = Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).args([
+        "--permission-mode",
+        "auto",
+        "go",
+    ]));
+    wait_until(|| scratch.exists("log") && scratch.read("log").contains("two"));
+    terminal.press(key::ESC).wait_for_turns(1).send("go on").wait_for_turns(2);
+
+    let request = server.request(1);
+    let was_interrupted = request.results().into_iter().map(|result| result.text.contains("Interrupted"));
+    assert_eq!(was_interrupted.collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(scratch.read("log"), "one\ntwo\n");
 }
 
 #[test]

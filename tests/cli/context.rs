@@ -109,6 +109,21 @@ fn a_paste_larger_than_the_window_is_cut_with_a_warning() {
 }
 
 #[test]
+fn a_reply_with_more_calls_than_the_window_holds_does_not_end_the_session() {
+    let scratch = project(1, 100);
+    let look = |reply: Reply, line| reply.and_call("Read", json!({"file_path": "f0", "limit": line}));
+    let calls = (1..=900).fold(Reply::empty(), look);
+    let server =
+        server(
+            Reply::text("Summary."),
+            move |step| if step == 0 { calls.clone() } else { Reply::text("Done.") },
+        );
+    headless(&scratch, &server, FIRST).envs([WINDOW]).run().succeeds().stdout_has("Done.");
+    assert!([FIRST, "Make fewer calls", "file 0000"].iter().all(|text| server.last_request().says(text)));
+    server.assert_nothing_rejected();
+}
+
+#[test]
 fn filling_the_window_with_a_final_answer_starts_nothing() {
     let server = Server::new([Reply::text("Done.").usage(31_000, 100)]);
     headless(&Scratch::new(), &server, "go").envs([WINDOW]).run().succeeds();

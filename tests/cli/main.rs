@@ -28,6 +28,8 @@ mod secrets;
 mod sessions;
 mod shell;
 mod surroundings;
+mod slash;
+mod storage;
 mod terminal;
 mod undo;
 mod web;

@@ -5,16 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use lathe_testkit::{Api, Gate, Launch, Reply, Scratch, Server, wait_until};
+use lathe_testkit::{Api, Gate, Launch, Reply, Scratch, Server, Terminal, wait_until};
 use serde_json::json;
 
 use crate::{LATHE, bash, headless, headless_on, read};
 
-fn agreeable() -> Server {
+pub fn agreeable() -> Server {
     Server::scripted(|request| Reply::text(format!("Answer {}.", request.number)))
 }
 
-fn logs(scratch: &Scratch) -> Vec<PathBuf> {
+pub fn logs(scratch: &Scratch) -> Vec<PathBuf> {
     scratch.files(scratch.data().join("sessions"))
 }
 
@@ -43,6 +43,62 @@ fn requests_extend_each_other_across_resumes_modes_days_and_changed_files() {
             told.contains("Date: ") && told.contains("Permission mode: plan") && told.contains("Be terse."),
             "{told}"
         );
+    }
+}
+
+#[test]
+fn thirty_turns_extend_each_other_through_every_kind_of_change() {
+    let (scratch, server) = (Scratch::new().with_git(), agreeable());
+    for (mode, zone) in [("plan", "<-12>12"), ("auto", "<+14>-14"), ("default", "<-12>12")] {
+        let (mut lathe, turns) = (scratch.wired(LATHE, &server, Api::Anthropic), server.request_count());
+        let terminal = Terminal::start(lathe.args((turns > 0).then_some("-c")).env("TZ", zone));
+        for turn in 1..=10 {
+            if turn == 5 {
+                terminal.send(&format!("/mode {mode}"));
+            }
+            terminal.send(&format!("turn {turn}")).wait_for_turns(turn);
+        }
+        scratch.write("AGENTS.md", mode);
+        scratch.commit(mode);
+    }
+    assert_eq!(server.request_count(), 30);
+    server.assert_each_extends_the_last();
+}
+
+#[test]
+fn output_that_is_cut_inside_a_character_or_is_not_text_resumes() {
+    for api in Api::ALL {
+        let scratch = Scratch::new();
+        let mut calls = Reply::empty();
+        for padding in 0..4 {
+            let line = "x".repeat(padding) + &"😀".repeat(20_000);
+            scratch.write(format!("f{padding}"), format!("{line}\n{}", "😀😀😀\n".repeat(9_000)));
+            scratch.write("AGENTS.md", &line);
+            let command = format!(r"cat f{padding}; printf '\xff\0\xf0\x9f{}'", "x".repeat(padding));
+            calls = calls
+                .and_call("Bash", json!({"command": command}))
+                .and_call("Read", json!({"file_path": format!("f{padding}")}))
+                .and_call("Grep", json!({"pattern": "😀", "path": format!("f{padding}")}));
+        }
+        let server = Server::scripted(move |request| match request.number {
+            0 => calls.clone(),
+            _ => Reply::text("😀".repeat(200)),
+        });
+        for (prompt, flags) in [("😀".repeat(200), None), ("go on".to_owned(), Some("-c"))] {
+            let mut lathe = headless_on(api, &scratch, &server, &prompt);
+            lathe.args(flags).env("LATHE_CONTEXT_WINDOW", "32000").run().succeeds();
+        }
+        let last = server.last_request();
+        assert!(
+            last.says("go on") && server.requests().iter().any(|request| request.says("cut to make room"))
+        );
+        assert!(
+            server
+                .requests()
+                .iter()
+                .all(|request| !request.says("😀\u{FFFD}") && !request.says("\u{FFFD}😀"))
+        );
+        server.assert_nothing_rejected();
     }
 }
 
@@ -96,6 +152,8 @@ fn continuing_never_starts_empty_in_silence() {
     headless(&scratch, &server, "go").arg("-c").run().exits(2).stderr_has("no session to continue");
     headless(&scratch, &server, "go").args(["-r", "feed"]).run().exits(2).stderr_has("no session `feed`");
     assert_eq!(server.request_count(), 0);
+    headless(&scratch, &server, "/rename Only a title").run().succeeds();
+    headless(&scratch, &server, "go").arg("-c").run().succeeds().stderr_has("has no messages");
 }
 
 #[test]

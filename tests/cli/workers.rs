@@ -1,8 +1,8 @@
 //! Sub-agents and the todo scheduler.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use lathe_testkit::{Api, Gate, Launch, Reply, Request, Scratch, Server, Terminal, wait_until};
+use lathe_testkit::{Api, Gate, Launch, Reply, Request, Scratch, Server, Terminal, key, wait_until};
 use serde_json::{Value, json};
 
 use crate::{LATHE, bash, headless, headless_on, read};
@@ -320,6 +320,51 @@ fn the_number_steps_and_spend_of_workers_are_capped() {
         requests == 2 && told.iter().all(|report| report.contains("limit of $1.5")),
         "{requests} {told:?}"
     );
+}
+
+#[test]
+fn agents_that_each_start_two_more_stay_one_level_deep_and_within_the_cap() {
+    let scratch = Scratch::new();
+    scratch.write_config("[workers]\nper_turn = 5");
+    let server = Server::scripted(|request| match request.results().len() {
+        0..8 => agents([0, 1].map(|part| coder(&format!("job-{}-{part}", request.number), &[]))),
+        _ => Reply::text("Done."),
+    });
+    let result = headless(&scratch, &server, "go").args(["--output-format", "json"]).run().succeeds().json();
+    assert_eq!(speakers(&server).into_iter().collect::<HashSet<_>>().len(), 1 + 5);
+    assert_eq!(result["usage"]["output_tokens"], 20 * server.request_count());
+}
+
+#[test]
+fn claims_lists_and_questions_past_their_limits_are_sent_back() {
+    let many = |count| (0..count).map(|number| format!("f{number}"));
+    let todos: Vec<_> = many(201).map(|task| json!({ "task": task })).collect();
+    let calls =
+        agents([json!({"subagent_type": "code", "prompt": "job-a", "files": Vec::from_iter(many(501))})])
+            .and_call("Todo", json!({ "todos": todos }))
+            .and_call("Ask", json!({"question": " "}));
+    let server = cast([(LEAD, vec![calls])]);
+    headless(&Scratch::new(), &server, "go").run().succeeds();
+    let told = results_of(&server, LEAD);
+    assert!(
+        told[0].contains("at most 500") && told[1].contains("200 tasks") && told[2].contains("empty"),
+        "{told:?}"
+    );
+}
+
+#[test]
+fn ctrl_b_frees_a_worker_from_its_command() {
+    let scratch = Scratch::new();
+    let slow = vec![bash("touch a/started; sleep 600")];
+    let server = cast([(LEAD, vec![agents([coder("job-a", &["a/"])])]), ("job-a", slow)]);
+    let terminal = Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).args([
+        "--permission-mode",
+        "auto",
+        "go",
+    ]));
+    wait_until(|| scratch.exists("a/started"));
+    terminal.wait_for("sleep 600").press(key::ctrl('b')).wait_for_turns(1);
+    assert!(results_of(&server, "job-a")[0].contains("moved it to the background"));
 }
 
 #[test]
