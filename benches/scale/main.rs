@@ -4,13 +4,16 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
+mod attention;
 mod editor;
 mod mcp;
 mod commands;
 mod measure;
+mod project;
 mod sessions;
-mod web;
 mod terminal;
+mod usage;
+mod web;
 mod workers;
 
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -31,6 +34,11 @@ const BENCHMARKS: &[(&str, fn())] = &[
     // Sessions
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),
+    ("sessions/long-one", sessions::long_one),
+    ("usage/years", usage::years),
+    ("project/definitions", project::definitions),
+    ("project/mentions", project::mentions),
+    ("project/many-calls", project::many_calls),
     ("workers/in-parallel", workers::in_parallel),
     // The terminal
     ("terminal/code-block", terminal::code_block),

@@ -12,6 +12,11 @@ pub fn binary() -> OsString {
     std::env::var_os("BENCH_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_lathe").into())
 }
 
+/// In the default mode, with no prompt.
+pub fn interactive(scratch: &Scratch, server: &Server) -> Command {
+    scratch.wired(binary(), server, Api::Anthropic)
+}
+
 pub fn headless(scratch: &Scratch, server: &Server) -> Command {
     let mut command = scratch.wired(binary(), server, Api::Anthropic);
     command.args(["--permission-mode", "auto", "-p", "Do it."]);

@@ -10,7 +10,8 @@ use std::time::Instant;
 use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
 use serde_json::json;
 
-use crate::measure::{binary, headless, median_milliseconds, resident_megabytes};
+use crate::attention::while_busy;
+use crate::measure::{binary, headless, interactive, median_milliseconds, resident_megabytes};
 
 pub fn many_and_huge() {
     let scratch = Scratch::new().with_file("a", "a line of the file\n".repeat(1_500));
@@ -46,6 +47,45 @@ pub fn many_and_huge() {
     println!(
         "listing 5,000 sessions: {listing:.0} ms; continuing a 500 MB one among them, to its first request: {resuming:.0} ms"
     );
+    println!("/resume: {}", while_busy(|| interactive(&scratch, &server), "/resume", "Resume a session"));
+}
+
+/// The commands that read or rewrite a session whose context is nearly full.
+pub fn long_one() {
+    let scratch = Scratch::new().with_file("a", "a line of the file\n".repeat(2_000));
+    let server = Server::scripted(|request| match request.results().len() {
+        _ if request.tools.is_empty() => Reply::text("Summary."),
+        step @ 0..10 => Reply::call("Read", json!({"file_path": "a", "offset": step + 1})).usage(150_000, 10),
+        _ => Reply::text("Done.").usage(150_000, 10),
+    });
+    headless(&scratch, &server).run().succeeds();
+    let log = scratch.files(scratch.data().join("sessions")).remove(0);
+    let resumed = || {
+        let mut command = interactive(&scratch, &server);
+        command.arg("--continue");
+        command
+    };
+    let live = scratch.read(&log);
+    resumed().args(["-p", "/compact"]).run().succeeds();
+    let round = scratch.read(&log);
+
+    for megabytes in [10, 100] {
+        // Offsets in the turns are those of the first round, so a turn of its own is added to rewind.
+        scratch.write(&log, round.repeat((megabytes << 20) / round.len()) + &live);
+        headless(&scratch, &server).arg("--continue").run().succeeds();
+        let length = fs::metadata(&log).unwrap().len();
+        let as_it_was = || {
+            File::options().write(true).open(&log).unwrap().set_len(length).unwrap();
+            fs::remove_file(scratch.path("all.md")).ok();
+            resumed()
+        };
+        for (line, end) in
+            [("/export all.md", "Saved the"), ("/rewind 3 chat", "Went back"), ("/compact", "Compacted the")]
+        {
+            println!("{line} with {megabytes} MB of log: {}", while_busy(as_it_was, line, end));
+        }
+        as_it_was();
+    }
 }
 
 pub fn long_run() {
