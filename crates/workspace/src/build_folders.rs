@@ -1,11 +1,10 @@
 //! Folders that tools fill, and that can be made again.
 
 use std::collections::VecDeque;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::Workspace;
-use crate::walk::{IgnoreRules, is_history_folder};
+use crate::tree::{GitRules, is_history_folder};
 
 const ALWAYS: [&str; 2] = ["node_modules", "__pycache__"];
 /// Files by which a folder declares itself a cache or a Python environment.
@@ -20,7 +19,7 @@ const EXPECTED: [(&str, &str); 3] =
     [("Cargo.toml", "target"), ("package.json", "node_modules"), ("build.gradle", "build")];
 const MOST_FOLDERS_SEARCHED: usize = 1000;
 
-pub(crate) fn is_build_folder(folder: &Path, rules: &mut IgnoreRules) -> bool {
+pub(crate) fn is_build_folder(folder: &Path, rules: &mut GitRules) -> bool {
     let is_named = |names: &[&str]| names.iter().any(|name| folder.ends_with(name));
     is_named(&ALWAYS)
         || MARKS.iter().any(|mark| folder.join(mark).exists())
@@ -31,7 +30,7 @@ impl Workspace {
     /// The project's build and cache folders, and those that a first build would make. In a huge tree, only
     /// those near the top.
     pub fn build_folders(&self) -> Vec<PathBuf> {
-        let mut rules = IgnoreRules::new(self.root());
+        let mut rules = GitRules::new(self.root());
         let (mut found, mut waiting) = (Vec::new(), VecDeque::from([self.root().to_owned()]));
         for _ in 0..MOST_FOLDERS_SEARCHED {
             let Some(folder) = waiting.pop_front() else { break };
@@ -39,15 +38,11 @@ impl Workspace {
                 found.push(folder);
                 continue;
             }
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-                let name = entry.file_name();
-                let expected =
-                    EXPECTED.iter().find(|(file, _)| name == *file).map(|(_, made)| folder.join(made));
-                found.extend(expected.filter(|made| made.symlink_metadata().is_err()));
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_history_folder(&name) {
-                    waiting.push_back(entry.path());
-                }
-            }
+            let Ok(listing) = self.tree.list(&folder) else { continue };
+            let expected = EXPECTED.iter().filter(|(file, made)| listing.has(file) && !listing.has(made));
+            found.extend(expected.map(|(_, made)| folder.join(made)));
+            let inner = listing.entries().filter(|(name, kind)| kind.is_dir() && !is_history_folder(name));
+            waiting.extend(inner.map(|(name, _)| folder.join(name)));
         }
         found.sort_unstable();
         found
@@ -72,7 +67,7 @@ mod tests {
         ] {
             crate::atomic::replace(&workspace.root().join(file), b"").unwrap();
         }
-        fs::write(workspace.root().join(".gitignore"), "dist\nnotes\n").unwrap();
+        std::fs::write(workspace.root().join(".gitignore"), "dist\nnotes\n").unwrap();
         let found: Vec<_> =
             workspace.build_folders().iter().map(|folder| workspace.display(folder)).collect();
         assert_eq!(found, ["env", "target", "web/dist", "web/node_modules"]);

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::plan::{Change, Knowledge, Plan, load};
+use crate::plan::{Change, Plan, load};
 use crate::{FileError, Problem, Workspace, atomic};
 
 impl Workspace {
@@ -29,10 +29,9 @@ impl Workspace {
             None => self.write_all(&changes)?,
         }
 
-        let known = plan.changes.iter().filter(|change| change.knowledge == Knowledge::Current);
-        let hashes =
-            known.filter_map(|change| Some((change.path.clone(), blake3::hash(change.after.as_ref()?))));
-        self.reads.lock().extend(hashes);
+        for change in &plan.changes {
+            change.after.iter().for_each(|content| self.note_change(&change.path, content, change.knowledge));
+        }
         Ok(plan)
     }
 

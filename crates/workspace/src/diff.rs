@@ -8,10 +8,10 @@ use lathe_protocol::FileDiff;
 use similar::{DiffTag, TextDiff};
 
 use crate::text::Text;
-use crate::{MASK, Workspace};
+use crate::{MASK, Problem, Workspace};
 
 /// After this, the rest of a hard diff is shown as replaced wholesale.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_millis(200);
 
 impl Workspace {
     /// `None` stands for no file.
@@ -23,9 +23,13 @@ impl Workspace {
         };
         let mut diff =
             FileDiff { path: self.display(path), note, hunks: String::new(), added: 0, removed: 0 };
-        let [Ok(old), Ok(new)] = [before, after].map(|bytes| Text::decode(bytes.unwrap_or_default())) else {
-            diff.note = Some(diff.note.map_or("binary".to_owned(), |note| format!("{note}, binary")));
-            return diff;
+        let (old, new) = match [before, after].map(|bytes| Text::decode(bytes.unwrap_or_default())) {
+            [Ok(old), Ok(new)] => (old, new),
+            [Err(problem), _] | [_, Err(problem)] => {
+                let why = if matches!(problem, Problem::Binary) { "binary" } else { "too long to show" };
+                diff.note = Some(diff.note.map_or(why.to_owned(), |note| format!("{note}, {why}")));
+                return diff;
+            }
         };
         let [old, new] = [&old, &new].map(|text| text.bytes.lines_with_terminator().collect::<Vec<_>>());
         let lines = TextDiff::configure().timeout(PATIENCE).newline_terminated(true).diff_slices(&old, &new);

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::Workspace;
+use crate::text::{MOST_BYTES, MOST_LINES};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{path}: {problem}")]
@@ -28,10 +29,17 @@ pub enum Problem {
     Redirected,
     #[error("the file is read-only, so it was not changed.")]
     ReadOnly,
-    #[error("the file is over {0} MB, which is too large for this tool. Use a command.")]
-    TooLarge(u64),
+    #[error("the file is or would be over {} MB, which is too large for this tool. Use a command.", MOST_BYTES >> 20)]
+    TooLarge,
+    #[error("the file has or would have over {MOST_LINES} lines, too many for this tool. Use a command.")]
+    TooManyLines,
     #[error("the file exists and you have not read it. Read it before you replace it.")]
     Unread,
+    #[error(
+        "you have seen only part of the file, so replacing it would lose the rest. Edit it instead, or \
+         first read what you have not seen whole, from line {0} on."
+    )]
+    PartlyRead(usize),
     #[error("the file changed since you read it. Read it again, so that those changes are not lost.")]
     Stale,
     #[error("the file changed while this call waited, so nothing was written. Read it and call again.")]

@@ -1,7 +1,12 @@
 //! Finding the file that a path really names.
 
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
+
+use bstr::ByteSlice;
 
 use crate::Problem;
 
@@ -11,6 +16,9 @@ const MOST_LINKS: usize = 40;
 /// The absolute `path` with `..` and symlinks resolved. Unlike [`fs::canonicalize`], it also works for a
 /// file that does not exist yet and for a dangling link, which names the file that a write would create.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if let Ok(existing) = path.canonicalize() {
+        return Ok(existing);
+    }
     let mut resolved = PathBuf::new();
     follow(&mut resolved, path, &mut 0)?;
     // Where letter case does not matter, as on macOS, this gives each name as it is really spelled.
@@ -31,6 +39,48 @@ pub fn resolve_folder(path: &Path) -> io::Result<PathBuf> {
 /// A path is judged when its call is prepared. A link made since must not lead the call elsewhere.
 pub fn ensure_resolved(path: &Path) -> Result<(), Problem> {
     if resolve(path)? == path { Ok(()) } else { Err(Problem::Redirected) }
+}
+
+/// Like [`Path::strip_prefix`] for two resolved paths, and quick enough for every file of a huge tree.
+pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
+    let folder = folder.as_os_str().as_bytes();
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
+    Some(OsStr::from_bytes(if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? }).as_ref())
+}
+
+/// A byte that is not UTF-8, or is a control character, is spelled like `\xE9`.
+pub fn as_text(path: &Path) -> String {
+    let bytes = path.as_os_str().as_bytes();
+    let mut text = String::with_capacity(bytes.len() + 1);
+    let escape =
+        |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
+    for chunk in bytes.utf8_chunks() {
+        for part in chunk.valid().split_inclusive(char::is_control) {
+            let (plain, control) = part.split_at(part.trim_end_matches(char::is_control).len());
+            text.push_str(plain);
+            escape(&mut text, control.as_bytes());
+        }
+        escape(&mut text, chunk.invalid());
+    }
+    text
+}
+
+/// The inverse of [`as_text`], for names that exist. One that really holds a backslash goes first.
+pub fn as_stored(path: PathBuf) -> PathBuf {
+    let has_escape = |part: &Path| part.as_os_str().as_bytes().contains_str("\\x");
+    if !has_escape(&path) {
+        return path;
+    }
+    path.iter().fold(PathBuf::new(), |folder, name| {
+        let typed = folder.join(name);
+        if !has_escape(name.as_ref()) || typed.symlink_metadata().is_ok() {
+            return typed;
+        }
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .find(|entry| *name == *as_text(entry.file_name().as_ref()))
+            .map_or(typed, |entry| entry.path())
+    })
 }
 
 fn follow(resolved: &mut PathBuf, rest: &Path, links: &mut usize) -> io::Result<()> {

@@ -8,12 +8,10 @@ use bstr::ByteSlice;
 use lathe_protocol::FileDiff;
 
 use crate::patch::Operation;
-use crate::read::{Window, open_file, repeats_a_cut};
-use crate::text::{self, Edited, Text};
-use crate::{FileError, Problem, Workspace};
-
-/// The largest file that a tool changes, since it is held in memory several times over.
-pub(crate) const MOST_BYTES: u64 = 64 << 20;
+use crate::read::{Window, repeats_a_cut};
+use crate::seen::Knowledge;
+use crate::text::{self, Edited, MOST_BYTES, Text};
+use crate::{FileError, Problem, Workspace, open_file};
 
 /// One file's part in a [`Plan`].
 #[derive(Debug)]
@@ -27,14 +25,6 @@ pub struct Change {
     /// The permissions that the file has, or that it brings along when it is moved here.
     pub(crate) mode: Option<u32>,
     pub(crate) knowledge: Knowledge,
-}
-
-/// How well the model knows a file.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Knowledge {
-    Unread,
-    Stale,
-    Current,
 }
 
 /// Changes that [`Workspace::commit`] makes together or not at all. Each step builds on those before it.
@@ -52,10 +42,10 @@ impl Plan {
 
     pub fn write(&mut self, workspace: &Workspace, path: &Path, content: &str) -> Result<(), FileError> {
         self.step(workspace, path, |change| {
-            change.ensure_replaceable()?;
             workspace.ensure_unmasked(content, "", b"")?;
+            change.ensure_replaceable()?;
             change.set_text(|text| Ok(text::rewrite(text, encodable(content, text)?).into()))?;
-            change.knowledge = Knowledge::Current;
+            change.knowledge = Knowledge::Whole;
             Ok(())
         })
     }
@@ -145,9 +135,11 @@ impl Plan {
         path: &Path,
         step: impl FnOnce(&mut Change) -> Result<T, Problem>,
     ) -> Result<T, FileError> {
-        workspace.about(path, || match self.changes.iter_mut().find(|change| change.path == path) {
-            Some(change) => step(change),
-            None => step(self.changes.push_mut(Change::begin(workspace, path)?)),
+        workspace.about(path, || {
+            match self.changes.iter_mut().find(|change| change.path.as_os_str() == path.as_os_str()) {
+                Some(change) => step(change),
+                None => step(self.changes.push_mut(Change::begin(workspace, path)?)),
+            }
         })
     }
 }
@@ -155,12 +147,7 @@ impl Plan {
 impl Change {
     fn begin(workspace: &Workspace, path: &Path) -> Result<Self, Problem> {
         let (before, mode) = load(path)?.unzip();
-        let knowledge = match (&before, workspace.reads.lock().get(path)) {
-            (None, _) => Knowledge::Current,
-            (Some(_), None) => Knowledge::Unread,
-            (Some(bytes), Some(seen)) if blake3::hash(bytes) == *seen => Knowledge::Current,
-            (Some(_), Some(_)) => Knowledge::Stale,
-        };
+        let knowledge = before.as_ref().map_or(Knowledge::Whole, |bytes| workspace.knowledge(path, bytes));
         Ok(Self { path: path.to_owned(), after: before.clone(), before, notes: Vec::new(), mode, knowledge })
     }
 
@@ -186,7 +173,9 @@ impl Change {
         match self.knowledge {
             _ if self.bytes().is_empty() => Ok(()),
             Knowledge::Unread => Err(Problem::Unread),
-            Knowledge::Stale | Knowledge::Current => self.ensure_not_stale(),
+            Knowledge::Stale => Err(Problem::Stale),
+            Knowledge::Part { first_unseen } => Err(Problem::PartlyRead(first_unseen)),
+            Knowledge::Whole => Ok(()),
         }
     }
 
@@ -196,6 +185,7 @@ impl Change {
         if repeats_a_cut(&text.bytes, &edited.text) {
             return Err(Problem::CutLine);
         }
+        text::ensure_editable(&edited.text)?;
         self.after = Some(text.encode(edited.text));
         self.notes.extend(edited.note);
         Ok(())
@@ -212,19 +202,19 @@ pub(crate) fn load(path: &Path) -> Result<Option<(Vec<u8>, u32)>, Problem> {
     if path.is_symlink() {
         return Err(Problem::Link);
     }
-    let (mut file, metadata) = match open_file(path) {
+    let (file, metadata) = match open_file(path) {
         Err(Problem::Missing) => return Ok(None),
         opened => opened?,
     };
     if metadata.len() > MOST_BYTES {
-        return Err(Problem::TooLarge(MOST_BYTES >> 20));
+        return Err(Problem::TooLarge);
     }
     // A rename would get past the file's own permissions, so they are checked here.
     if metadata.permissions().readonly() || rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err() {
         return Err(Problem::ReadOnly);
     }
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    file.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(Some((bytes, metadata.permissions().mode() & 0o7777)))
 }
 

@@ -1,19 +1,16 @@
 //! Reading part of a text file as numbered lines, in memory that does not depend on the file's size.
 
 use std::fmt::Write;
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use lathe_protocol::words;
-use rustix::fs::OFlags;
 
-use crate::plan::MOST_BYTES;
-use crate::text::Text;
-use crate::{Masker, Problem, Workspace, paths};
+use crate::text::{MOST_BYTES, Text};
+use crate::{Masker, Problem, Workspace, open_file};
 
 /// Longer lines are cut, unless one is asked for alone.
 const LINE_BYTES: usize = 2000;
@@ -40,30 +37,13 @@ pub struct Excerpt {
     pub lines: usize,
     /// Whether more lines follow.
     pub more: bool,
-    pub has_cut_lines: bool,
+    /// Their numbers.
+    pub cut_lines: Vec<usize>,
     pub has_invalid_bytes: bool,
 }
 
-/// Opens the resolved `path` if it is an ordinary file. Opening anything else could block or have effects.
-pub fn open_file(path: &Path) -> Result<(File, Metadata), Problem> {
-    paths::ensure_resolved(path)?;
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() {
-        return Err(if metadata.is_dir() { Problem::Folder } else { Problem::Special });
-    }
-    Ok((open_without_waiting(path)?, metadata))
-}
-
-/// Safe even if a link or a pipe has just taken the file's place.
-pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
-        .open(path)
-}
-
 impl Workspace {
-    /// Also notes what the file held, so that a later write can tell whether it has changed.
+    /// Also notes what was shown, so that a later write can tell whether it would lose anything else.
     pub fn read(&self, path: &Path, window: Window, cancelled: Cancelled) -> Result<Excerpt, Problem> {
         let (file, metadata) = open_file(path)?;
         let mut file = Hashing { file, hasher: blake3::Hasher::new(), wanted: metadata.len() <= MOST_BYTES };
@@ -71,7 +51,7 @@ impl Workspace {
         let excerpt = self.excerpt(path, decoded, window, cancelled)?;
         if file.wanted {
             io::copy(&mut (&mut file).take(MOST_BYTES), &mut io::sink())?;
-            self.reads.lock().insert(path.to_owned(), file.hasher.finalize());
+            self.note_read(path, file.hasher.finalize(), window.first_line, &excerpt);
         }
         Ok(excerpt)
     }
@@ -114,7 +94,7 @@ impl Workspace {
                 break;
             }
             excerpt.lines += 1;
-            excerpt.has_cut_lines |= rest.len() + unread > 0;
+            excerpt.cut_lines.extend((rest.len() + unread > 0).then_some(skipped + excerpt.lines));
             excerpt.has_invalid_bytes |= unread == 0 && !kept.is_utf8();
         }
         // A private key is recognised only by its lines together.

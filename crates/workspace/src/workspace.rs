@@ -8,6 +8,8 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use crate::checkpoints::Recorder;
+use crate::seen::Seen;
+use crate::tree::Tree;
 use crate::{Secrets, paths};
 
 /// Shared by every tool of a session. Making one does no I/O.
@@ -16,8 +18,8 @@ pub struct Workspace {
     home: Option<PathBuf>,
     added: Arc<RwLock<Vec<PathBuf>>>,
     secrets: Arc<Secrets>,
-    /// The content of each file as the model last saw it.
-    pub(crate) reads: Mutex<HashMap<PathBuf, blake3::Hash>>,
+    pub(crate) tree: Arc<Tree>,
+    pub(crate) reads: Mutex<HashMap<PathBuf, Seen>>,
     /// Held while files are changed.
     pub(crate) writing: Arc<Mutex<()>>,
     /// Is told of every write, once there are checkpoints.
@@ -32,6 +34,7 @@ impl Workspace {
             root,
             home,
             added: Arc::default(),
+            tree: Arc::default(),
             reads: Mutex::default(),
             writing: Arc::default(),
             recorder: Arc::default(),
@@ -45,6 +48,7 @@ impl Workspace {
             home: self.home.clone(),
             added: self.added.clone(),
             secrets: self.secrets.clone(),
+            tree: self.tree.clone(),
             reads: Mutex::default(),
             writing: self.writing.clone(),
             recorder: self.recorder.clone(),
@@ -73,10 +77,10 @@ impl Workspace {
 
     /// `path` made absolute, with its links left as they are.
     pub fn absolute(&self, path: &str) -> PathBuf {
-        match (Path::new(path).strip_prefix("~"), &self.home) {
+        paths::as_stored(match (Path::new(path).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.root.join(path),
-        }
+        })
     }
 
     /// Counts the canonical `dir` as part of the project.
@@ -96,25 +100,14 @@ impl Workspace {
         path.starts_with(&self.root) || self.added.read().iter().any(|dir| path.starts_with(dir))
     }
 
-    /// Relative to the root when inside it, else absolute.
+    /// Relative to the root when inside it, else absolute. [`Self::resolve`] leads back to `path`.
     pub fn display(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.root) {
-            Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+        match paths::below(&self.root, path) {
+            Some(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
             // A leading tilde would be read back as the home folder.
-            Ok(inside) if inside.starts_with("~") => format!("./{}", inside.display()),
-            inside => inside.unwrap_or(path).display().to_string(),
+            Some(inside) if inside.starts_with("~") => format!("./{}", paths::as_text(inside)),
+            inside => paths::as_text(inside.unwrap_or(path)),
         }
-    }
-
-    /// Stands for the content that the model last saw at `path`.
-    pub fn last_read(&self, path: &Path) -> Option<String> {
-        self.reads.lock().get(path).map(blake3::Hash::to_string)
-    }
-
-    /// For another conversation, whose model has seen these files, as [`Self::last_read`] gave them.
-    pub fn recall_reads<'a>(&self, reads: impl IntoIterator<Item = (&'a str, &'a str)>) {
-        let parse = |(path, hash): (&str, &str)| Some((self.root.join(path), hash.parse().ok()?));
-        *self.reads.lock() = reads.into_iter().filter_map(parse).collect();
     }
 }
 

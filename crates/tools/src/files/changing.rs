@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lathe_protocol::Detail;
+use lathe_protocol::{Detail, FileDiff};
 use lathe_workspace::{FileError, Plan, Workspace};
 
 use super::blocking;
@@ -18,7 +18,7 @@ pub(super) struct Changing {
     paths: Vec<PathBuf>,
     steps: Arc<Steps>,
     /// What the user was shown is what is written.
-    previewed: Option<Plan>,
+    previewed: Option<(Plan, Vec<FileDiff>)>,
 }
 
 impl Changing {
@@ -54,22 +54,22 @@ impl Action for Changing {
             Ok((plan.diffs(&workspace), plan))
         })
         .await?;
-        self.previewed = Some(plan);
+        self.previewed = Some((plan, diffs.clone()));
         Ok(Some(Detail::Diffs(diffs)))
     }
 
     async fn run(self: Box<Self>, _: Context) -> Result<Output, ToolError> {
         let Self { workspace, steps, previewed, .. } = *self;
         blocking(move || {
+            let (previewed, diffs) = previewed.unzip();
             let plan = workspace.commit(|| previewed.map_or_else(|| plan(&workspace, &*steps), Ok))?;
-            Ok(report(&plan, &workspace))
+            Ok(report(&plan, diffs.unwrap_or_else(|| plan.diffs(&workspace))))
         })
         .await
     }
 }
 
-fn report(plan: &Plan, workspace: &Workspace) -> Output {
-    let diffs = plan.diffs(workspace);
+fn report(plan: &Plan, diffs: Vec<FileDiff>) -> Output {
     let mut text = String::new();
     for (change, diff) in plan.changes.iter().zip(&diffs) {
         let verb = match (&change.before, &change.after) {

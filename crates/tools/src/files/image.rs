@@ -7,6 +7,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
 use lathe_protocol::Media;
+use parking_lot::Mutex;
 
 use crate::ToolError;
 
@@ -27,6 +28,9 @@ pub(super) fn is_image(head: &[u8]) -> bool {
 }
 
 pub(super) fn fit_and_describe(bytes: Vec<u8>) -> Result<(Media, String), ToolError> {
+    // Calls run side by side, and each may take the most memory.
+    static DECODING: Mutex<()> = Mutex::new(());
+    let _alone = DECODING.lock();
     try_fit(bytes).map_err(|error| {
         ToolError(format!(
             "this is not a usable PNG, JPEG, GIF or WebP image ({}).",

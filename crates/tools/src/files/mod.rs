@@ -13,7 +13,7 @@ mod write;
 
 use std::path::PathBuf;
 
-use lathe_workspace::Workspace;
+use lathe_workspace::{Problem, Workspace};
 
 pub use apply_patch::ApplyPatch;
 pub use edit::Edit;
@@ -22,7 +22,7 @@ pub use grep::Grep;
 pub use read::Read;
 pub use write::Write;
 
-use crate::ToolError;
+use crate::{Context, ToolError};
 
 /// The part of a result that is kept free for remarks on what was left out.
 const NOTES_BYTES: usize = 400;
@@ -36,6 +36,14 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// For `work` that changes nothing, and so can be left to end by itself when the user interrupts.
+async fn unless_cancelled<T>(
+    context: &Context,
+    work: impl Future<Output = Result<T, ToolError>>,
+) -> Result<T, ToolError> {
+    context.cancel.run_until_cancelled(work).await.ok_or(Problem::Cancelled)?
 }
 
 #[cfg(test)]

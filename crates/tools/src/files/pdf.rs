@@ -1,7 +1,7 @@
 //! A short PDF goes to a model that reads them as it is. Any other is turned into text by `pdftotext`.
 
-use std::io::ErrorKind;
 use std::process::Stdio;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lathe_protocol::Media;
@@ -11,6 +11,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 const MOST_ATTACHED_PAGES: usize = 20;
 const MOST_ATTACHED_BYTES: usize = 4 << 20;
 const MOST_TEXT_BYTES: u64 = 32 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A small PDF can unpack to any size, so the program gets 1 GB where the system can limit it.
+const CONVERT: &str = "ulimit -d 1048576; exec pdftotext -layout - -";
+/// The shell's exit code for a program that it cannot find.
+const NOT_FOUND: i32 = 127;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum NoText {
@@ -22,18 +27,20 @@ pub(super) enum NoText {
 
 /// Each page ends in a form feed.
 pub(super) async fn text_of(pdf: &[u8]) -> Result<String, NoText> {
-    let mut command = tokio::process::Command::new("pdftotext");
-    command.args(["-layout", "-", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.kill_on_drop(true).spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => NoText::NoProgram,
-        _ => NoText::Unreadable,
-    })?;
+    tokio::time::timeout(PATIENCE, convert(pdf)).await.unwrap_or(Err(NoText::Unreadable))
+}
+
+async fn convert(pdf: &[u8]) -> Result<String, NoText> {
+    let mut command = tokio::process::Command::new("/bin/sh");
+    command.args(["-c", CONVERT]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.kill_on_drop(true).spawn().map_err(|_| NoText::Unreadable)?;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(NoText::Unreadable)?;
     let mut text = Vec::new();
     let feed = async move { input.write_all(pdf).await };
     let _ = tokio::join!(feed, async { output.take(MOST_TEXT_BYTES).read_to_end(&mut text).await });
     match child.wait().await {
         Ok(status) if status.success() => Ok(String::from_utf8_lossy(&text).into_owned()),
+        Ok(status) if status.code() == Some(NOT_FOUND) => Err(NoText::NoProgram),
         _ => Err(NoText::Unreadable),
     }
 }

@@ -1,5 +1,6 @@
 //! Showing the model a text file, an image, a PDF or a folder.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Read as _, Seek};
 use std::path::PathBuf;
@@ -8,11 +9,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lathe_protocol::words::count;
 use lathe_protocol::{Content, ToolKind};
-use lathe_workspace::{Excerpt, Problem, Window, Workspace, open_file};
+use lathe_workspace::{Excerpt, MOST_BYTES, Problem, Window, Workspace, open_file};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{NOTES_BYTES, blocking, image, pdf, resolve};
+use super::{NOTES_BYTES, blocking, image, pdf, resolve, unless_cancelled};
 use crate::{Action, Context, Effect, Output, Tool, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
@@ -76,15 +77,22 @@ impl Action for Reading {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
-        let (reading, lent) = (self.clone(), context.clone());
-        match blocking(move || reading.open(&lent)).await? {
-            Opened::Done(output) => Ok(output),
-            Opened::Pdf(bytes) => self.pdf(bytes, &context).await,
-        }
+        unless_cancelled(&context, (*self).show(context.clone())).await
     }
 }
 
 impl Reading {
+    async fn show(self, context: Context) -> Result<Output, ToolError> {
+        let (reading, lent) = (self.clone(), context.clone());
+        match blocking(move || reading.open(&lent)).await? {
+            Opened::Done(output) => Ok(output),
+            Opened::Pdf(bytes) => {
+                let text = pdf::text_of(&bytes).await;
+                blocking(move || self.pdf(&bytes, text, &context)).await
+            }
+        }
+    }
+
     fn open(&self, context: &Context) -> Result<Opened, ToolError> {
         let mut file = match open_file(&self.path) {
             Err(Problem::Folder) => return Ok(Opened::Done(self.about(|| self.folder(context))?)),
@@ -107,7 +115,7 @@ impl Reading {
         Ok(self.workspace.about(&self.path, work)?)
     }
 
-    fn failure(&self, ToolError(reason): ToolError) -> ToolError {
+    fn failure(&self, reason: impl Display) -> ToolError {
         ToolError(format!("{}: {reason}", self.subject()))
     }
 
@@ -123,7 +131,7 @@ impl Reading {
         } else if excerpt.lines == 0 {
             text += "[The file is empty.]\n";
         }
-        if excerpt.has_cut_lines {
+        if !excerpt.cut_lines.is_empty() {
             text += "[Long lines were cut. Limit 1 shows more of one, and Grep the text around a match.]\n";
         }
         if excerpt.has_invalid_bytes {
@@ -136,7 +144,7 @@ impl Reading {
     fn folder(&self, context: &Context) -> Result<Output, Problem> {
         let name = |entry: fs::DirEntry| {
             let slash = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
-            format!("{}{slash}\n", entry.file_name().display())
+            format!("{}{slash}\n", lathe_workspace::as_text(entry.file_name().as_ref()))
         };
         let mut names: Vec<_> = fs::read_dir(&self.path)?.flatten().map(name).collect();
         names.sort_unstable();
@@ -156,34 +164,33 @@ impl Reading {
 
     fn image(&self, file: File, context: &Context) -> Result<Output, ToolError> {
         if !context.model_reads_images {
-            return Err(
-                self.failure(ToolError("this is an image, and this model cannot see images.".to_owned()))
-            );
+            return Err(self.failure("this is an image, and this model cannot see images."));
         }
         let fitted =
-            image::fit_and_describe(self.about(|| whole(file))?).map_err(|error| self.failure(error));
+            image::fit_and_describe(self.about(|| whole(file))?).map_err(|error| self.failure(error.0));
         let (media, description) = fitted?;
         let mut output = Output::text(format!("[{description}]"), description);
         output.content.push(Content::Image(media));
         Ok(output)
     }
 
-    async fn pdf(&self, bytes: Vec<u8>, context: &Context) -> Result<Output, ToolError> {
-        let text = context.cancel.run_until_cancelled(pdf::text_of(&bytes)).await;
-        let text = self.about(|| text.ok_or(Problem::Cancelled))?;
+    fn pdf(
+        &self,
+        bytes: &[u8],
+        text: Result<String, pdf::NoText>,
+        context: &Context,
+    ) -> Result<Output, ToolError> {
         if context.model_reads_pdfs
             && self.first_line == 1
-            && let Some(media) = pdf::attachment(&bytes, &text)
+            && let Some(media) = pdf::attachment(bytes, &text)
         {
             let mut output = Output::text("[A PDF, attached.]", "PDF");
             output.content.push(Content::Pdf(media));
             return Ok(output);
         }
-        let text = text.map_err(|error| self.failure(error.into()))?.replace('\x0C', "\n");
+        let text = text.map_err(|error| self.failure(error))?.replace('\x0C', "\n");
         if text.trim().is_empty() {
-            return Err(self.failure(ToolError(
-                "this PDF holds no text. `pdftoppm -png` makes images of its pages.".to_owned(),
-            )));
+            return Err(self.failure("this PDF holds no text. `pdftoppm -png` makes images of its pages."));
         }
         let excerpt = self
             .about(|| self.workspace.excerpt(&self.path, text.as_bytes(), self.window(context), &|| false))?;
@@ -193,12 +200,11 @@ impl Reading {
 
 /// All of an image or a PDF.
 fn whole(mut file: File) -> Result<Vec<u8>, Problem> {
-    const MOST_MEGABYTES: u64 = 64;
-    if file.metadata()?.len() > MOST_MEGABYTES << 20 {
-        return Err(Problem::TooLarge(MOST_MEGABYTES));
+    if file.metadata()?.len() > MOST_BYTES {
+        return Err(Problem::TooLarge);
     }
     let mut bytes = Vec::new();
     file.rewind()?;
-    file.read_to_end(&mut bytes)?;
+    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

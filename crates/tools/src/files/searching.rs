@@ -8,7 +8,7 @@ use lathe_protocol::words::{count, headline};
 use lathe_workspace::Workspace;
 use lathe_workspace::search::{Findings, NamePattern, Query, Scope};
 
-use super::{NOTES_BYTES, blocking};
+use super::{NOTES_BYTES, blocking, unless_cancelled};
 use crate::{Action, Context, Effect, Output, ToolError};
 
 /// Beyond this, a narrower search serves the model better than a longer result.
@@ -41,7 +41,8 @@ impl Action for Searching {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
-        blocking(move || {
+        let interruption = context.clone();
+        let search = blocking(move || {
             let scope = Scope {
                 path: &self.path,
                 most_bytes: context.output_limit.min(MOST_BYTES).saturating_sub(NOTES_BYTES),
@@ -54,8 +55,8 @@ impl Action for Searching {
                 Target::Lines(query) => self.workspace.grep(query, scope),
             })?;
             Ok(self.report(&findings))
-        })
-        .await
+        });
+        unless_cancelled(&interruption, search).await
     }
 }
 

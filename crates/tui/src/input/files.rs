@@ -1,16 +1,22 @@
 //! Fuzzy search of the project's paths. Listing and matching run on threads, so typing never waits.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use lathe_workspace::Workspace;
-use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 const MOST_FILES: usize = 300_000;
+/// So many are listed first, nearest the top, to fill the menu of a bare `@` at once.
+const FIRST_FILES: usize = 1_000;
 const MOST_MATCHES: usize = 50;
+/// Only the best of a rough ranking are ranked in full.
+const SHORTLIST: usize = 500;
 
 enum Done {
+    Begun(Vec<String>),
     Listed(Vec<String>),
     Matched(String, Vec<String>),
 }
@@ -22,6 +28,8 @@ pub struct FileSearch {
     next_query: Option<String>,
     last_query: String,
     listing: bool,
+    /// Whether the listing under way began before the last refresh, and so may lack a new file.
+    is_outdated: bool,
     matching: bool,
     sender: UnboundedSender<Done>,
     receiver: UnboundedReceiver<Done>,
@@ -37,6 +45,7 @@ impl FileSearch {
             next_query: None,
             last_query,
             listing: false,
+            is_outdated: false,
             matching: false,
             sender,
             receiver,
@@ -45,9 +54,20 @@ impl FileSearch {
 
     /// Lists the files anew. Until that is done, searches use the old list.
     pub fn refresh(&mut self) {
+        self.is_outdated = self.listing;
         if !self.listing {
-            let workspace = self.workspace.clone();
-            self.listing = self.spawn(move || Done::Listed(workspace.list_files(MOST_FILES)));
+            let (workspace, sender, is_first) =
+                (self.workspace.clone(), self.sender.clone(), self.files.is_none());
+            self.listing = self.spawn(move || {
+                if is_first {
+                    let files = workspace.list_files(FIRST_FILES);
+                    if files.len() < FIRST_FILES {
+                        return Done::Listed(files);
+                    }
+                    let _ = sender.send(Done::Begun(best_matches(&files, "")));
+                }
+                Done::Listed(workspace.list_files(MOST_FILES))
+            });
         }
     }
 
@@ -65,8 +85,12 @@ impl FileSearch {
     pub async fn found(&mut self) -> Option<(String, Vec<String>)> {
         loop {
             match self.receiver.recv().await? {
+                Done::Begun(paths) => return Some((String::new(), paths)),
                 Done::Listed(files) => {
                     (self.files, self.listing) = (Some(Arc::new(files)), false);
+                    if self.is_outdated {
+                        self.refresh();
+                    }
                     self.search(&self.last_query.clone());
                 }
                 Done::Matched(query, paths) => {
@@ -98,30 +122,57 @@ impl FileSearch {
 
 /// The best first. A match within the file's own name counts double; of equals, the shallowest wins.
 fn best_matches(files: &[String], query: &str) -> Vec<String> {
-    let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+    let [fuzzy, unbroken] = [AtomKind::Fuzzy, AtomKind::Substring]
+        .map(|kind| Atom::new(query, CaseMatching::Ignore, Normalization::Smart, kind, false));
     let (mut matcher, mut characters) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
-    let mut score = |text: &str| pattern.score(Utf32Str::new(text, &mut characters), &mut matcher);
-    let mut ranked = Vec::new();
-    for path in files.iter().filter(|path| !query.ends_with('/') || *path != query) {
-        let Some(whole) = score(path) else { continue };
-        let parts = path.trim_end_matches('/').rsplit('/');
-        let own = parts.clone().next().and_then(&mut score).unwrap_or_default();
-        let length = if query.is_empty() { 0 } else { path.len() };
-        ranked.push((
-            path != query,
-            std::cmp::Reverse(whole + own),
-            parts.count(),
-            path.starts_with('.'),
-            length,
-            path,
-        ));
+    let mut score = |atom: &Atom, text: &str| {
+        atom.score(Utf32Str::new(text, &mut characters), &mut matcher).map(u32::from)
+    };
+
+    // Scattered letters in whole paths are slow to score and rank last, so they are only a last resort.
+    let by_name = (!query.contains('/')).then_some((&fuzzy, true));
+    let mut shortlist = Vec::new();
+    for (atom, is_of_name) in by_name.into_iter().chain([(&unbroken, false), (&fuzzy, false)]) {
+        if shortlist.len() < MOST_MATCHES {
+            let rough = |path: &str| score(atom, if is_of_name { name_of(path) } else { path });
+            shortlist.extend(best(files, 0..files.len(), query, SHORTLIST, rough));
+            shortlist.sort_unstable();
+            shortlist.dedup();
+        }
     }
-    if ranked.len() > MOST_MATCHES {
-        ranked.select_nth_unstable(MOST_MATCHES);
-        ranked.truncate(MOST_MATCHES);
+    let full = |path: &str| Some(score(&fuzzy, path)? + score(&fuzzy, name_of(path)).unwrap_or_default());
+    best(files, shortlist.into_iter(), query, MOST_MATCHES, full)
+        .into_iter()
+        .map(|index| files[index].clone())
+        .collect()
+}
+
+/// The indexes of the `most` best `candidates`. A folder that is typed in full is not offered again.
+fn best(
+    files: &[String],
+    candidates: impl Iterator<Item = usize>,
+    query: &str,
+    most: usize,
+    mut score: impl FnMut(&str) -> Option<u32>,
+) -> Vec<usize> {
+    let rank = |index: usize| {
+        let path = files[index].as_str();
+        let score = score(path).filter(|_| path != query || !query.ends_with('/'))?;
+        let depth = path.trim_end_matches('/').bytes().filter(|byte| *byte == b'/').count() as u16;
+        let length = if query.is_empty() { 0 } else { path.len() as u16 };
+        Some((path != query, Reverse(score), depth, path.starts_with('.'), length, index))
+    };
+    let mut ranked: Vec<_> = candidates.filter_map(rank).collect();
+    if ranked.len() > most {
+        ranked.select_nth_unstable(most);
+        ranked.truncate(most);
     }
     ranked.sort_unstable();
-    ranked.into_iter().map(|(.., path)| path.clone()).collect()
+    ranked.into_iter().map(|(.., index)| index).collect()
+}
+
+fn name_of(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
 }
 
 #[cfg(test)]
@@ -134,5 +185,20 @@ mod tests {
             .map(String::from);
         assert_eq!(best_matches(&files, "car")[..2], ["src/cart.py", "tests/test_cart.py"]);
         assert_eq!(best_matches(&files, "")[0], "zoo.rs");
+    }
+
+    #[test]
+    fn the_best_of_thousands_are_found_by_name_folder_or_scattered_letters() {
+        let mut files: Vec<_> = (0..3_000).map(|n| format!("drivers/net/card{n}/main.c")).collect();
+        files.extend(["drivers/", "drivers/net/", "init/main.c", "mm/Slab.c"].map(String::from));
+        files.sort();
+        for (query, first) in [
+            ("main", "init/main.c"),
+            ("drivers/", "drivers/net/"),
+            ("drvcard2999m", "drivers/net/card2999/main.c"),
+            ("mm/sl", "mm/Slab.c"),
+        ] {
+            assert_eq!(best_matches(&files, query)[0], first);
+        }
     }
 }

@@ -300,7 +300,7 @@ impl Recorder {
     fn write(&self, write: impl FnOnce(&mut Writer, &mut Option<String>) -> io::Result<()>) {
         let mut turn = self.turn.lock();
         let Some(Turn { label, writer, warning, .. }) = turn.as_mut() else { return };
-        let begun = writer.take().map_or_else(|| self.store.begin(&Header::of_turn(label.clone())), Ok);
+        let begun = writer.take().map_or_else(|| self.store.begin(Header::of_turn(label.clone())), Ok);
         if let Err(error) = begun.and_then(|begun| write(writer.insert(begun), warning)) {
             let store = self.store.folder.display();
             *warning =

@@ -16,24 +16,27 @@ const USUAL_MAIN_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
 pub struct Repository {
     /// The top of the working tree.
     pub top: PathBuf,
-    git_folder: PathBuf,
+    /// Holds this working tree's index and HEAD.
+    pub(crate) git_folder: PathBuf,
     /// The git folder that all worktrees share.
-    shared_folder: PathBuf,
+    pub(crate) shared_folder: PathBuf,
 }
 
 impl Repository {
     /// The one that holds the canonical `folder`.
     pub fn around(folder: &Path) -> Option<Self> {
-        folder.ancestors().find_map(|top| {
-            let dot_git = top.join(".git");
-            let git_folder = match dot_git.metadata().ok()?.is_dir() {
-                true => dot_git,
-                false => top.join(line_of(&dot_git)?.strip_prefix("gitdir: ")?),
-            };
-            let shared = line_of(&git_folder.join("commondir")).unwrap_or_default();
-            let shared_folder = git_folder.join(shared).canonicalize().ok()?;
-            git_folder.join("HEAD").exists().then(|| Self { top: top.to_owned(), git_folder, shared_folder })
-        })
+        folder.ancestors().find_map(Self::at)
+    }
+
+    pub(crate) fn at(top: &Path) -> Option<Self> {
+        let dot_git = top.join(".git");
+        let git_folder = match dot_git.metadata().ok()?.is_dir() {
+            true => dot_git,
+            false => top.join(line_of(&dot_git)?.strip_prefix("gitdir: ")?),
+        };
+        let shared = line_of(&git_folder.join("commondir")).unwrap_or_default();
+        let shared_folder = git_folder.join(shared).canonicalize().ok()?;
+        git_folder.join("HEAD").exists().then(|| Self { top: top.to_owned(), git_folder, shared_folder })
     }
 
     /// A folder that is the same for all of the repository's worktrees.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{Findings, Hit, Scope};
-use crate::{Problem, Workspace};
+use super::{Candidate, Findings, Hit, Scope};
+use crate::{Problem, Workspace, paths};
 
 /// A glob. One without a slash matches a file's name at any depth, and a leading `!` turns it around.
 #[derive(Debug, Clone)]
@@ -35,14 +35,17 @@ impl NamePattern {
 
     /// Whether `path` matches, seen from any of `folders`.
     pub(super) fn matches(&self, path: &Path, folders: &[&Path]) -> bool {
-        let mut relative = folders.iter().filter_map(|folder| path.strip_prefix(folder).ok());
+        let mut relative = folders.iter().filter_map(|folder| paths::below(folder, path));
         relative.any(|path| self.matcher.is_match(path)) != self.negated
     }
 }
 
 impl Workspace {
     pub fn glob(&self, pattern: &NamePattern, scope: Scope) -> Result<Findings, Problem> {
-        let name = |path: &Path| Ok(Some(Hit { text: self.display(path) + "\n", matches: 1, is_cut: false }));
-        self.search(scope, |entry| pattern.matches(entry.path(), &[scope.path]), || name)
+        let name = |file: &Candidate| {
+            let text = if file.may_be_shown() { self.display(file.path) + "\n" } else { String::new() };
+            Ok(Some(Hit { text, matches: 1, is_cut: false }))
+        };
+        self.search(scope, |path, _| pattern.matches(path, &[scope.path]), || name)
     }
 }

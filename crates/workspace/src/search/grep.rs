@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::fmt::Write;
-use std::fs::File;
+use std::fs::{File, FileType};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -11,12 +11,15 @@ use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
-use super::{ENOUGH_MATCHES, Findings, Hit, NamePattern, Scope};
-use crate::read::{Cancelled, MASK_MARGIN, open_without_waiting, printable};
+use super::{Candidate, ENOUGH_MATCHES, Findings, Hit, NamePattern, Scope};
+use crate::open::open_without_waiting;
+use crate::read::{Cancelled, MASK_MARGIN, printable};
 use crate::{Masker, Problem, Workspace};
 
 /// Files up to this size, which is nearly all, are searched in one piece.
 const WHOLE_FILE_BYTES: usize = 256 << 10;
+/// What a compiled pattern may take up, and then each thread's cache for it.
+const PATTERN_BYTES: usize = 16 << 20;
 const LONGEST_LINE: usize = 64 << 20;
 /// How much of a long line is shown around its match.
 const SHOWN_BYTES: usize = 400;
@@ -37,6 +40,7 @@ impl Query {
     pub fn new(pattern: &str, ignore_case: bool) -> Result<Self, grep_regex::Error> {
         let mut builder = RegexMatcherBuilder::new();
         builder.case_insensitive(ignore_case).multi_line(true).crlf(true);
+        builder.size_limit(PATTERN_BYTES).dfa_size_limit(PATTERN_BYTES);
         let (matcher, taken_literally) = match builder.build(pattern) {
             Ok(matcher) => (matcher, None),
             Err(error) => {
@@ -54,19 +58,19 @@ impl Query {
 
 impl Workspace {
     pub fn grep(&self, query: &Query, scope: Scope) -> Result<Findings, Problem> {
-        let wanted = |entry: &ignore::DirEntry| {
-            let is_named = |names: &NamePattern| names.matches(entry.path(), &[scope.path, self.root()]);
-            entry.file_type().is_some_and(|kind| kind.is_file())
-                && (entry.depth() == 0 || query.names.as_ref().is_none_or(is_named))
+        let wanted = |path: &Path, kind: FileType| {
+            let is_named = |names: &NamePattern| names.matches(path, &[scope.path, self.root()]);
+            kind.is_file()
+                && (path.as_os_str() == scope.path.as_os_str() || query.names.as_ref().is_none_or(is_named))
         };
         self.search(scope, wanted, || {
             // A shared matcher would make the threads contend for its cache.
             let (matcher, mut searcher, mut buffer) =
                 (query.matcher.clone(), searcher(query), Vec::with_capacity(WHOLE_FILE_BYTES));
-            move |path: &Path| {
-                let hit = Hit { text: String::new(), matches: 0, is_cut: false };
-                let mut lines = Lines { workspace: self, query, scope, path, masker: OnceCell::new(), hit };
-                let file = open_without_waiting(path)?;
+            move |candidate: &Candidate| {
+                let (masker, hit) = (OnceCell::new(), Hit::default());
+                let mut lines = Lines { workspace: self, query, scope, file: candidate, masker, hit };
+                let file = open_without_waiting(candidate.path)?;
                 buffer.clear();
                 if (&file).take(WHOLE_FILE_BYTES as u64).read_to_end(&mut buffer)? < WHOLE_FILE_BYTES {
                     searcher.search_slice(&matcher, &buffer, &mut lines)?;
@@ -107,31 +111,34 @@ struct Lines<'a> {
     workspace: &'a Workspace,
     query: &'a Query,
     scope: Scope<'a>,
-    path: &'a Path,
+    file: &'a Candidate<'a>,
     masker: OnceCell<Masker>,
     hit: Hit,
 }
 
 impl Lines<'_> {
-    /// Made only for files with a match, since making one looks at the disk.
+    /// Made only for files whose lines are shown, since making one looks at the disk.
     fn masker(&self) -> &Masker {
-        self.masker.get_or_init(|| self.workspace.secrets().masker(self.path))
+        self.masker.get_or_init(|| self.workspace.secrets().masker(self.file.path))
     }
 
-    fn finish(self) -> Option<Hit> {
+    fn finish(mut self) -> Option<Hit> {
         // A private key is recognised only by its lines together.
-        let text = (self.hit.matches > 0).then(|| self.masker().apply(&self.hit.text).into_owned())?;
-        Some(Hit { text, ..self.hit })
+        if let Some(masker) = self.masker.get() {
+            self.hit.text = masker.apply(&self.hit.text).into_owned();
+        }
+        (self.hit.matches > 0).then_some(self.hit)
     }
 
     fn show(&mut self, number: Option<u64>, mark: char, line: &[u8]) {
-        let crowds = self.hit.matches > MATCHES_PER_FILE && self.path != self.scope.path;
+        let crowds = self.hit.matches > MATCHES_PER_FILE && self.file.path != self.scope.path;
         self.hit.is_cut |= crowds || self.hit.text.len() > self.scope.most_bytes;
-        if self.hit.is_cut {
+        if self.hit.is_cut || self.hit.text.is_empty() && !self.file.may_be_shown() {
+            self.hit.is_cut = true;
             return;
         }
         if self.hit.text.is_empty() {
-            self.hit.text = self.workspace.display(self.path) + "\n";
+            self.hit.text = self.workspace.display(self.file.path) + "\n";
         }
         let line =
             if line.len() > SHOWN_BYTES { self.around_match(line) } else { printable(self.masker(), line) };
@@ -159,7 +166,7 @@ impl Sink for Lines<'_> {
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         self.hit.matches += 1;
         if self.query.files_only {
-            self.hit.text = self.workspace.display(self.path) + "\n";
+            self.hit.text = self.workspace.display(self.file.path) + "\n";
             return Ok(false);
         }
         self.show(found.line_number(), ':', found.bytes());
@@ -173,6 +180,6 @@ impl Sink for Lines<'_> {
 
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
         // A file that was asked for by name must not pass for one without matches.
-        if self.path == self.scope.path { Err(io::ErrorKind::InvalidData.into()) } else { Ok(false) }
+        if self.file.path == self.scope.path { Err(io::ErrorKind::InvalidData.into()) } else { Ok(false) }
     }
 }

@@ -4,23 +4,22 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::recognise;
-use crate::{git, guarded};
+use crate::open::small_text;
+use crate::{git, guarded, stamp};
 
 const MOST_DEPTH: usize = 4;
 const MOST_FOLDERS: usize = 500;
 const MOST_BYTES: u64 = 1 << 20;
 /// How often the folders below the root are checked for new files.
 const DEEP_CHECK: Duration = Duration::from_secs(2);
-/// A file can change again within one tick of the file system's clock, and keep its time.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
 const SKIPPED: &[&str] =
     &["node_modules", "target", "vendor", "venv", "build", "dist", "__pycache__", "Library"];
 
-/// When something was last changed, as of the last look. `None` means that it has to be looked at again.
-type Stamp = Option<SystemTime>;
+/// As of the last look. `None` means that it has to be looked at again.
+type Stamp = Option<u64>;
 
 /// Where to look for new files.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,26 +104,19 @@ impl EnvFiles {
     }
 }
 
-/// Brings `stamp` up to date, and returns whether `path` may have changed.
-fn restamp(path: &Path, stamp: &mut Stamp) -> bool {
-    let Ok(modified) = fs::metadata(path).and_then(|metadata| metadata.modified()) else { return false };
-    let has_settled = !modified.elapsed().is_ok_and(|age| age < CLOCK_TICK);
-    std::mem::replace(stamp, has_settled.then_some(modified)) != Some(modified)
+/// Brings the `last` stamp up to date, and returns whether `path` may have changed.
+fn restamp(path: &Path, last: &mut Stamp) -> bool {
+    let Ok(metadata) = path.metadata() else { return false };
+    let now = stamp::settled(&metadata);
+    std::mem::replace(last, now) != now || now.is_none()
 }
 
 /// A value that was copied from the example beside the file is a placeholder.
 fn secrets_in(file: &Path) -> Vec<String> {
+    let read = |file: &Path| small_text(file, MOST_BYTES);
     let examples =
         [".env.example", ".env.sample", ".env.template"].map(|name| read(&file.with_file_name(name)));
     let text = read(file);
     let is_placeholder = |value: &&str| examples.iter().any(|example| example.contains(*value));
     recognise::secrets_in_env_file(&text).filter(|value| !is_placeholder(value)).map(str::to_owned).collect()
-}
-
-/// A password manager may serve `.env` through a pipe, which must not be opened.
-fn read(file: &Path) -> String {
-    let is_plain =
-        fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MOST_BYTES);
-    let bytes = if is_plain { fs::read(file).unwrap_or_default() } else { Vec::new() };
-    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }

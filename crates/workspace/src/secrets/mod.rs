@@ -5,7 +5,6 @@ mod recognise;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +12,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use parking_lot::Mutex;
 
 use crate::guarded;
+use crate::open::small_text;
 use env_files::{EnvFiles, Reach};
 
 /// Written in two parts so that lathe can edit this file.
@@ -61,10 +61,7 @@ impl Secrets {
 
     /// Takes note of the private keys in a file, whose lines may be shown without the one that says what they are.
     pub fn learn_private_keys(&self, file: &Path) {
-        if !fs::metadata(file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_KEY_FILE) {
-            return;
-        }
-        let text = fs::read_to_string(file).unwrap_or_default();
+        let text = small_text(file, LARGEST_KEY_FILE);
         self.state.lock().values.extend(recognise::private_key_lines(&text).map(str::to_owned));
     }
 

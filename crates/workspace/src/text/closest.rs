@@ -12,16 +12,22 @@ const MOST_LINES: usize = 30;
 pub(super) fn closest_lines(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     let mut lines_with: HashMap<&[u8], Vec<usize>> = HashMap::new();
     for (number, line) in wanted.lines().take(MOST_LINES).enumerate() {
-        words(line).into_iter().for_each(|word| lines_with.entry(word).or_default().push(number));
+        HashSet::<_>::from_iter(words(line))
+            .into_iter()
+            .for_each(|word| lines_with.entry(word).or_default().push(number));
     }
     // Each shared word votes, by its length, for the line on which the wanted text would then begin.
     let mut votes = vec![0; text.lines().count()];
+    let mut shared = Vec::new();
     for (number, line) in text.lines().enumerate() {
-        for word in words(line) {
-            for start in lines_with.get(word).into_iter().flatten().filter_map(|own| number.checked_sub(*own))
-            {
-                votes[start] += word.len();
-            }
+        shared.extend(words(line).filter_map(|word| lines_with.get_key_value(word)));
+        shared.sort_unstable_by_key(|(word, _)| *word);
+        shared.dedup_by_key(|(word, _)| *word);
+        for (word, lines) in shared.drain(..) {
+            lines
+                .iter()
+                .filter_map(|own| number.checked_sub(*own))
+                .for_each(|start| votes[start] += word.len());
         }
     }
     let possible: usize = lines_with.iter().map(|(word, lines)| word.len() * lines.len()).sum();
@@ -30,7 +36,7 @@ pub(super) fn closest_lines(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> 
     (best * 4 > possible).then(|| start.saturating_sub(1)..start + length + 1)
 }
 
-fn words(line: &[u8]) -> HashSet<&[u8]> {
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_separator = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
-    line.split(is_separator).filter(|word| !word.is_empty()).collect()
+    line.split(is_separator).filter(|word| !word.is_empty())
 }

@@ -43,7 +43,11 @@ impl Text {
             (Encoding::Utf16 { .. }, _) => return Err(Problem::Binary),
             _ => body.to_vec(),
         };
-        if Self::looks_binary(&bytes) { Err(Problem::Binary) } else { Ok(Self { encoding, bytes }) }
+        if Self::looks_binary(&bytes) {
+            return Err(Problem::Binary);
+        }
+        super::ensure_editable(&bytes)?;
+        Ok(Self { encoding, bytes })
     }
 
     /// Git's test: a NUL near the start.

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use bstr::ByteSlice;
+use memchr::memmem::Finder;
 
 /// What a match overlooks. Each level includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +76,9 @@ struct Folded {
 
 impl Folded {
     fn new(text: &[u8], overlook: Overlook) -> Self {
+        if overlook == Overlook::LineEndings && !text.contains(&b'\r') {
+            return Self { bytes: text.to_vec(), source_length: text.len(), steps: Vec::new() };
+        }
         let mut folded = Self::default();
         for Line { indent, body, tail, ending } in Line::all(text) {
             if overlook == Overlook::LineEndings {
@@ -108,10 +112,17 @@ impl Folded {
         let (here, there) = self.steps[..passed].last().copied().unwrap_or_default();
         there + position - here
     }
+
+    /// The first position whose source is not before `source`.
+    fn position_of(&self, source: usize) -> usize {
+        let (passed, coming) = self.steps.split_at(self.steps.partition_point(|(_, there)| *there < source));
+        let (here, there) = passed.last().copied().unwrap_or_default();
+        (here + source - there).min(coming.first().map_or(self.bytes.len(), |(next, _)| *next))
+    }
 }
 
 pub(super) struct Haystack<'a> {
-    text: &'a [u8],
+    pub text: &'a [u8],
     folded: [OnceCell<Folded>; 3],
 }
 
@@ -120,33 +131,44 @@ impl<'a> Haystack<'a> {
         Self { text, folded: Default::default() }
     }
 
-    pub fn starts_line(&self, position: usize) -> bool {
+    fn starts_line(&self, position: usize) -> bool {
         matches!(self.text[..position].last(), None | Some(b'\n'))
     }
 
-    /// Every place, overlapping ones too, where `needle` occurs and `fits`, at the strictest level that has one.
+    /// The places where `needle` occurs as `wanted`, at the strictest level that has one.
     pub fn find(
         &self,
         needle: &[u8],
-        fits: impl Fn(&Range<usize>) -> bool,
-    ) -> Option<(Overlook, Vec<Range<usize>>)> {
-        let indented = Line::all(needle).next().is_some_and(|line| !line.indent.is_empty());
+        wanted: Wanted,
+    ) -> Option<(Overlook, impl Iterator<Item = Range<usize>> + use<'a, '_>)> {
+        let is_indented = Line::all(needle).next().is_some_and(|line| !line.indent.is_empty());
         Overlook::ALL.into_iter().zip(&self.folded).find_map(|(overlook, cell)| {
             let folded = cell.get_or_init(|| Folded::new(self.text, overlook));
-            let needle = Folded::new(needle, overlook).bytes;
+            let finder = Finder::new(&Folded::new(needle, overlook).bytes).into_owned();
+            let length = Some(finder.needle().len()).filter(|length| *length > 0)?;
             // Without its indentation, "    x = 1" would be found in "max = 1".
-            let needs_line_start = indented && overlook == Overlook::Indentation;
-            let places: Vec<_> = occurrences(&folded.bytes, &needle)
-                .map(|start| folded.source_of(start)..folded.source_of(start + needle.len()))
-                .filter(|place| fits(place) && (!needs_line_start || self.starts_line(place.start)))
-                .collect();
-            (!places.is_empty()).then_some((overlook, places))
+            let from_line_start = wanted.whole_lines || is_indented && overlook == Overlook::Indentation;
+            let last_possible = if wanted.at_end { folded.bytes.len().saturating_sub(length) } else { 0 };
+            let mut next = folded.position_of(wanted.from).max(last_possible);
+            let occurrences = std::iter::from_fn(move || {
+                let start = next + finder.find(&folded.bytes[next..])?;
+                next = start + if wanted.apart { length } else { 1 };
+                Some(folded.source_of(start)..folded.source_of(start + length))
+            });
+            let mut places =
+                occurrences.filter(move |place| !from_line_start || self.starts_line(place.start)).peekable();
+            places.peek()?;
+            Some((overlook, places))
         })
     }
 }
 
-fn occurrences(haystack: &[u8], needle: &[u8]) -> impl Iterator<Item = usize> {
-    let finder = memchr::memmem::Finder::new(needle);
-    let first = finder.find(haystack).filter(|_| !needle.is_empty());
-    std::iter::successors(first, move |last| finder.find(&haystack[last + 1..]).map(|next| last + 1 + next))
+/// Which occurrences count.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wanted {
+    pub from: usize,
+    pub whole_lines: bool,
+    pub at_end: bool,
+    /// Leaves out those that overlap the one before.
+    pub apart: bool,
 }

@@ -6,11 +6,16 @@ use bstr::ByteSlice;
 use lathe_protocol::words;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
+use super::MOST_BYTES;
 use super::closest::closest_lines;
-use super::find::{Haystack, Line, Overlook};
+use super::find::{Haystack, Line, Overlook, Wanted};
 use super::graft::graft;
+use super::numbered::{as_numbered_lines, without_numbers};
 use crate::Problem;
 use crate::patch::Hunk;
+
+/// Of the places that match, more than this many are not named.
+const MOST_NAMED: usize = 10;
 
 pub(crate) struct Edited {
     pub text: Vec<u8>,
@@ -28,24 +33,42 @@ impl From<Vec<u8>> for Edited {
 type Quote<'a> = &'a dyn Fn(Range<usize>) -> String;
 
 pub(crate) fn replace(text: &[u8], old: &str, new: &str, all: bool, quote: Quote) -> Result<Edited, Problem> {
-    let mut editor = Editor::new(text, quote);
-    let (overlook, places) =
-        editor.haystack.find(old.as_bytes(), |_| true).ok_or_else(|| editor.no_match(old))?;
-    if places.len() > 1 && !(all && overlook == Overlook::LineEndings) {
-        return Err(editor.ambiguous(&places));
+    let haystack = Haystack::new(text);
+    let mut editor = Editor::new(&haystack, quote);
+    let Some((overlook, places)) = haystack.find(old.as_bytes(), Wanted { apart: all, ..Wanted::default() })
+    else {
+        return replace_numbered(&haystack, old, new).ok_or_else(|| editor.no_match(old));
+    };
+    if !all || overlook != Overlook::LineEndings {
+        editor.replace(editor.only(places)?, old, new, overlook)?;
+        return Ok(editor.finish());
     }
     let mut replaced = 0;
     for place in places {
-        if place.start >= editor.done {
-            editor.replace(place, old, new, overlook)?;
-            replaced += 1;
-        }
+        editor.replace(place, old, new, overlook)?;
+        replaced += 1;
     }
-    let mut edited = editor.finish();
-    if replaced > 1 {
-        edited.note = Some(format!("Replaced {replaced} occurrences."));
-    }
-    Ok(edited)
+    Ok(Edited {
+        note: (replaced > 1).then(|| format!("Replaced {replaced} occurrences.")),
+        ..editor.finish()
+    })
+}
+
+/// If `old` has line numbers, and without them is what those very lines hold.
+fn replace_numbered(haystack: &Haystack, old: &str, new: &str) -> Option<Edited> {
+    let (number, old) = as_numbered_lines(old)?;
+    let line = haystack.text.lines_with_terminator().nth(number.checked_sub(1)?)?;
+    let from = length_of_lines(haystack.text, number - 1);
+    let (overlook, mut places) = haystack.find(old.as_bytes(), Wanted { from, ..Wanted::default() })?;
+    let place = places.next().filter(|place| place.start < from + line.len())?;
+    let mut editor = Editor::new(haystack, &|_| String::new());
+    editor.replace(place, &old, &without_numbers(new), overlook).ok()?;
+    let note = "Matched loosely: Read's line numbers were left out, since they are not in the file.";
+    Some(Edited { note: Some(note.to_owned()), ..editor.finish() })
+}
+
+fn length_of_lines(text: &[u8], count: usize) -> usize {
+    text.lines_with_terminator().take(count).map(<[u8]>::len).sum()
 }
 
 /// Adds whole lines after line number `after`, which is 0 for the top.
@@ -55,9 +78,9 @@ pub(crate) fn insert(text: &[u8], after: usize, new: &str) -> Result<Edited, Pro
         return Err(Problem::PastEnd(words::count(lines, "line")));
     }
     by_whole_lines(text, |text| {
-        let at = text.lines_with_terminator().take(after).map(<[u8]>::len).sum();
+        let (at, haystack) = (length_of_lines(text, after), Haystack::new(text));
         let new = format!("{new}{}", if new.ends_with('\n') { "" } else { "\n" });
-        let mut editor = Editor::new(text, &|_| String::new());
+        let mut editor = Editor::new(&haystack, &|_| String::new());
         editor.replace(at..at, "", &new, Overlook::LineEndings)?;
         Ok(editor.finish())
     })
@@ -66,7 +89,8 @@ pub(crate) fn insert(text: &[u8], after: usize, new: &str) -> Result<Edited, Pro
 /// Each hunk applies at its first exact match after the one before, or at its only loose one.
 pub(crate) fn apply_hunks(text: &[u8], hunks: &[Hunk], quote: Quote) -> Result<Edited, Problem> {
     by_whole_lines(text, |text| {
-        let mut editor = Editor::new(text, quote);
+        let haystack = Haystack::new(text);
+        let mut editor = Editor::new(&haystack, quote);
         for hunk in hunks {
             let (anchor_start, anchor_end) = editor.follow_anchors(&hunk.anchors)?;
             let (overlook, place) = if !hunk.old.is_empty() {
@@ -118,7 +142,7 @@ fn by_whole_lines(
 /// Goes through a text once, from front to back, replacing pieces.
 struct Editor<'a> {
     text: &'a [u8],
-    haystack: Haystack<'a>,
+    haystack: &'a Haystack<'a>,
     quote: Quote<'a>,
     is_utf8: bool,
     last_newline: Option<usize>,
@@ -131,10 +155,11 @@ struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    fn new(text: &'a [u8], quote: Quote<'a>) -> Self {
+    fn new(haystack: &'a Haystack<'a>, quote: Quote<'a>) -> Self {
+        let text = haystack.text;
         Self {
             text,
-            haystack: Haystack::new(text),
+            haystack,
             quote,
             is_utf8: text.is_utf8(),
             last_newline: text.rfind_byte(b'\n'),
@@ -177,7 +202,7 @@ impl<'a> Editor<'a> {
         self.result.extend(replacement);
         self.done = place.end;
         self.loosest = self.loosest.max(overlook);
-        Ok(())
+        if self.result.len() as u64 > MOST_BYTES { Err(Problem::TooLarge) } else { Ok(()) }
     }
 
     fn finish(mut self) -> Edited {
@@ -198,32 +223,32 @@ impl<'a> Editor<'a> {
     fn follow_anchors(&self, anchors: &[String]) -> Result<(usize, usize), Problem> {
         anchors.iter().try_fold((self.done, self.done), |(_, from), anchor| {
             let anchor = anchor.trim().as_bytes();
-            let lines = |mut end: usize| {
-                self.text[end..].lines_with_terminator().map(move |line| {
-                    end += line.len();
-                    (line.trim(), (end - line.len(), end))
-                })
-            };
             // Hunks in one function each repeat its header, which by then lies behind.
-            let named = |from| lines(from).find(|(line, _)| *line == anchor);
-            let begun = |from| lines(from).find(|(line, _)| line.starts_with(anchor));
+            let named = |from| {
+                self.lines_that_begin(anchor, from)
+                    .find(|&(start, end)| self.text[start..end].trim() == anchor)
+            };
+            let begun = |from| self.lines_that_begin(anchor, from).next();
             let found = named(from).or_else(|| named(0)).or_else(|| begun(from)).or_else(|| begun(0));
-            found.map(|(_, place)| place).ok_or_else(|| self.no_match(&anchor.to_str_lossy()))
+            found.ok_or_else(|| self.no_match(&anchor.to_str_lossy()))
+        })
+    }
+
+    /// Where each line starts and ends that has `words` after its indentation.
+    fn lines_that_begin(&self, words: &[u8], from: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.text[from..].find_iter(words).filter_map(move |at| {
+            let before = self.text[..from + at].trim_end_with(|c| c != '\n' && c.is_whitespace());
+            let line = || self.text[before.len()..].lines_with_terminator().next().unwrap_or_default();
+            matches!(before.last(), None | Some(b'\n')).then(|| (before.len(), before.len() + line().len()))
         })
     }
 
     fn place_of(&self, hunk: &Hunk, from: usize) -> Result<(Overlook, Range<usize>), Problem> {
-        let fits = |place: &Range<usize>| {
-            place.start >= from
-                && self.haystack.starts_line(place.start)
-                && (!hunk.at_end || place.end == self.text.len())
-        };
+        let wanted = Wanted { from, whole_lines: true, at_end: hunk.at_end, apart: false };
         let (overlook, places) =
-            self.haystack.find(hunk.old.as_bytes(), fits).ok_or_else(|| self.no_match(&hunk.old))?;
-        match (overlook, places.as_slice()) {
-            (Overlook::LineEndings, [first, ..]) | (_, [first]) => Ok((overlook, first.clone())),
-            _ => Err(self.ambiguous(&places)),
-        }
+            self.haystack.find(hunk.old.as_bytes(), wanted).ok_or_else(|| self.no_match(&hunk.old))?;
+        let candidates = if overlook == Overlook::LineEndings { 1 } else { usize::MAX };
+        Ok((overlook, self.only(places.take(candidates))?))
     }
 
     fn no_match(&self, old: &str) -> Problem {
@@ -233,15 +258,15 @@ impl<'a> Editor<'a> {
         })
     }
 
-    fn ambiguous(&self, places: &[Range<usize>]) -> Problem {
+    fn only(&self, places: impl Iterator<Item = Range<usize>>) -> Result<Range<usize>, Problem> {
+        let places: Vec<_> = places.take(MOST_NAMED + 1).collect();
+        if let [only] = places.as_slice() {
+            return Ok(only.clone());
+        }
         let line_of =
             |place: &Range<usize>| (self.text[..place.start].find_iter("\n").count() + 1).to_string();
-        let lines = places.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
-        Problem::Ambiguous(if places.len() > 10 {
-            format!("{lines} and {} more", places.len() - 10)
-        } else {
-            lines
-        })
+        let lines = places.iter().take(MOST_NAMED).map(line_of).collect::<Vec<_>>().join(", ");
+        Err(Problem::Ambiguous(lines + if places.len() > MOST_NAMED { " and more" } else { "" }))
     }
 }
 

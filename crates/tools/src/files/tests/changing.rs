@@ -72,6 +72,39 @@ async fn only_content_that_the_model_has_seen_is_overwritten() {
 }
 
 #[tokio::test]
+async fn a_file_is_replaced_only_once_all_its_lines_were_seen() {
+    let project = Project::new();
+    let write = json!({"path": "f", "content": "mine\n"});
+    let read = async |offset: usize, limit: usize| {
+        project.call("Read", json!({"path": "f", "offset": offset, "limit": limit})).await
+    };
+    project.put("f", format!("a\nb\n{}\nd\ne\n", "c".repeat(3000)));
+    read(1, 2).await;
+    project.call("Edit", edit("f", "a", "A")).await;
+    let logged = project.workspace.last_read(&project.path("f")).unwrap();
+    project.workspace.recall_reads([("f", logged.as_str())]);
+    for (offset, limit, unseen) in [(5, 1, 1), (1, 1, 2), (2, 3, 3)] {
+        read(offset, limit).await;
+        project.fails("Write", write.clone(), &format!("from line {unseen} on")).await;
+    }
+    project.fails("apply_patch", patch("*** Add File: f\n+mine"), "only part").await;
+    read(3, 1).await;
+    project.call("Write", write).await;
+}
+
+#[tokio::test]
+async fn a_file_past_the_limits_is_refused_and_can_still_be_read() {
+    let project = Project::new();
+    project
+        .put("tall", "x".to_owned() + &"\n".repeat(2_000_001))
+        .fails("Edit", edit("tall", "x", "y"), "lines")
+        .await;
+    fs::File::create(project.path("wide")).unwrap().set_len(5 << 30).unwrap();
+    project.fails("Edit", edit("wide", "x", "y"), "over 64 MB").await;
+    assert!(project.call("Read", json!({"path": "tall", "limit": 1})).await.starts_with("1\tx\n[More"));
+}
+
+#[tokio::test]
 async fn a_call_does_what_was_judged_and_shown_or_nothing() {
     let project = Project::new();
     let mut shown = project.put("f", "one\n").prepare("Edit", edit("f", "one", "two")).unwrap();

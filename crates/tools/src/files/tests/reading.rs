@@ -23,7 +23,7 @@ async fn a_long_file_is_read_in_windows_that_join_up() {
 async fn a_huge_line_is_cut_between_characters() {
     let project = Project::new();
     for lead in 0..4 {
-        let half = "x".repeat(lead) + &"😀".repeat(100_000);
+        let half = "x".repeat(lead) + &"😀".repeat(if lead == 0 { 625_000 } else { 10_000 });
         project.put("f", format!("{half}NEEDLE{half}\nnext\n"));
         for limit in [1, 2] {
             let read = project.call("Read", json!({"path": "f", "limit": limit})).await;
@@ -52,6 +52,8 @@ async fn what_is_not_a_text_file_is_named_for_what_it_is() {
     project.fails("Read", json!({"path": "nothing"}), "no such file").await;
     project.fails("Read", json!({"path": "pipe"}), "pipe, socket or device").await;
     project.fails("Write", json!({"path": "pipe", "content": ""}), "pipe, socket or device").await;
+    project.fails("Read", json!({"path": "/dev/null"}), "pipe, socket or device").await;
+    project.fails("Grep", json!({"pattern": "x", "path": "pipe"}), "pipe, socket or device").await;
     assert_eq!(project.call("Grep", json!({"pattern": "hello|ELF"})).await, "text.png\n1:hello");
 }
 
@@ -83,4 +85,18 @@ async fn a_whole_pdf_is_attached_and_a_torn_one_is_not() {
     let output = project.put("a.pdf", pdf).run("Read", json!({"path": "a.pdf"})).await.unwrap();
     assert!(matches!(output.content[..], [_, Content::Pdf(_)]));
     project.put("a.pdf", &pdf[..40]).fails("Read", json!({"path": "a.pdf"}), "PDF").await;
+}
+
+#[tokio::test]
+#[ignore = "outside check: needs pdftotext"]
+async fn a_pdf_is_read_as_text_by_a_model_that_cannot_take_it() {
+    let pdf = "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n\
+               3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 99]/Contents 4 0 R\
+               /Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj\n\
+               4 0 obj<</Length 38>>stream\nBT /F 12 Tf 9 50 Td (Hello page) Tj ET\nendstream\nendobj\n\
+               trailer\n<</Root 1 0 R>>\n%%EOF\n";
+    let mut project = Project::new();
+    project.context.model_reads_pdfs = false;
+    let text = project.put("a.pdf", pdf).call("Read", json!({"path": "a.pdf"})).await;
+    assert!(text.starts_with("1\tHello page"), "{text}");
 }

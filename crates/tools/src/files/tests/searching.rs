@@ -79,6 +79,22 @@ async fn grep_takes_its_options() {
 }
 
 #[tokio::test]
+async fn a_full_result_holds_the_newest_files_and_counts_them_all() {
+    let project = Project::new();
+    let name = |age: u64| format!("{}/{age:0200}", age * 7 % 10);
+    for age in 0..300 {
+        let file = fs::File::open(project.put(&name(age), "x\n").path(&name(age))).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(age * 60)).unwrap();
+    }
+    for (tool, pattern, lines) in [("Grep", "x", "1:x\n"), ("Glob", "*", "")] {
+        let found = project.call(tool, json!({ "pattern": pattern })).await;
+        let (shown, note) = found.split_once('[').unwrap();
+        let all: String = (0..300).map(|age| format!("{}\n{lines}", name(age))).collect();
+        assert!(shown.len() > LIMIT / 2 && all.starts_with(shown) && note.contains("300 files"), "{found}");
+    }
+}
+
+#[tokio::test]
 async fn a_broad_search_is_capped_and_can_be_interrupted() {
     let project = Project::new();
     project.put("f", "x\n".repeat(1_000_000));

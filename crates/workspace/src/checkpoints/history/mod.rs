@@ -15,8 +15,8 @@ use std::io;
 
 use lathe_protocol::FileDiff;
 
-use self::record::Kind;
 pub(super) use self::record::{Header, Line, Record};
+use self::record::{Kind, turns_of};
 use self::restore::Restoration;
 use self::reverse::{Reversal, steps_by_path};
 pub(super) use self::state::State;
@@ -44,7 +44,7 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
     let _alone = store.lock()?;
     let records = store.select(target)?;
     let mut report = Report {
-        turns: records.iter().flat_map(|record| record.header.turns.clone()).collect(),
+        turns: turns_of(&records),
         is_redo: matches!(target, Target::NewestUndo),
         is_preview: how == How::OnPaper,
         ..Report::default()
@@ -72,7 +72,7 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
             );
             io::Error::new(error.kind(), text)
         };
-        let mut writer = store.begin(&Header::reverting(&records, report.is_redo)).map_err(unsaved)?;
+        let mut writer = store.begin(Header::reverting(&records, report.is_redo)).map_err(unsaved)?;
         restoration.save(store, &mut writer).inspect_err(|_| writer.discard()).map_err(unsaved)?;
         restoration.carry_out(&mut writer, &mut report)?;
         store.prune_if_due(writer.content_bytes());
@@ -121,17 +121,16 @@ fn remark_on_the_rest(workspace: &Workspace, records: &[Record], report: &mut Re
     if lines().any(|line| matches!(line, Line::HeadMoved)) {
         report.remarks.push("Not covered: commits and branch switches. `git reflog` lists them.".to_owned());
     }
-    if !commands.is_empty() {
-        let mut named = BTreeSet::new();
-        commands.retain(|command| named.insert(command.clone()));
+    if lines().any(|line| matches!(line, Line::Unwatched)) {
         let commands = some_of(&commands, 3);
-        report.remarks.push(match some_of(&Vec::from_iter(skipped), 5) {
-            _ if lines().any(|line| matches!(line, Line::Unwatched)) => {
-                format!("Not covered: whatever {commands} did. Commands are covered in a project's folder, not in the home folder or a shared one.")
-            }
-            folders if folders.is_empty() => format!("Not covered: whatever {commands} did outside the project."),
-            folders => format!("Not covered: whatever {commands} did outside the project or in {folders}"),
-        });
+        report.remarks.push(format!("Not covered, in the home folder or a shared one: what {commands} did."));
+    } else if !commands.is_empty() {
+        let folders = if skipped.is_empty() {
+            ".".to_owned()
+        } else {
+            format!(" or in {}", some_of(&Vec::from_iter(skipped), 3))
+        };
+        report.remarks.push(format!("Not covered: what commands did outside the project{folders}"));
     }
 }
 

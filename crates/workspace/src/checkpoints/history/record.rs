@@ -35,19 +35,23 @@ pub(crate) struct Header {
     pub turns: Vec<TurnLabel>,
     /// The ids of the records that this one takes back.
     pub(super) reverts: Vec<String>,
+    /// What the project's folder is known by when it is renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) identity: Option<String>,
 }
 
 impl Header {
     pub fn of_turn(label: TurnLabel) -> Self {
-        Self { version: VERSION, kind: Kind::Turn, turns: vec![label], reverts: Vec::new() }
+        Self { version: VERSION, kind: Kind::Turn, turns: vec![label], reverts: Vec::new(), identity: None }
     }
 
     pub(super) fn reverting(records: &[Record], is_redo: bool) -> Self {
         Self {
             version: VERSION,
             kind: if is_redo { Kind::Redo } else { Kind::Undo },
-            turns: records.iter().flat_map(|record| record.header.turns.clone()).collect(),
+            turns: turns_of(records),
             reverts: records.iter().map(Record::id).collect(),
+            identity: None,
         }
     }
 }
@@ -160,6 +164,13 @@ impl Record {
             _ => None,
         })
     }
+}
+
+/// Several attempts at one undo name the same turns.
+pub(super) fn turns_of(records: &[Record]) -> Vec<TurnLabel> {
+    let mut turns: Vec<_> = records.iter().map(|record| record.header.turns.as_slice()).collect();
+    turns.dedup();
+    turns.concat()
 }
 
 pub(super) fn is_locked(log: &Path) -> bool {

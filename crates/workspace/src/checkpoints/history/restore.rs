@@ -12,7 +12,7 @@ use super::state::State;
 use super::{How, Store, Writer};
 use crate::checkpoints::Report;
 use crate::checkpoints::survey::copy_folder;
-use crate::walk::IgnoreRules;
+use crate::tree::GitRules;
 use crate::{Workspace, atomic};
 
 struct Move {
@@ -46,7 +46,7 @@ impl<'a> Restoration<'a> {
         let mut plan =
             Self { workspace, moves: BTreeMap::new(), repositories: rescued.into_iter().rev().collect() };
 
-        let mut rules = IgnoreRules::new(workspace.root());
+        let mut rules = GitRules::new(workspace.root());
         for (path, steps) in steps_by_path(workspace.root(), records) {
             let name = workspace.display(&path);
             // What cannot be read cannot be saved.
@@ -245,6 +245,9 @@ impl Move {
         match (&self.now, &self.to) {
             (State::File { content: now, .. }, State::File { mode, content }) if now == content => {
                 set_mode(path, *mode)
+            }
+            (State::File { mode: now, .. }, State::File { mode, content }) if now == mode => {
+                atomic::write(path, &content.bytes()?, *mode)
             }
             (_, State::File { mode, content }) => {
                 atomic::write(path, &content.bytes()?, *mode).and_then(|()| set_mode(path, *mode))

@@ -9,9 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths;
-use crate::plan::MOST_BYTES;
-use crate::read::open_without_waiting;
+use crate::open::open_without_waiting;
+use crate::{MOST_BYTES, paths};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,7 +14,9 @@ use super::Target;
 use super::record::{CONTENT, Header, Kind, LOG, RESCUED, Record, is_locked};
 use super::state::Name;
 use super::writer::Writer;
+use crate::atomic;
 use crate::checkpoints::{Limits, Wanted, survey};
+use crate::open::small_text;
 
 const CONTENT_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Logs outlive their content, so that a rewind can say that it reaches too far back.
@@ -56,21 +58,71 @@ impl Store {
     }
 
     /// A new record. Its id is the time, moved on if need be so that it sorts after every other.
-    pub fn begin(&self, header: &Header) -> io::Result<Writer> {
+    pub fn begin(&self, mut header: Header) -> io::Result<Writer> {
         Self::make_private(&self.records)?;
+        header.identity = self.identity();
+        if let Some(identity) = &header.identity
+            && self.last_key(identity) != Self::key_of(&self.project)
+        {
+            self.follow_rename()?;
+            self.note_key(identity)?;
+        }
         let newest = logs_in(&self.records).filter_map(|log| id_of(&log)).max();
         let mut id = id_at(SystemTime::now()).max(newest.unwrap_or(0));
         loop {
             id += 1;
-            match Writer::create(self.records.join(format!("{id:020}.{LOG}")), header, self.limits.turn) {
+            match Writer::create(self.records.join(format!("{id:020}.{LOG}")), &header, self.limits.turn) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 created => return created,
             }
         }
     }
 
+    /// The inode alone would not do, since a new folder may be given that of a deleted one.
+    fn identity(&self) -> Option<String> {
+        let folder = self.project.metadata().ok()?;
+        Some(format!("{}-{}", folder.ino(), id_at(folder.created().ok()?)))
+    }
+
+    /// The key that the folder with this identity had when it was last used. Empty if it never was.
+    fn last_key(&self, identity: &str) -> String {
+        small_text(&self.folder.join("identities").join(identity), 64)
+    }
+
+    fn note_key(&self, identity: &str) -> io::Result<()> {
+        atomic::replace(
+            &self.folder.join("identities").join(identity),
+            Self::key_of(&self.project).as_bytes(),
+        )
+    }
+
+    /// Fetches the records that this folder made under another name.
+    fn follow_rename(&self) -> io::Result<()> {
+        let Some(identity) = self.identity() else { return Ok(()) };
+        let key = self.last_key(&identity);
+        if key.is_empty() || key == Self::key_of(&self.project) {
+            return Ok(());
+        }
+        Self::make_private(&self.records)?;
+        for log in logs_in(&self.records.with_file_name(key)) {
+            if Record::load(log.clone())?
+                .is_some_and(|record| record.header.identity.as_ref() == Some(&identity))
+            {
+                // The log goes last, so that the next call finishes a move that was cut short.
+                for part in [RESCUED, CONTENT, LOG].map(|extension| log.with_extension(extension)) {
+                    match fs::rename(&part, self.records.join(part.file_name().unwrap_or_default())) {
+                        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                        moved => moved?,
+                    }
+                }
+            }
+        }
+        self.note_key(&identity)
+    }
+
     /// Waits until no other process is reverting anything in this project.
     pub(super) fn lock(&self) -> io::Result<Option<File>> {
+        self.follow_rename()?;
         let Ok(folder) = File::open(&self.records) else { return Ok(None) };
         folder.lock()?;
         Ok(Some(folder))
@@ -82,9 +134,18 @@ impl Store {
             Target::NewestTurn => {
                 self.in_force(1, 0, |record| record.header.kind == Kind::Turn && record.changed_files())
             }
-            Target::NewestUndo => self.in_force(1, 0, |record| record.header.kind == Kind::Undo),
+            Target::NewestUndo => self.newest_undo(),
             Target::Turns(wanted) => self.turns(wanted),
         }
+    }
+
+    /// With the attempts at it that were cut short, since those have made some of its changes.
+    fn newest_undo(&self) -> io::Result<Vec<Record>> {
+        let is_undo = |record: &Record| record.header.kind == Kind::Undo;
+        let Some(newest) = self.in_force(1, 0, is_undo)?.pop() else { return Ok(Vec::new()) };
+        let reverted = &newest.header.reverts;
+        let since = reverted.last().and_then(|id| id.parse().ok()).unwrap_or(0);
+        self.in_force(usize::MAX, since, |record| is_undo(record) && record.header.reverts == *reverted)
     }
 
     /// The `wanted` turns that changed files and are not undone, oldest first.
@@ -108,6 +169,7 @@ impl Store {
         first_id: u128,
         wanted: impl Fn(&Record) -> bool,
     ) -> io::Result<Vec<Record>> {
+        self.follow_rename()?;
         let mut logs: Vec<_> = logs_in(&self.records).filter(|log| id_of(log) >= Some(first_id)).collect();
         logs.sort_unstable();
         let (mut reverted, mut found) = (HashSet::new(), Vec::new());

@@ -120,7 +120,7 @@ fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// What a failed write left at the end is written over by the next.
+/// A write that fails gives its room back, since the disk may be the project's too.
 struct Appender {
     file: File,
     length: u64,
@@ -134,7 +134,7 @@ impl Appender {
     /// Returns where the bytes begin.
     fn append(&mut self, bytes: &[u8]) -> io::Result<u64> {
         let offset = self.length;
-        self.file.write_all_at(bytes, offset)?;
+        self.file.write_all_at(bytes, offset).inspect_err(|_| drop(self.file.set_len(offset)))?;
         self.length += bytes.len() as u64;
         Ok(offset)
     }

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use crate::build_folders::is_build_folder;
 use crate::checkpoints::history::Store;
-use crate::walk::{IgnoreRules, is_history_folder};
+use crate::tree::{GitRules, is_history_folder};
 
 /// An ignored folder up to this size is more likely notes or settings than output.
 const MOST_IGNORED_ENTRIES: usize = 200;
 const DEEPEST: usize = 100;
 
 pub(super) struct Coverage {
-    pub rules: IgnoreRules,
+    pub rules: GitRules,
     device: Option<u64>,
     /// Lathe's own data, should it lie in the project, and folders with a survey of their own.
     left_out: Vec<PathBuf>,
@@ -28,7 +28,7 @@ impl Coverage {
             File::from(fd.try_clone_to_owned().ok()?).metadata().ok().map(|file| (file.dev(), file.ino()))
         };
         Self {
-            rules: IgnoreRules::new(&store.project),
+            rules: GitRules::new(&store.project),
             device: store.project.metadata().ok().map(|root| root.dev()),
             left_out: store
                 .folder

@@ -1,10 +1,11 @@
 //! What the survey knows about one file, link or folder.
 
 use std::fs::Metadata;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+
+use super::git::ObjectId;
+use crate::stamp;
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -33,7 +34,7 @@ pub(crate) enum Saved {
     NotYet,
     No,
     Shelved { offset: u64, length: u64 },
-    InGit { repository: u8, id: [u8; 20] },
+    InGit { repository: u8, id: ObjectId },
 }
 
 impl Entry {
@@ -41,39 +42,21 @@ impl Entry {
         matches!(self.kind, Kind::File(Saved::InGit { .. }))
     }
 
+    pub(super) fn is_unsaved(&self) -> bool {
+        self.kind == Kind::File(Saved::NotYet)
+    }
+
     pub(super) fn new(kind: Kind, metadata: &Metadata) -> Self {
         let is_file = matches!(kind, Kind::File(_));
         Self {
             mode: metadata.mode() & 0o7777,
             size: if is_file { metadata.len() } else { 0 },
-            identity: digest((metadata.ino(), metadata.created().ok())),
-            stamp: if is_file { stamp_of(metadata) } else { 0 },
-            racy: is_file && is_racy(metadata),
+            identity: stamp::digest((metadata.ino(), metadata.created().ok())),
+            stamp: if is_file { stamp::of(metadata) } else { 0 },
+            racy: is_file && stamp::is_racy(metadata),
             kind,
         }
     }
-}
-
-/// What git's index keeps to tell that a file changed: two times in seconds and nanoseconds, inode and size.
-pub(super) fn stamp(fields: [u32; 6]) -> u64 {
-    digest(fields)
-}
-
-pub(super) fn stamp_of(file: &Metadata) -> u64 {
-    let [a, b, c, d] =
-        [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()].map(|time| time as u32);
-    stamp([a, b, c, d, file.ino() as u32, file.len() as u32])
-}
-
-/// Whether it changed so recently that another change could bear the same time.
-pub(super) fn is_racy(file: &Metadata) -> bool {
-    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-    let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
-    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) < tick)
-}
-
-fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 pub(crate) struct Difference {

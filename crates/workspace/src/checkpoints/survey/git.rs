@@ -3,20 +3,24 @@
 //! Git runs outside the sandbox here, so it is pointed at an empty repository of lathe's own and only lent
 //! the project's index and objects. It never sees the project's config, which can name programs to run.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use bstr::ByteSlice;
 
-use super::entry::stamp;
+use crate::stamp;
 
 pub(super) type ObjectId = [u8; 20];
+
+/// The content of the file that has this stamp.
+pub(super) struct Blob {
+    pub stamp: u64,
+    pub id: ObjectId,
+    size: u32,
+}
 
 pub(super) struct Git {
     pub home: PathBuf,
@@ -47,47 +51,51 @@ impl Git {
         git
     }
 
-    /// Gives the path, blob and stamp of each file whose stamp git trusts. Files that pass through a filter,
-    /// such as Git LFS, are left out, since their blobs are not their content.
-    pub fn for_each_indexed(&self, mut act: impl FnMut(&Path, ObjectId, u64)) -> io::Result<()> {
+    /// The blobs that hold the very bytes of files with `wanted` stamps, sorted by those.
+    pub fn blobs(&self, wanted: impl Fn(u64) -> bool) -> io::Result<Vec<Blob>> {
+        let mut blobs = self.indexed(wanted)?;
+        self.keep_same_size(&mut blobs)?;
+        blobs.sort_unstable_by_key(|blob| blob.stamp);
+        Ok(blobs)
+    }
+
+    /// Files that pass through a filter, such as Git LFS, are left out, since their blobs are not their content.
+    fn indexed(&self, wanted: impl Fn(u64) -> bool) -> io::Result<Vec<Blob>> {
         let index = self.index.metadata()?;
         let written = (index.mtime() as u32, index.mtime_nsec() as u32);
         let mut list = self.command(&["ls-files", "-z", "--stage", "--debug", ":(attr:!filter)"]);
         let mut git = Running::start(list.env("GIT_WORK_TREE", &self.top).current_dir(&self.folder))?;
-        let (mut head, mut details) = (Vec::new(), Vec::new());
+        let (mut blobs, mut head, mut details) = (Vec::new(), Vec::new(), Vec::new());
         // Each entry is "MODE ID STAGE\tPATH\0", then five lines of labelled numbers.
         while git.output.read_until(0, &mut head)? > 0 {
             (0..5).try_for_each(|_| git.output.read_until(b'\n', &mut details).map(drop))?;
             let numbers = details
                 .split(|byte| !byte.is_ascii_digit())
                 .filter_map(|digits| digits.to_str().ok()?.parse().ok());
-            let (fields, path) = head.trim_end_with(|c| c == '\0').split_once_str("\t").unwrap_or_default();
             if let [ctime, ctime_ns, mtime, mtime_ns, _device, inode, _user, _group, size, ..] = numbers.collect::<Vec<u32>>()[..]
-                && let Some(id) = fields.fields().nth(1).and_then(parse_id)
+                && let Some(id) = head.fields().nth(1).and_then(parse_id)
                 // A file written in the same instant as the index may have changed again unnoticed.
                 && (mtime, mtime_ns) < written
             {
-                act(
-                    &self.folder.join(OsStr::from_bytes(path)),
-                    id,
-                    stamp([ctime, ctime_ns, mtime, mtime_ns, inode, size]),
-                );
+                let stamp = stamp::from_fields([ctime, ctime_ns, mtime, mtime_ns, inode, size]);
+                blobs.extend(wanted(stamp).then_some(Blob { stamp, id, size }));
             }
             head.clear();
             details.clear();
         }
-        Ok(())
+        Ok(blobs)
     }
 
-    /// Those of `blobs` that are missing, or do not have the size they come with.
-    pub fn of_other_size(&self, blobs: &[(ObjectId, u64)]) -> io::Result<HashSet<(ObjectId, u64)>> {
+    /// A blob of another size had its line endings converted, or is missing from a partial clone.
+    fn keep_same_size(&self, blobs: &mut Vec<Blob>) -> io::Result<()> {
         let mut ids = BufWriter::new(tempfile::tempfile_in(&self.home)?);
-        blobs.iter().try_for_each(|(id, _)| write_id(&mut ids, *id))?;
+        blobs.iter().try_for_each(|blob| write_id(&mut ids, blob.id))?;
         ids.rewind()?;
         let mut check = self.command(&["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
         let mut git = Running::start(check.stdin(ids.into_inner()?))?;
-        let mut sizes = git.output.by_ref().lines().map(|line| line.ok()?.parse::<u64>().ok());
-        Ok(blobs.iter().copied().filter(|(_, size)| sizes.next().flatten() != Some(*size)).collect())
+        let mut sizes = git.output.by_ref().lines().map(|line| line.ok()?.parse().ok());
+        blobs.retain(|blob| sizes.next().flatten() == Some(blob.size));
+        Ok(())
     }
 
     pub fn blob_reader(&self) -> io::Result<BlobReader> {

@@ -10,8 +10,8 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::entry::{is_racy, stamp_of};
 use crate::checkpoints::history::Store;
+use crate::stamp;
 
 const MOST_COPIED_BYTES: u64 = 512 << 20;
 const MOST_IDLE_MIRRORS: usize = 8;
@@ -46,7 +46,7 @@ impl Mirror {
     /// Looks only into folders that have changed.
     pub fn update(&mut self) -> io::Result<()> {
         let is_current = |folder: &Path, stamp: &Option<u64>| {
-            self.sync.from.join(folder).metadata().is_ok_and(|now| *stamp == Some(stamp_of(&now)))
+            self.sync.from.join(folder).metadata().is_ok_and(|now| *stamp == Some(stamp::of(&now)))
         };
         let changed: Vec<_> = self
             .sync
@@ -121,7 +121,7 @@ impl Sync {
             self.keeps_objects && (holds_objects || self::holds_objects(&folder.join(entry.file_name())))
         };
         stale.values().filter(|entry| !is_kept(entry)).try_for_each(remove)?;
-        self.stamps.insert(folder.to_owned(), (!is_racy(&metadata)).then(|| stamp_of(&metadata)));
+        self.stamps.insert(folder.to_owned(), stamp::settled(&metadata));
         Ok(())
     }
 

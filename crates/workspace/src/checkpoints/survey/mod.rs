@@ -6,43 +6,54 @@
 mod coverage;
 mod entry;
 mod git;
+mod inventory;
 mod mirror;
 mod repository;
 mod shelf;
-mod tree;
-mod watcher;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
 
 use self::entry::Saved;
 pub(super) use self::entry::{Difference, Entry, Kind};
+use self::git::Blob;
+use self::inventory::Inventory;
+pub(super) use self::inventory::Look;
 pub(super) use self::mirror::{copy_folder, prune_mirrors};
 pub(super) use self::repository::Repository;
 use self::shelf::Shelf;
-pub(super) use self::tree::Look;
-use self::tree::Tree;
 use super::history::Store;
+use crate::tree::Tree;
 
 /// In a folder full of repositories, the rest are covered like any other files but their histories are not.
 const MOST_REPOSITORIES: usize = 16;
 
 pub(super) struct Survey {
     store: Store,
-    tree: Tree,
+    inventory: Inventory,
     shelf: Shelf,
     repositories: Vec<Repository>,
 }
 
 impl Survey {
     /// Leaves out the folders that are surveyed `elsewhere`.
-    pub fn take(store: Store, elsewhere: Vec<PathBuf>) -> Self {
+    pub fn take(tree: Arc<Tree>, store: Store, elsewhere: Vec<PathBuf>) -> Self {
         let _ = Store::make_private(&store.folder);
-        let (tree, shelf) = (Tree::scan(&store, elsewhere), Shelf::new(&store.folder));
         let above = store.project.ancestors().find(|folder| folder.join(".git").exists());
-        let repositories = above.and_then(|top| Repository::open(&store, top)).into_iter().collect();
-        let mut survey = Self { store, tree, shelf, repositories };
-        survey.save_contents();
+        let repository = above.and_then(|top| Repository::open(&store, top));
+        // In a large repository git takes as long as the scan, so the two go side by side.
+        let (inventory, blobs) = thread::scope(|scope| {
+            let large = repository.as_ref().filter(|repository| repository.is_large());
+            let asking = large
+                .and_then(|large| thread::Builder::new().spawn_scoped(scope, || large.blobs(|_| true)).ok());
+            (Inventory::scan(tree, &store, elsewhere), asking.and_then(|asking| asking.join().ok()))
+        });
+        let (shelf, repositories) = (Shelf::new(&store.folder), repository.into_iter().collect());
+        let mut survey = Self { store, inventory, shelf, repositories };
+        survey.save_contents(blobs);
         survey
     }
 
@@ -53,24 +64,24 @@ impl Survey {
     /// What has changed since the last call.
     pub fn catch_up(&mut self, look: Look) -> Vec<Difference> {
         // Only now are the contents of the last call's differences no longer needed.
-        self.shelf.compact_if_due(self.tree.shelved());
-        let mut differences = self.tree.refresh(look);
+        self.shelf.compact_if_due(self.inventory.shelved());
+        let mut differences = self.inventory.refresh(look);
         for before in differences.iter().filter_map(|difference| difference.before.as_ref()) {
             self.shelf.release(before);
         }
-        self.save_contents();
+        self.save_contents(None);
         for difference in &mut differences {
-            difference.after = self.tree.get(&difference.path).cloned();
+            difference.after = self.inventory.get(&difference.path).cloned();
         }
         differences
     }
 
     /// Takes these paths as they are now, so that their changes are never reported.
     pub fn accept(&mut self, paths: BTreeSet<PathBuf>) {
-        for before in self.tree.look_at(paths).into_iter().filter_map(|difference| difference.before) {
+        for before in self.inventory.look_at(paths).into_iter().filter_map(|difference| difference.before) {
             self.shelf.release(&before);
         }
-        self.save_contents();
+        self.save_contents(None);
     }
 
     pub fn content(&mut self, entry: &Entry) -> Option<Vec<u8>> {
@@ -99,7 +110,7 @@ impl Survey {
     }
 
     pub fn skipped_folders(&self) -> impl Iterator<Item = &Path> {
-        self.tree.skipped_folders()
+        self.inventory.skipped_folders()
     }
 
     pub fn repositories(&mut self) -> &mut [Repository] {
@@ -111,38 +122,57 @@ impl Survey {
     }
 
     /// Makes sure of the content of each file that is new or changed, as far as the limits allow.
-    fn save_contents(&mut self) {
-        for top in self.tree.take_repository_tops() {
+    /// The first repository's blobs may be `known` already.
+    fn save_contents(&mut self, known: Option<Vec<Blob>>) {
+        for top in self.inventory.take_repository_tops() {
             if self.repositories.len() < MOST_REPOSITORIES
                 && !self.repositories.iter().any(|known| known.top() == top)
             {
                 self.repositories.extend(Repository::open(&self.store, &top));
             }
         }
-        let (folders, limits) = (self.tree.take_folders_with_news(), self.store.limits);
-        let mut bytes = 0;
-        self.tree.for_each_unsaved(&folders, |_, entry, _| bytes += entry.size);
-        if bytes > limits.without_git {
-            for (number, repository) in (0..).zip(&self.repositories) {
-                repository.find_contents(number, &mut self.tree, &folders);
-            }
+        let folders = self.inventory.take_folders_with_news();
+        if !folders.is_empty() {
+            self.find_in_git(&folders, known);
+            self.shelve(&folders);
         }
-        // In order of worth: small files, large files, ignored files.
+    }
+
+    fn find_in_git(&mut self, folders: &[OsString], mut known: Option<Vec<Blob>>) {
+        if self.inventory.unsaved(folders).map(|entry| entry.size).sum::<u64>()
+            <= self.store.limits.without_git
+        {
+            return;
+        }
+        for (number, repository) in (0..).zip(&self.repositories) {
+            let blobs = known.take().unwrap_or_else(|| {
+                let wanted: HashSet<_> = self.inventory.unsaved(folders).map(|entry| entry.stamp).collect();
+                repository.blobs(|stamp| wanted.contains(&stamp))
+            });
+            self.inventory.save_each(folders, |_, entry, _| {
+                let found = blobs.binary_search_by_key(&entry.stamp, |blob| blob.stamp);
+                found.map_or(Saved::NotYet, |index| Saved::InGit { repository: number, id: blobs[index].id })
+            });
+        }
+    }
+
+    /// In order of worth: small files, large files, ignored files.
+    fn shelve(&mut self, folders: &[OsString]) {
+        let (limits, shelf) = (self.store.limits, &mut self.shelf);
+        let most = limits.copies.min(shelf.room());
         for (largest, with_ignored) in
             [(limits.ignored_file, false), (limits.file, false), (limits.ignored_file, true)]
         {
-            let room = limits.copies.min(if with_ignored {
-                self.shelf.bytes() + limits.ignored_copies
-            } else {
-                u64::MAX
-            });
-            self.tree.for_each_unsaved(&folders, |path, entry, rules| {
-                let fits = entry.size <= largest && self.shelf.bytes() + entry.size <= room;
+            let room = if with_ignored { most.min(shelf.bytes() + limits.ignored_copies) } else { most };
+            self.inventory.save_each(folders, |path, entry, rules| {
+                let fits = entry.size <= largest && shelf.bytes() + entry.size <= room;
                 if fits && (with_ignored || !rules.ignores(path, false)) {
-                    entry.kind = Kind::File(self.shelf.put(path, largest).unwrap_or(Saved::No));
+                    shelf.put(path, largest).unwrap_or(Saved::No)
+                } else {
+                    Saved::NotYet
                 }
             });
         }
-        self.tree.for_each_unsaved(&folders, |_, entry, _| entry.kind = Kind::File(Saved::No));
+        self.inventory.save_each(folders, |_, _, _| Saved::No);
     }
 }

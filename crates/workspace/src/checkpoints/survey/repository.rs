@@ -1,19 +1,18 @@
 //! A git repository in or around the project: a source of old content, and a history to keep safe.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Kind, Saved};
-use super::git::{BlobReader, Git, ObjectId};
+use super::git::{Blob, BlobReader, Git, ObjectId};
 use super::mirror::Mirror;
-use super::tree::Tree;
 use crate::checkpoints::history::Store;
 
 /// A repository that has lost one of these, or has a new one in its place, was destroyed.
 const VITAL_FOLDERS: [&str; 3] = ["objects", "objects/pack", "refs"];
+/// Some thousands of files.
+const LARGE_INDEX_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Repository {
     top: PathBuf,
@@ -25,7 +24,7 @@ pub(crate) struct Repository {
     is_mirrored: bool,
     mirror: Mirror,
     git: Git,
-    blobs: Option<BlobReader>,
+    reader: Option<BlobReader>,
     /// Open, so that their inode numbers cannot be given to new folders.
     vital_folders: Vec<(PathBuf, File)>,
     head_log_length: u64,
@@ -33,18 +32,8 @@ pub(crate) struct Repository {
 
 impl Repository {
     pub(super) fn open(store: &Store, top: &Path) -> Option<Self> {
-        let pointer = |file: PathBuf, prefix| {
-            Some(PathBuf::from(
-                fs::read_to_string(file.is_file().then_some(file)?).ok()?.strip_prefix(prefix)?.trim_end(),
-            ))
-        };
-        let own_data =
-            top.join(pointer(top.join(".git"), "gitdir: ").unwrap_or(".git".into())).canonicalize().ok()?;
-        let data =
-            own_data.join(pointer(own_data.join("commondir"), "").unwrap_or_default()).canonicalize().ok()?;
-        if !own_data.join("HEAD").is_file() || !data.join("objects").is_dir() {
-            return None;
-        }
+        let crate::git::Repository { git_folder, shared_folder: data, .. } = crate::git::Repository::at(top)?;
+        let own_data = git_folder.canonicalize().ok().filter(|_| data.join("objects").is_dir())?;
         let mirror = Mirror::claim(store, &data).ok()?;
         let git = Git {
             home: mirror.home.clone(),
@@ -63,7 +52,7 @@ impl Repository {
             is_mirrored: false,
             mirror,
             git,
-            blobs: None,
+            reader: None,
             vital_folders,
             head_log_length: 0,
         };
@@ -116,35 +105,19 @@ impl Repository {
     }
 
     pub(super) fn blob(&mut self, id: ObjectId) -> io::Result<Vec<u8>> {
-        let mut reader = self.blobs.take().map_or_else(|| self.git.blob_reader(), Ok)?;
+        let mut reader = self.reader.take().map_or_else(|| self.git.blob_reader(), Ok)?;
         let blob = reader.read(id)?;
-        self.blobs = Some(reader);
+        self.reader = Some(reader);
         Ok(blob)
     }
 
-    /// Marks the unsaved files in `folders` whose very bytes git has. `number` is this repository's.
-    pub(super) fn find_contents(&self, number: u8, tree: &mut Tree, folders: &[OsString]) {
-        let mut found = Vec::new();
-        let listed = self.git.for_each_indexed(|path, id, stamp| {
-            if let Some(entry) = tree
-                .get_mut(path)
-                .filter(|entry| entry.kind == Kind::File(Saved::NotYet) && entry.stamp == stamp)
-            {
-                entry.kind = Kind::File(Saved::InGit { repository: number, id });
-                found.push((id, entry.size));
-            }
-        });
-        // A blob of another size had its line endings converted, or is missing from a partial clone.
-        let unusable = listed
-            .and_then(|()| self.git.of_other_size(&found))
-            .unwrap_or_else(|_| found.iter().copied().collect());
-        tree.for_each_in(folders, |_, _, entry, _| {
-            if let Kind::File(Saved::InGit { repository, id }) = entry.kind
-                && repository == number
-                && unusable.contains(&(id, entry.size))
-            {
-                entry.kind = Kind::File(Saved::NotYet);
-            }
-        });
+    /// What git has of the files with `wanted` stamps, sorted by those. Without git, nothing.
+    pub(super) fn blobs(&self, wanted: impl Fn(u64) -> bool) -> Vec<Blob> {
+        self.git.blobs(wanted).unwrap_or_default()
+    }
+
+    /// Whether it has so many files that git is sure to be asked about them.
+    pub(super) fn is_large(&self) -> bool {
+        self.git.index.metadata().is_ok_and(|index| index.len() > LARGE_INDEX_BYTES)
     }
 }

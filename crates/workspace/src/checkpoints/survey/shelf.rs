@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, Kind, Saved};
-use crate::read::open_without_waiting;
+use crate::open::open_without_waiting;
 
 /// Less waste than this is not worth a rewrite.
 const TOLERATED_WASTE: u64 = if cfg!(test) { 100 } else { 32 << 20 };
@@ -26,6 +26,13 @@ impl Shelf {
 
     pub fn bytes(&self) -> u64 {
         self.length - self.waste
+    }
+
+    /// How large it may grow. The disk may be the project's too, so half of the free room is left alone.
+    pub fn room(&self) -> u64 {
+        let free =
+            rustix::fs::statvfs(&self.folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        (self.bytes() + free) / 2
     }
 
     /// Copies the file at `path`, unless it has grown beyond `most` bytes.

@@ -29,7 +29,7 @@ fn a_record_of_format_1_is_undone() {
          Uncertain and left, since a background job may have changed them: log\n\
          Not covered, being too large or from an uncovered place: big\n\
          Not covered: commits and branch switches. `git reflog` lists them.\n\
-         Not covered: whatever `make` did outside the project or in target/"
+         Not covered: what commands did outside the project or in target/"
     );
     assert_eq!(project.user("cat a é; ls new 2>&- || test -x a"), "one\none\n");
 
@@ -122,4 +122,39 @@ fn a_store_that_cannot_be_written_stops_no_work() {
     });
     assert!(warning.unwrap().starts_with("Undo may not cover this turn"));
     assert_eq!(project.read("a"), "two\nthree\n");
+}
+
+#[test]
+fn checkpoints_follow_a_renamed_project_and_leave_those_of_its_successor() {
+    let project = Project::new(LIMITS, "echo one >a");
+    project.turn("old", || project.edit("a", "one", "two"));
+    project.begin("next");
+    let knows_births = project.root.metadata().unwrap().created().is_ok();
+    let renamed = project.root.with_file_name("renamed");
+    fs::rename(&project.root, &renamed).unwrap();
+    fs::create_dir(&project.root).unwrap();
+    let successor = project.again();
+    successor.turn("new", || assert!(successor.append("b", "x")));
+
+    let workspace = Arc::new(Workspace::new(renamed.clone(), None));
+    let moved = Checkpoints::new(project.checkpoints.store.folder.clone(), workspace);
+    assert_eq!(moved.undo().unwrap().restored.len(), usize::from(knows_births));
+    assert_eq!(fs::read_to_string(renamed.join("a")).unwrap() == "one\n", knows_births);
+    assert!(moved.undo().unwrap().is_empty());
+    assert_eq!(successor.undo().deleted, ["b"]);
+}
+
+#[test]
+fn an_undo_that_was_cut_short_is_finished_by_the_next_and_one_redo_takes_back_both() {
+    let project = Project::new(LIMITS, "echo one | tee a b");
+    project.turn("fix", || project.command("echo two | tee a b"));
+    project.undo();
+    let log = project.stored("jsonl").pop().unwrap();
+    fs::write(&log, fs::read_to_string(&log).unwrap().replace("\"finished\"\n", "")).unwrap();
+    project.user("echo two >b");
+
+    assert_eq!(project.undo().restored, ["b"]);
+    assert_eq!(project.redo().to_string(), "Redid \"fix\".\nRestored: a, b");
+    assert_eq!(project.user("cat a b"), "two\ntwo\n");
+    assert!(project.redo().is_empty());
 }

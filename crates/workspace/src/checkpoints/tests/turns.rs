@@ -23,7 +23,7 @@ fn the_agents_changes_go_and_the_users_stay() {
     assert_eq!(
         project.again().undo().to_string(),
         "Undid \"fix\".\nRestored: b\nDeleted: new/deep/file\nMerged, keeping your changes: a\n\
-         Not covered: whatever `echo more >>b; mkdir -p new/deep; echo x >new/deep/file` did outside the project."
+         Not covered: what commands did outside the project."
     );
     assert_eq!(project.user("cat a b d; ls new"), "1\n2\n3\n4\nfive\n6\n7\n8\n9\nb\nmine\nc\n");
     assert_eq!(project.undo().to_string(), "There is nothing to undo.");
@@ -133,7 +133,7 @@ fn tool_writes_are_covered_outside_the_project_and_in_the_home_folder() {
     });
     let report = project.undo().to_string();
     assert!(
-        report.contains("Not covered: whatever `echo >made` did. Commands are covered in a project's"),
+        report.contains("Not covered, in the home folder or a shared one: what `echo >made` did."),
         "{report}"
     );
     assert!(!outside.parent().unwrap().exists() && project.root.join("made").exists());

@@ -89,6 +89,24 @@ fn inserted_lines_leave_a_missing_final_newline_missing() {
     assert!(matches!(insert(b"a\n", 2, "x"), Err(Problem::PastEnd(_))));
 }
 
+#[test]
+fn copied_line_numbers_are_left_out_only_where_they_fit() {
+    assert_eq!(edited("a\nb\nc\nb\nc\n", "4\tb\n5\tc", "4\tb\nnew\n5\tC"), "a\nb\nc\nb\nnew\nC\n");
+    assert_eq!(edited("x\n1\tx\n", "1\tx", "1\ty"), "x\n1\ty\n");
+    for old in ["1\tb", "2\tb\n4\tc", "9\tb", "0\ta", "2\t"] {
+        assert!(matches!(edit("a\nb\nc\n", old, "x"), Err(Problem::NoMatch(_))), "{old}");
+    }
+}
+
+#[test]
+fn a_result_past_the_limit_is_refused_before_it_is_built() {
+    let swollen = replace(&[b'x'; 100_000], "x", &"y".repeat(1 << 20), true, &|_| String::new());
+    assert!(matches!(swollen, Err(Problem::TooLarge)));
+    assert!(
+        matches!(edit([b'x'; 100_000], "xx", "y"), Err(Problem::Ambiguous(lines)) if lines.ends_with("1 and more"))
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -1,17 +1,17 @@
-//! The project's files and folders as last seen, and how they differ now.
+//! The project's files and folders as last seen, and how they differ now. The [`Tree`] knows only the present.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::coverage::{Coverage, has_more_entries_than};
 use super::entry::{Difference, Entry, Kind, Saved};
-use super::watcher::Watcher;
 use crate::checkpoints::history::Store;
-use crate::walk::{IgnoreRules, is_history_folder};
+use crate::tree::{GitRules, Tree, is_history_folder};
+use crate::watcher::Watcher;
 
 /// Folders that are found after this many entries are skipped.
 const MOST_ENTRIES: usize = 300_000;
@@ -30,7 +30,8 @@ pub(crate) enum Look {
     Glance,
 }
 
-pub(super) struct Tree {
+pub(super) struct Inventory {
+    tree: Arc<Tree>,
     root: PathBuf,
     folders: HashMap<OsString, Listing>,
     entries: usize,
@@ -51,9 +52,10 @@ pub(super) struct Tree {
     differences: Option<Vec<Difference>>,
 }
 
-impl Tree {
-    pub fn scan(store: &Store, elsewhere: Vec<PathBuf>) -> Self {
-        let mut tree = Self {
+impl Inventory {
+    pub fn scan(tree: Arc<Tree>, store: &Store, elsewhere: Vec<PathBuf>) -> Self {
+        let mut inventory = Self {
+            tree,
             root: store.project.clone(),
             folders: HashMap::new(),
             entries: 0,
@@ -68,12 +70,12 @@ impl Tree {
             folders_with_news: BTreeSet::new(),
             differences: None,
         };
-        if has_more_entries_than(&tree.root, tree.watch_from) {
-            tree.begin_watching();
+        if has_more_entries_than(&store.project, inventory.watch_from) {
+            inventory.begin_watching();
         }
-        tree.visit_folder(&store.project);
-        (tree.differences, tree.has_new_hard_link) = (Some(Vec::new()), false);
-        tree
+        inventory.visit_folder(&store.project);
+        (inventory.differences, inventory.has_new_hard_link) = (Some(Vec::new()), false);
+        inventory
     }
 
     fn begin_watching(&mut self) {
@@ -94,8 +96,8 @@ impl Tree {
         changed.extend(passed_over.unwrap_or_default());
         let hard_links: Vec<_> = self.hard_links.difference(&changed).cloned().collect();
         // A folder comes before its entries, so none is looked for through what has become a link.
-        changed.iter().for_each(|path| self.visit(path, path.symlink_metadata(), true));
-        hard_links.iter().for_each(|path| self.visit(path, path.symlink_metadata(), false));
+        changed.iter().for_each(|path| self.visit(path, true));
+        hard_links.iter().for_each(|path| self.visit(path, false));
         // Making a hard link raises no event under the file's old name.
         if std::mem::take(&mut self.has_new_hard_link) {
             self.visit_folder(&root);
@@ -104,7 +106,7 @@ impl Tree {
     }
 
     pub fn look_at(&mut self, paths: BTreeSet<PathBuf>) -> Vec<Difference> {
-        paths.iter().for_each(|path| self.visit(path, path.symlink_metadata(), true));
+        paths.iter().for_each(|path| self.visit(path, true));
         self.take_differences()
     }
 
@@ -120,33 +122,29 @@ impl Tree {
         // Watching comes first, so that no change falls between the look and the watch.
         self.watcher.take_if(|watcher| !watcher.add(folder));
         let known = self.folders.entry(folder.into()).or_default();
-        let mut found: Vec<_> = match fs::read_dir(folder) {
-            Ok(entries) => entries.flatten().map(|entry| (entry.file_name(), entry.metadata())).collect(),
-            Err(error) if is_absence(&error) => Vec::new(),
+        let found = match self.tree.list(folder) {
+            Ok(found) => Some(found),
+            Err(error) if is_absence(&error) => None,
             // What cannot be listed must not pass for deleted.
             Err(_) => return,
         };
-        found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        let is_gone =
-            |name: &&OsStr| found.binary_search_by(|(other, _)| other.as_os_str().cmp(name)).is_err();
-        let gone: Vec<_> = known
-            .iter()
-            .map(|(name, _)| name.as_ref())
-            .filter(is_gone)
-            .map(|name| folder.join(name))
-            .collect();
-        known.reserve_exact(found.len().saturating_sub(known.len()));
+        let gone = known.iter().filter(|(name, _)| !found.as_ref().is_some_and(|found| found.has(name)));
+        let gone: Vec<_> = gone.map(|(name, _)| folder.join(name.as_ref())).collect();
+        known.reserve_exact(found.as_ref().map_or(0, |found| found.len()).saturating_sub(known.len()));
         gone.iter().rev().for_each(|path| self.set(path, None));
-        found.into_iter().for_each(|(name, metadata)| self.visit(&folder.join(name), metadata, false));
+        found
+            .iter()
+            .flat_map(|found| found.entries())
+            .for_each(|(name, _)| self.visit(&folder.join(name), false));
     }
 
     /// A racy file counts as changed if it `had_event`, or if there are no events to go by.
-    fn visit(&mut self, path: &Path, metadata: io::Result<Metadata>, had_event: bool) {
+    fn visit(&mut self, path: &Path, had_event: bool) {
         let Some(folder) = path.parent().filter(|folder| self.folders.contains_key(folder.as_os_str()))
         else {
             return;
         };
-        let metadata = match metadata {
+        let metadata = match path.symlink_metadata() {
             Ok(metadata) => metadata,
             Err(error) if is_absence(&error) => return self.set(path, None),
             Err(_) => return,
@@ -232,33 +230,24 @@ impl Tree {
         Some(&listing[position(listing, path.file_name()?).ok()?].1)
     }
 
-    pub fn get_mut(&mut self, path: &Path) -> Option<&mut Entry> {
-        let listing = self.folders.get_mut(path.parent()?.as_os_str())?;
-        position(listing, path.file_name()?).ok().map(|index| &mut listing[index].1)
+    pub fn unsaved(&self, folders: &[OsString]) -> impl Iterator<Item = &Entry> {
+        let entries = folders.iter().filter_map(|folder| self.folders.get(folder)).flatten();
+        entries.map(|(_, entry)| entry).filter(|entry| entry.is_unsaved())
     }
 
-    pub fn for_each_in(
+    /// Asks `save` where the content of each unsaved file in `folders` is to be had.
+    pub fn save_each(
         &mut self,
         folders: &[OsString],
-        mut act: impl FnMut(&Path, &OsStr, &mut Entry, &mut IgnoreRules),
+        mut save: impl FnMut(&Path, &Entry, &mut GitRules) -> Saved,
     ) {
         for folder in folders {
-            for (name, entry) in self.folders.get_mut(folder).into_iter().flatten() {
-                act(Path::new(folder), name, entry, &mut self.coverage.rules);
+            let entries = self.folders.get_mut(folder).into_iter().flatten();
+            for (name, entry) in entries.filter(|(_, entry)| entry.is_unsaved()) {
+                let path = Path::new(folder).join(name.as_ref());
+                entry.kind = Kind::File(save(&path, entry, &mut self.coverage.rules));
             }
         }
-    }
-
-    pub fn for_each_unsaved(
-        &mut self,
-        folders: &[OsString],
-        mut act: impl FnMut(&Path, &mut Entry, &mut IgnoreRules),
-    ) {
-        self.for_each_in(folders, |folder, name, entry, rules| {
-            if entry.kind == Kind::File(Saved::NotYet) {
-                act(&folder.join(name), entry, rules);
-            }
-        });
     }
 
     pub fn shelved(&mut self) -> impl Iterator<Item = (&mut u64, u64)> {

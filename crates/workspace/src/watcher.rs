@@ -2,9 +2,9 @@
 //! there is no thread and nothing wakes up. Other systems have no watcher, and look at every file instead.
 
 #[cfg(target_os = "linux")]
-pub(super) use inotify::Watcher;
+pub(crate) use inotify::{Watcher, is_local};
 #[cfg(not(target_os = "linux"))]
-pub(super) use unsupported::Watcher;
+pub(crate) use unsupported::{Watcher, is_local};
 
 #[cfg(target_os = "linux")]
 mod inotify {
@@ -19,10 +19,14 @@ mod inotify {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
 
-    /// ext, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On a network or shared folder, changes
-    /// from the other side raise no event, and undo would take them for the agent's.
+    /// ext, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs.
     const LOCAL_FILE_SYSTEMS: [u32; 8] =
         [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010, 0xCA45_1A4E];
+
+    /// On a network or shared folder, changes from the other side raise no event and may leave no stamp.
+    pub(crate) fn is_local(folder: &Path) -> bool {
+        rustix::fs::statfs(folder).is_ok_and(|system| LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)))
+    }
 
     pub(crate) struct Watcher {
         inotify: OwnedFd,
@@ -35,9 +39,9 @@ mod inotify {
 
     impl Watcher {
         pub fn new(root: &Path) -> Option<Self> {
-            rustix::fs::statfs(root)
-                .ok()
-                .filter(|system| LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)))?;
+            if !is_local(root) {
+                return None;
+            }
             let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
             let mut cat = Command::new("cat");
             cat.env_clear()
@@ -101,6 +105,11 @@ mod inotify {
 mod unsupported {
     use std::collections::BTreeSet;
     use std::path::{Path, PathBuf};
+
+    pub(crate) fn is_local(folder: &Path) -> bool {
+        rustix::fs::statfs(folder)
+            .is_ok_and(|system| system.f_fstypename.map(|c| c as u8).starts_with(b"apfs\0"))
+    }
 
     pub(crate) enum Watcher {}
 

@@ -1,0 +1,40 @@
+//! Opening files that anyone may have made. A pipe would block, and a device may never end.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use rustix::fs::OFlags;
+
+use crate::{Problem, paths};
+
+/// Opens the resolved `path` if it is an ordinary file. Opening anything else could block or have effects.
+pub fn open_file(path: &Path) -> Result<(File, Metadata), Problem> {
+    paths::ensure_resolved(path)?;
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(if metadata.is_dir() { Problem::Folder } else { Problem::Special });
+    }
+    Ok((open_without_waiting(path)?, metadata))
+}
+
+/// Safe even if a link or a pipe has just taken the file's place.
+pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    open_with(path, OFlags::NOFOLLOW | OFlags::NONBLOCK)
+}
+
+fn open_with(path: &Path, flags: OFlags) -> io::Result<File> {
+    File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path)
+}
+
+/// The text of the ordinary file that `path` leads to. Empty if there is none of at most `most_bytes`.
+pub(crate) fn small_text(path: &Path, most_bytes: u64) -> String {
+    let mut bytes = Vec::new();
+    if let Some(metadata) = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= most_bytes)
+        && let Ok(file) = open_with(path, OFlags::NONBLOCK)
+    {
+        let _ = file.take(metadata.len()).read_to_end(&mut bytes);
+    }
+    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+}

@@ -1,0 +1,98 @@
+//! Keeping the hits in the newest files, as many as fill a result, and only counting the rest.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use super::Findings;
+
+/// What one file adds to the findings.
+#[derive(Default)]
+pub(super) struct Hit {
+    pub text: String,
+    pub matches: usize,
+    pub is_cut: bool,
+}
+
+/// Sorts the newest file first.
+type Rank = (Reverse<Option<SystemTime>>, OsString);
+
+#[derive(Default)]
+pub(super) struct Newest {
+    texts: BTreeMap<Rank, String>,
+    bytes: usize,
+    most_bytes: usize,
+    files: usize,
+    is_cut: bool,
+}
+
+impl Newest {
+    pub fn new(most_bytes: usize) -> Self {
+        Self { most_bytes, ..Self::default() }
+    }
+
+    fn has_room_for(&self, rank: &Rank) -> bool {
+        self.bytes <= self.most_bytes || self.texts.last_key_value().is_some_and(|(oldest, _)| rank < oldest)
+    }
+
+    fn add(&mut self, rank: &Rank, hit: Hit) {
+        self.files += 1;
+        self.is_cut |= hit.is_cut;
+        if self.has_room_for(rank) {
+            self.bytes += hit.text.len();
+            self.texts.insert(rank.clone(), hit.text);
+        }
+        while let Some(oldest) =
+            self.texts.last_entry().filter(|oldest| self.bytes - oldest.get().len() > self.most_bytes)
+        {
+            self.bytes -= oldest.remove().len();
+        }
+    }
+
+    pub fn findings(&self) -> Findings {
+        let mut text: String = self.texts.values().map(String::as_str).collect();
+        if let Some(fitting) = text.as_bytes().get(..self.most_bytes) {
+            text.truncate(memchr::memrchr(b'\n', fitting).map_or(0, |at| at + 1));
+        }
+        Findings {
+            is_cut: self.is_cut || text.len() < self.bytes,
+            text,
+            files: self.files,
+            ..Findings::default()
+        }
+    }
+}
+
+/// A file that is being searched. Its age is looked up only if it has a hit.
+pub(super) struct Candidate<'a> {
+    pub path: &'a Path,
+    rank: OnceCell<Rank>,
+    newest: &'a Mutex<Newest>,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(path: &'a Path, newest: &'a Mutex<Newest>) -> Self {
+        Self { path, rank: OnceCell::new(), newest }
+    }
+
+    fn rank(&self) -> &Rank {
+        let modified = || self.path.symlink_metadata().and_then(|file| file.modified()).ok();
+        self.rank.get_or_init(|| (Reverse(modified()), self.path.into()))
+    }
+
+    /// If not, newer files have filled the result, and its hit needs no text.
+    pub fn may_be_shown(&self) -> bool {
+        let rank = self.rank();
+        self.newest.lock().has_room_for(rank)
+    }
+
+    pub fn add(&self, hit: Hit) {
+        let rank = self.rank();
+        self.newest.lock().add(rank, hit);
+    }
+}

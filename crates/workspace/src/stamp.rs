@@ -1,0 +1,34 @@
+//! Telling that a file or folder has not changed without reading it, as git does.
+
+use std::fs::Metadata;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
+/// From what git's index keeps: two times in seconds and nanoseconds, inode and size.
+pub(crate) fn from_fields(fields: [u32; 6]) -> u64 {
+    digest(fields)
+}
+
+/// Changes whenever the file or the folder's list of names does, unless that [`is_racy`].
+pub(crate) fn of(file: &Metadata) -> u64 {
+    let [a, b, c, d] =
+        [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()].map(|time| time as u32);
+    from_fields([a, b, c, d, file.ino() as u32, file.len() as u32])
+}
+
+/// Whether it changed so recently that another change could bear the same time.
+pub(crate) fn is_racy(file: &Metadata) -> bool {
+    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+    let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) < tick)
+}
+
+/// The stamp, if the next change is sure to alter it. Take it before reading what it is to vouch for.
+pub(crate) fn settled(file: &Metadata) -> Option<u64> {
+    (!is_racy(file)).then(|| of(file))
+}
+
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
