@@ -8,6 +8,9 @@ mod attention;
 mod editor;
 mod mcp;
 mod commands;
+mod editor;
+mod files;
+mod mcp;
 mod measure;
 mod project;
 mod sessions;
@@ -31,6 +34,12 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("subcommands/each", subcommands::each),
     ("subcommands/config", subcommands::config),
     ("print/piped-input", subcommands::piped_input),
+    // Files
+    ("files/read-at-an-offset", files::read_at_an_offset),
+    ("files/edit-a-long-file", files::edit_a_long_file),
+    ("files/large-tree", files::large_tree),
+    ("files/undo-many", files::undo_many),
+    ("files/crowded-home", files::crowded_home),
     // Sessions
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),

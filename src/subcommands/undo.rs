@@ -2,23 +2,25 @@
 
 use std::io;
 
-use lathe_workspace::checkpoints::Report;
+use lathe_workspace::checkpoints::{Checkpoints, Report};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::exit::Exit;
 use crate::folders::Folders;
 use crate::print::say;
 
 pub fn undo(folders: &Folders, force: bool) -> io::Result<Exit> {
-    let checkpoints = folders.checkpoints(folders.workspace());
-    tell(if force { checkpoints.undo_forcibly() } else { checkpoints.undo() })
+    revert(folders, if force { Checkpoints::undo_forcibly } else { Checkpoints::undo })
 }
 
 pub fn redo(folders: &Folders) -> io::Result<Exit> {
-    tell(folders.checkpoints(folders.workspace()).redo())
+    revert(folders, Checkpoints::redo)
 }
 
-fn tell(report: io::Result<Report>) -> io::Result<Exit> {
-    let report = report?;
+fn revert(folders: &Folders, how: fn(&Checkpoints) -> io::Result<Report>) -> io::Result<Exit> {
+    // Stopping halfway would leave some files old and some new.
+    let _unheeded = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let report = how(&folders.checkpoints(folders.workspace()))?;
     say(&report.to_string())?;
     Ok(if report.has_conflict() { Exit::Failed } else { Exit::Finished })
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
 use serde_json::{Value, json};
 
-use crate::{LATHE, bash, headless, headless_on, read};
+use crate::{LATHE, bash, headless, headless_on, read, write};
 
 fn edit(path: &str, old: &str, new: &str) -> Value {
     json!({"file_path": path, "old_string": old, "new_string": new})
@@ -48,11 +48,11 @@ fn twenty_edits_in_one_reply_all_land() {
 #[test]
 fn a_write_from_an_old_read_is_refused() {
     let scratch = Scratch::new().with_file("touched", "one\n").with_file("changed", "one\n");
-    let write = |path| json!({"file_path": path, "content": "mine\n"});
+    let mine = |path| json!({"file_path": path, "content": "mine\n"});
     let server = Server::new([
         read("touched").and_call("Read", json!({"file_path": "changed"})),
         bash("touch touched; echo theirs >>changed"),
-        Reply::call("Write", write("touched")).and_call("Write", write("changed")),
+        Reply::call("Write", mine("touched")).and_call("Write", mine("changed")),
         Reply::text("Done."),
     ]);
     headless(&scratch, &server, "go").run().succeeds();
@@ -110,10 +110,80 @@ fn a_line_that_was_shown_cut_is_never_written_back_that_way() {
         0 => crate::read("a"),
         1 => {
             let shown = request.results()[0].text.lines().next().unwrap().replacen("1\t", "", 1);
-            Reply::call("Write", json!({"file_path": "a", "content": shown + "\nnew\n"}))
+            let copied = shown + "\nnew\n";
+            write("a", &copied)
+                .and_call("Edit", json!({"file_path": "a", "insert_line": 1, "new_string": copied}))
         }
         _ => Reply::text("Done."),
     });
     headless(&scratch, &server, "add a line").run().succeeds();
-    assert!(scratch.read("a") == whole && server.last_request().says("its end would be lost"));
+    let last = server.last_request();
+    assert!(
+        scratch.read("a") == whole && last.says("would lose the rest") && last.says("its end would be lost")
+    );
+}
+
+#[test]
+fn the_shells_grep_is_the_real_one_and_sees_ignored_files() {
+    let scratch = Scratch::new().with_file(".gitignore", "dist\n").with_file("dist/a.js", "MARK\n");
+    let server = Server::new([bash("grep -r MARK ."), Reply::text("Done.")]);
+    headless(&scratch, &server, "go").run().succeeds();
+    assert_eq!(server.request(1).last_result().trim_end(), "./dist/a.js:MARK");
+}
+
+/// macOS refuses such names.
+#[cfg(target_os = "linux")]
+#[test]
+fn names_that_are_not_utf8_are_found_picked_changed_and_restored() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let [acute, grave, new] = [&b"d\xFF/caf\xE9"[..], b"d\xFF/caf\xE8", b"d\xFF/new"].map(OsStr::from_bytes);
+    let scratch = Scratch::new().with_file(acute, "acute\n").with_file(grave, "grave\n");
+    let shown = r"d\xFF/caf\xE9";
+    let server = Server::new([
+        Reply::call("Grep", json!({"pattern": "acute"})),
+        Reply::call("Edit", edit(shown, "acute", "sharp")),
+        write(r"d\xFF/new", "new\n"),
+        bash(r"echo more >>$'d\xFF/caf\xE8'"),
+        Reply::text("Done."),
+    ]);
+    let mut lathe = scratch.wired(LATHE, &server, Api::Anthropic);
+    let terminal = lathe_testkit::Terminal::start(lathe.args(["--permission-mode", "auto"]));
+    terminal.press("@cafE8").wait_for(r"d\xFF/caf\xE8").send("\t").wait_for_turns(1);
+    assert!(server.request(0).says("grave"));
+    assert_eq!(server.request(1).last_result(), format!("{shown}\n1:acute"));
+    assert_eq!([acute, grave, new].map(|name| scratch.read(name)), ["sharp\n", "grave\nmore\n", "new\n"]);
+
+    terminal.send("/undo").wait_for("Undid");
+    assert_eq!([acute, grave].map(|name| scratch.read(name)), ["acute\n", "grave\n"]);
+    assert!(!scratch.exists(new));
+}
+
+#[test]
+fn inputs_past_the_limits_are_refused_within_a_memory_cap() {
+    // A GIF of a few bytes that claims 65,535 pixels a side.
+    let bomb = b"GIF89a\xFF\xFF\xFF\xFF\x80\0\0\0\0\0\xFF\xFF\xFF,\0\0\0\0\xFF\xFF\xFF\xFF\0\x02\x02D\x01\0;";
+    let scratch = Scratch::new().with_file("bomb.gif", bomb).with_file("xs", "x".repeat(100_000));
+    for (name, start) in [("huge.pdf", "%PDF-"), ("huge", "text")] {
+        let file = std::fs::File::options().write(true).open(scratch.write(name, start)).unwrap();
+        file.set_len(5 << 30).unwrap();
+    }
+    symlink("/dev/zero", scratch.path(".gitignore")).unwrap();
+    let swell =
+        json!({"file_path": "xs", "old_string": "x", "new_string": "y".repeat(20_000), "replace_all": true});
+    let calls = [
+        (read("bomb.gif"), "not a usable"),
+        (read("huge.pdf"), "over 64 MB"),
+        (Reply::call("Edit", edit("huge", "text", "other")), "over 64 MB"),
+        (Reply::call("Edit", swell), "over 64 MB"),
+        (Reply::call("Grep", json!({"pattern": "((x{999}){999}){999}"})), "size limit"),
+    ];
+    let server = Server::new(calls.iter().map(|(call, _)| call.clone()).chain([Reply::text("Done.")]));
+    let capped = "ulimit -d 400000; exec \"$0\" --permission-mode auto -p go";
+    scratch.wired("bash", &server, Api::Anthropic).args(["-c", capped, LATHE]).run().succeeds();
+    for (number, (_, refusal)) in calls.iter().enumerate() {
+        let request = server.request(number + 1);
+        assert!(request.last_result().contains(refusal), "{}", request.last_result());
+    }
 }

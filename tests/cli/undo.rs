@@ -6,7 +6,7 @@ use std::process::Command;
 use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, wait_until};
 use serde_json::json;
 
-use crate::{LATHE, bash, headless, read};
+use crate::{LATHE, bash, headless, read, write};
 
 fn lathe(scratch: &Scratch, arguments: &[&str]) -> Command {
     let mut command = scratch.command(LATHE);
@@ -201,4 +201,101 @@ fn the_terminal_shows_undoes_and_rewinds_and_the_model_is_told() {
 
     terminal.send("third");
     assert!(server.request(4).says("Undid 2 turns"));
+}
+
+#[test]
+fn search_and_undo_need_no_git() {
+    // More than is copied without asking git.
+    let large = "line\n".repeat(1 << 20);
+    let scratch =
+        Scratch::new().with_file(".gitignore", "b\n").with_file("a", &large).with_git().with_file("b", "");
+    let bin = scratch.root.join("bin");
+    let link_bash = "mkdir \"$0\" && ln -s \"$BASH\" \"$0/bash\"";
+    scratch.command("bash").args(["-c", link_bash]).arg(&bin).run().succeeds();
+    let server =
+        Server::new([Reply::call("Glob", json!({"pattern": "?"})), bash(": >a"), Reply::text("Done.")]);
+    headless(&scratch, &server, "go").args(["--allow", "Bash"]).env("PATH", &bin).run().succeeds();
+    assert!(server.request(1).last_result().starts_with("a\n[Ignored") && scratch.read("a").is_empty());
+
+    lathe(&scratch, &["undo"]).env("PATH", &bin).run().succeeds();
+    assert!(scratch.read("a") == large);
+}
+
+#[test]
+fn twenty_lathes_change_one_project_and_each_undoes_a_turn() {
+    let scratch = Scratch::new().with_file("kept", "kept\n").with_git();
+    let server = Server::scripted(|request| {
+        let name = request.user_texts().concat().rsplit('#').next().unwrap().trim().to_owned();
+        match request.results().len() {
+            0 => write(&format!("{name}.tool"), "made\n"),
+            1 => bash(&format!("mkdir {name}")),
+            _ => Reply::text("Done."),
+        }
+    });
+    let all_at_once = |command: &dyn Fn(usize) -> Command| {
+        let running: Vec<_> = (0..20).map(|number| command(number).start()).collect();
+        running.into_iter().for_each(|lathe| drop(lathe.finish().succeeds()));
+    };
+    all_at_once(&|number| headless(&scratch, &server, &format!("#{number}")));
+    assert_eq!(scratch.project.read_dir().unwrap().count(), 42);
+    all_at_once(&|_| lathe(&scratch, &["undo"]));
+    assert_eq!((scratch.project.read_dir().unwrap().count(), scratch.read("kept")), (2, "kept\n".to_owned()));
+}
+
+#[test]
+fn an_interrupted_undo_still_restores_every_file() {
+    let scratch =
+        (0..500).fold(Scratch::new(), |scratch, number| scratch.with_file(format!("{number:03}"), "x"));
+    turn(&scratch, [bash("rm [0-9]*")]);
+    let undoing = lathe(&scratch, &["undo"]).start();
+    wait_until(|| scratch.exists("000"));
+    undoing.interrupt();
+    undoing.finish().succeeds();
+    assert_eq!(scratch.files("").len(), 500);
+}
+
+/// Runs `script` as the root of namespaces of its own, with lathe as `$0`.
+#[cfg(target_os = "linux")]
+fn in_namespaces(scratch: &Scratch, server: &Server, script: &str) -> lathe_testkit::Run {
+    let mut unshare = scratch.wired("unshare", server, Api::Anthropic);
+    unshare.args(["--map-root-user", "--mount", "bash", "-exc", script, LATHE]).run().succeeds()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "outside check: needs unshare and user namespaces"]
+fn a_full_disk_truncates_nothing_in_a_write_a_checkpoint_or_an_undo() {
+    let script = r#"
+        fill() { cat /dev/zero >../filler || true; }
+        mkdir ../disk; mount -t tmpfs -o size=4m none ../disk; mkdir ../disk/project; cd ../disk/project
+        seq 50000 | tee a b "$TMPDIR/old" >/dev/null
+        mkdir -p ~/.local/share/lathe
+        if [[ $SHARED ]]; then mkdir ../store; ln -s "$PWD/../store" ~/.local/share/lathe/checkpoints; fi
+
+        fill; "$0" --permission-mode bypassPermissions -p first; cmp a "$TMPDIR/old"; rm ../filler
+        "$0" --permission-mode bypassPermissions -p second; cp a "$TMPDIR/new"; test ! -e b
+        fill; if "$0" undo; then exit 1; fi; cmp a "$TMPDIR/new"; test "$(ls -A)" = a; rm ../filler
+        "$0" undo; cmp a "$TMPDIR/old"; cmp b "$TMPDIR/old"
+        "$0" redo; cmp a "$TMPDIR/new"; test "$(ls -A)" = a"#;
+    for shared in ["", "yes"] {
+        let (change, done) = (|| edit("a", "49999", "changed"), || Reply::text("Done."));
+        let server = Server::new([change(), done(), change(), bash("rm b"), done()]);
+        let run = in_namespaces(&Scratch::new(), &server, &format!("SHARED={shared}\n{script}"));
+        assert!(server.request(1).last_result().contains("No space left"));
+        assert_eq!(run.stderr.contains("Undo may not cover this turn"), !shared.is_empty(), "{}", run.stderr);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "outside check: needs unshare and user namespaces"]
+fn nothing_is_missed_when_the_system_runs_out_of_watches() {
+    let scratch =
+        (0..200).fold(Scratch::new(), |scratch, number| scratch.with_file(format!("{number}/f"), "old\n"));
+    let grep = || Reply::call("Grep", json!({"pattern": "new"}));
+    let server = Server::new([grep(), bash("echo new | tee 99/f 99/g"), grep(), Reply::text("Done.")]);
+    let script = r#"echo 20 >/proc/sys/user/max_inotify_watches
+        "$0" --permission-mode bypassPermissions -p go; "$0" undo"#;
+    in_namespaces(&scratch, &server, script).stdout_has("Restored: 99/f\nDeleted: 99/g");
+    assert!(["99/f", "99/g"].iter().all(|name| server.request(3).last_result().contains(name)));
 }

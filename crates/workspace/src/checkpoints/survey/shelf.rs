@@ -30,9 +30,8 @@ impl Shelf {
 
     /// How large it may grow. The disk may be the project's too, so half of the free room is left alone.
     pub fn room(&self) -> u64 {
-        let free =
-            rustix::fs::statvfs(&self.folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        (self.bytes() + free) / 2
+        let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
+        disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize).midpoint(self.bytes()))
     }
 
     /// Copies the file at `path`, unless it has grown beyond `most` bytes.
