@@ -5,8 +5,6 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 mod attention;
-mod editor;
-mod mcp;
 mod commands;
 mod editor;
 mod files;
@@ -14,6 +12,7 @@ mod mcp;
 mod measure;
 mod project;
 mod sessions;
+mod subcommands;
 mod terminal;
 mod usage;
 mod web;
@@ -26,10 +25,6 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("mcp/many-tools", mcp::many_tools),
     ("mcp/huge-result", mcp::huge_result),
     ("web/large-pages", web::large_pages),
-mod subcommands;
-mod workers;
-
-const BENCHMARKS: &[(&str, fn())] = &[
     // The command line
     ("subcommands/each", subcommands::each),
     ("subcommands/config", subcommands::config),
