@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
-import wires
-from messages import Json, Reply, Request
+from racing import wires
+from racing.messages import Json, Reply, Request
 
 WIRES = {"/messages": wires.anthropic, "/responses": wires.responses, ":streamGenerateContent": wires.gemini}
 

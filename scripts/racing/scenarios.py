@@ -9,12 +9,12 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from agents import AGENTS
-from messages import Reply, Request
-from model import Model
-from phrasing import phrase
-from place import Place
-from terminal import Terminal
+from racing.agents import AGENTS
+from racing.messages import Reply, Request
+from racing.model import Model
+from racing.phrasing import phrase
+from racing.place import Place
+from racing.terminal import Terminal
 
 Figures = dict[str, float]
 Step = Callable[[Request], Reply]

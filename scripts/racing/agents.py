@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from place import Place
+from racing.place import Place
 
 PROJECT = Path(__file__).resolve().parents[2]
 PEERS = Path(os.environ.get("RACE_PEERS", Path.home() / ".cache/race-peers"))

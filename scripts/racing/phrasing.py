@@ -1,6 +1,6 @@
 """One step of work, as a call of whichever tools an agent offers."""
 
-from messages import Call, Json, Request
+from racing.messages import Call, Json, Request
 
 TOOL_NAMES = {
     "bash": ("bash", "shell", "exec_command", "shell_command", "run_shell_command"),

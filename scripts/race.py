@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Races coding agents on the same scripted work, so that only an agent's own cost is measured.
 
 Lower is better in every row. See docs/performance.md.
@@ -8,13 +9,13 @@ import os
 import subprocess
 import sys
 
-from agents import AGENTS, build_lathe, install_peers
-from place import keep_to_loopback
-from scenarios import SCENARIOS, Figures
+from racing.agents import AGENTS, build_lathe, install_peers
+from racing.place import keep_to_loopback
+from racing.scenarios import SCENARIOS, Figures
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python3 scripts/race", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     possible = [name for name in SCENARIOS if name != "big" or "RACE_BIG" in os.environ]
     add("--install", action="store_true", help="install the peers, and race nothing")

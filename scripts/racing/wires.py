@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from messages import Json, Reply
+from racing.messages import Json, Reply
 
 # Reported usage stays small, so that no agent starts to compact.
 TOKENS_IN, TOKENS_OUT = 1000, 20

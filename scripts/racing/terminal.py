@@ -1,5 +1,6 @@
 """An agent in a pseudo-terminal that answers the queries that a real terminal answers."""
 
+import contextlib
 import fcntl
 import os
 import pty
@@ -11,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Self
 
-from place import Place
+from racing.place import Place
 
 ANSWERS = {
     rb"\x1b\[6n": b"\x1b[1;1R",
@@ -66,6 +67,10 @@ class Terminal:
             if self.shows("ж", 0.05):
                 return time.perf_counter() - self.started
         raise TimeoutError("the agent never took input")
+
+    def until_closed(self) -> None:
+        with contextlib.suppress(OSError):  # Reading fails once the agent has let go of the terminal.
+            self.pump(60)
 
     def cpu_seconds(self) -> float:
         """Summed over each process's CPU-time clock, which counts its finished threads too."""
