@@ -1,0 +1,129 @@
+#!/usr/bin/env python3
+"""Writes layout.ld, which has the linker put side by side the functions that lathe runs together.
+
+The kernel maps a program 64 KB at a time, so scattered functions bring in nearly all of the file.
+This traces ordinary work with valgrind, and lists each function under the first stage that runs it.
+The list is only a hint: a function that it lacks costs at most those 64 KB. Run it before a release.
+"""
+
+import argparse
+import re
+import ssl
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from racing.agents import KEY, PROJECT, Launch
+from racing.messages import Call, Reply
+from racing.model import Model
+from racing.place import Place
+from racing.terminal import Terminal
+
+ANSWER = "# Done\n\nIt **works**:\n\n- see `a.rs`\n\n```rust\nfn main() {}\n```\n\n| a |\n|-|\n| ends |\n"
+WORK = [
+    Call("Glob", {"pattern": "**/*.rs"}),
+    Call("Grep", {"pattern": "fn \\w+"}),
+    Call("Read", {"file_path": "a.rs"}),
+    Call("Edit", {"file_path": "a.rs", "old_string": "old", "new_string": "new"}),
+    Call("Write", {"file_path": "b.rs", "content": "fn other() {}\n"}),
+    Call("Bash", {"command": "git status --short | head -5"}),
+    Call("Bash", {"command": "mkdir out && make >out/log"}),
+]
+
+
+def model_that(calls: list[Call]) -> Model:
+    replies = iter(Reply(calls=[call]) for call in calls)
+    return Model(lambda _: next(replies, Reply(ANSWER, piece=8)))
+
+
+def environment(place: Place, url: str, **more: str) -> dict[str, str]:
+    return Launch([], [], [], {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, **more}).env(place)
+
+
+def run_headless(command: list[str], place: Place, env: dict[str, str]) -> None:
+    command = [*command, "-p", "Do it."]
+    subprocess.run(command, cwd=place.repo, env=env, input=b"", capture_output=True, check=True)
+
+
+def answering(command: list[str], place: Place) -> None:
+    with model_that([]) as model:
+        run_headless(command, place, environment(place, model.url))
+
+
+def over_https_with_settings(command: list[str], place: Place) -> None:
+    certificate, key = place.root / "certificate.pem", place.root / "key.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=model"
+    request += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], capture_output=True, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    place.write(place.home / ".config/lathe/config.toml", '[permissions]\nallow = ["Bash(make *)"]\n')
+    model = model_that([])
+    model.socket = tls.wrap_socket(model.socket, server_side=True)
+    with model:
+        url = model.url.replace("http", "https")
+        run_headless(command, place, environment(place, url, SSL_CERT_FILE=str(certificate)))
+
+
+def using_tools_and_resuming(command: list[str], place: Place) -> None:
+    with model_that(WORK) as model:
+        run_headless(command, place, environment(place, model.url))
+        run_headless([*command, "--continue"], place, environment(place, model.url))
+
+
+def in_the_terminal(command: list[str], place: Place) -> None:
+    with model_that(WORK) as model, Terminal(place, command, environment(place, model.url)) as terminal:
+        terminal.until_ready()
+        terminal.type("\r")
+        if not terminal.shows("ends", 120):
+            raise TimeoutError("the answer was never drawn")
+        terminal.type("/exit\r")
+        terminal.until_closed()
+
+
+STAGES = (answering, over_https_with_settings, using_tools_and_resuming, in_the_terminal)
+
+
+def functions_run(stage: Callable[[list[str], Place], None], binary: Path) -> set[str]:
+    """Their symbols, with a wildcard for each hash, as hashes change from build to build."""
+    with Place() as place:
+        place.write(".gitignore", "/target\n*.log\n")
+        place.write("AGENTS.md", "Run the tests.\n")
+        place.write("a.rs", "fn old() {}\n")
+        place.commit()
+        trace = ["/usr/bin/valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
+        trace.append(f"--callgrind-out-file={place.root}/trace.%p")
+        stage([*trace, str(binary), "--permission-mode", "auto", "--allow", "Bash"], place)
+        traces = "".join(path.read_text() for path in place.root.glob("trace.*"))
+    symbols = re.findall(r"^fn=(_(?:ZN|R)[\w$.]+)", traces, re.MULTILINE)
+    if not symbols:
+        raise ValueError(f"{binary} has no symbols")
+    return {re.sub(r"(?<=17h)[0-9a-f]{16}E.*|(?<=Cs)[0-9A-Za-z]+(?=_)", "*", symbol) for symbol in symbols}
+
+
+def build_with_symbols() -> Path:
+    subprocess.check_call(
+        ["cargo", "rustc", "--release", "--bin", "lathe", "--", "-Cstrip=none"], cwd=PROJECT
+    )
+    return PROJECT / "target/release/lathe"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", nargs="?", type=Path, help="a release build with symbols, if you have one")
+    binary = (parser.parse_args().binary or build_with_symbols()).resolve()
+    # Only LLD knows this command, which keeps the list from GNU ld: that needs minutes to match it.
+    lines = ["/* Written by layout.py, which says why. */", "OVERWRITE_SECTIONS { .text : {"]
+    listed: set[str] = set()
+    for stage in STAGES:
+        new = functions_run(stage, binary) - listed
+        listed |= new
+        patterns = [f".text*.{symbol}" for symbol in sorted(new)]
+        lines += [f"/* {stage.__name__.replace('_', ' ')} */", "*(", *patterns, ")"]
+    lines += ["/* running commands, where valgrind cannot follow */", "*(.text*lathe_shell*)"]
+    lines += ["/* everything else */", "*(.text .text.*)", "} }\n"]
+    Path(__file__).with_suffix(".ld").write_text("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()
