@@ -1,8 +1,15 @@
 //! As much HTTP/1.1 as a model client needs.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+
+use super::tls::Tls;
+
+const SENT_AT_ONCE: usize = 8 << 10;
+
+trait Stream: Read + Write {}
+impl<T: Read + Write> Stream for T {}
 
 pub(super) struct Incoming {
     pub method: String,
@@ -13,14 +20,29 @@ pub(super) struct Incoming {
 }
 
 pub(super) struct Connection {
-    reader: BufReader<TcpStream>,
-    writer: BufWriter<TcpStream>,
+    reader: BufReader<Box<dyn Stream>>,
+    unsent: Vec<u8>,
 }
 
 impl Connection {
     pub(super) fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { reader: BufReader::new(socket.try_clone()?), writer: BufWriter::new(socket) })
+        Ok(Self::over(socket))
+    }
+
+    /// Plays a proxy first if the client takes it for one, and says what it was asked to connect to.
+    pub(super) fn secure(socket: TcpStream, tls: &Tls) -> io::Result<(Self, Option<String>)> {
+        let (mut plain, mut first, mut tunnel) = (Self::new(socket.try_clone()?)?, [0], None);
+        socket.peek(&mut first)?;
+        if first == *b"C" {
+            tunnel = Some(plain.receive()?.path);
+            plain.send_whole(200, &[], "")?;
+        }
+        Ok((Self::over(tls.accept(socket)?), tunnel))
+    }
+
+    fn over(stream: impl Stream + 'static) -> Self {
+        Self { reader: BufReader::new(Box::new(stream)), unsent: Vec::new() }
     }
 
     /// The next request, or an error once the client has left.
@@ -48,7 +70,7 @@ impl Connection {
     ) -> io::Result<()> {
         let kind = if body.starts_with(['{', '[']) { "application/json" } else { "text/event-stream" };
         self.send_head(status, &format!("content-type: {kind}\r\ncontent-length: {}", body.len()), headers)?;
-        self.writer.write_all(body.as_bytes())?;
+        self.unsent.write_all(body.as_bytes())?;
         self.flush()
     }
 
@@ -58,16 +80,19 @@ impl Connection {
 
     /// An empty chunk ends the stream.
     pub(super) fn send_chunk(&mut self, chunk: &str) -> io::Result<()> {
-        write!(self.writer, "{:x}\r\n{chunk}\r\n", chunk.len())
+        write!(self.unsent, "{:x}\r\n{chunk}\r\n", chunk.len())?;
+        if self.unsent.len() < SENT_AT_ONCE { Ok(()) } else { self.flush() }
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        let stream = self.reader.get_mut();
+        stream.write_all(&std::mem::take(&mut self.unsent))?;
+        stream.flush()
     }
 
     fn send_head(&mut self, status: u16, framing: &str, headers: &[(String, String)]) -> io::Result<()> {
-        write!(self.writer, "HTTP/1.1 {status} Scripted\r\n{framing}\r\n")?;
-        headers.iter().try_for_each(|(name, value)| write!(self.writer, "{name}: {value}\r\n"))?;
-        self.writer.write_all(b"\r\n")
+        write!(self.unsent, "HTTP/1.1 {status} Scripted\r\n{framing}\r\n")?;
+        headers.iter().try_for_each(|(name, value)| write!(self.unsent, "{name}: {value}\r\n"))?;
+        self.unsent.write_all(b"\r\n")
     }
 }

@@ -1,5 +1,6 @@
 //! A scripted model on loopback. It speaks five APIs, and refuses what the real services refuse.
 
+mod fields;
 mod http;
 mod outline;
 mod play;
@@ -7,6 +8,7 @@ mod reply;
 mod request;
 mod rules;
 mod signature;
+mod tls;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -23,6 +26,7 @@ use self::http::{Connection, Incoming};
 use self::play::Player;
 pub use self::reply::Reply;
 pub use self::request::{Item, Request, Tool, ToolResult};
+use self::tls::Tls;
 use crate::wait_for;
 
 /// The made-up key that programs under test are given.
@@ -82,7 +86,11 @@ struct State {
     models: Vec<String>,
     pages: BTreeMap<String, Value>,
     key: Option<String>,
+    tls: Option<Arc<Tls>>,
+    connections: usize,
+    forgotten_connections: usize,
     visits: Vec<String>,
+    knocks: Vec<Vec<String>>,
     received: usize,
     keeps_requests: bool,
     requests: Vec<Arc<Request>>,
@@ -110,7 +118,11 @@ impl Server {
             models: vec![MODEL.to_owned()],
             pages: BTreeMap::new(),
             key: None,
+            tls: None,
+            connections: 0,
+            forgotten_connections: 0,
             visits: Vec::new(),
+            knocks: Vec::new(),
             received: 0,
             keeps_requests: true,
             requests: Vec::new(),
@@ -122,6 +134,7 @@ impl Server {
             let sockets =
                 listener.incoming().flatten().take_while(|_| !shared.stopped.load(Ordering::SeqCst));
             for (number, socket) in sockets.enumerate() {
+                shared.state().connections += 1;
                 let shared = shared.clone();
                 thread::spawn(move || shared.serve(socket, number));
             }
@@ -153,7 +166,28 @@ impl Server {
         self
     }
 
-    /// The paths that were asked for, other than for replies.
+    /// Speaks HTTPS, which [`Self::env`] makes lathe trust. Each handshake first waits, as over a distance.
+    pub fn with_tls(self, handshake_delay: Duration) -> Self {
+        self.shared.state().tls = Some(Arc::new(Tls::new(handshake_delay).expect("certificates")));
+        self
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.shared.state().connections
+    }
+
+    /// The connections so far stay open, but break when they are next used.
+    pub fn forget_connections(&self) {
+        let mut state = self.shared.state();
+        state.forgotten_connections = state.connections;
+    }
+
+    /// The path and the header names of each `HEAD` request that has been answered.
+    pub fn knocks(&self) -> Vec<Vec<String>> {
+        self.shared.state().knocks.clone()
+    }
+
+    /// The paths that were asked for, other than for replies, and the addresses of tunnels.
     pub fn visits(&self) -> Vec<String> {
         self.shared.state().visits.clone()
     }
@@ -164,9 +198,9 @@ impl Server {
         self
     }
 
-    /// `http://127.0.0.1:PORT`.
+    /// `http://127.0.0.1:PORT`, or `https`.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("{}://{}", if self.shared.state().tls.is_some() { "https" } else { "http" }, self.address)
     }
 
     /// The variables that make lathe use this server over `api`. Anthropic and Gemini get their default
@@ -176,13 +210,16 @@ impl Server {
         let openai = |url| {
             vec![("OPENAI_BASE_URL", url), ("OPENAI_API_KEY", KEY.into()), ("OPENAI_MODEL", MODEL.into())]
         };
-        match api {
+        let mut variables = match api {
             Api::Anthropic => vec![("ANTHROPIC_BASE_URL", url), ("ANTHROPIC_API_KEY", key)],
             Api::Chat => openai(format!("{url}/v1")),
             Api::Responses => openai(format!("{url}/v1/responses")),
             Api::Gemini => vec![("GEMINI_BASE_URL", url), ("GEMINI_API_KEY", key)],
             Api::Ollama => vec![("OLLAMA_HOST", url)],
-        }
+        };
+        let authority = |tls: &Arc<Tls>| ("SSL_CERT_FILE", tls.authority().display().to_string());
+        variables.extend(self.shared.state().tls.as_ref().map(authority));
+        variables
     }
 
     /// Every request for a reply so far, the rejected ones too.
@@ -240,13 +277,26 @@ impl Shared {
     }
 
     fn serve(&self, socket: TcpStream, number: usize) -> io::Result<()> {
-        let mut connection = Connection::new(socket)?;
+        let tls = self.state().tls.clone();
+        let (mut connection, tunnel) = match tls {
+            Some(tls) => Connection::secure(socket, &tls)?,
+            None => (Connection::new(socket)?, None),
+        };
+        self.state().visits.extend(tunnel);
         loop {
             let incoming = connection.receive()?;
+            if number < self.state().forgotten_connections {
+                return Ok(());
+            }
             let is_key = |key: &String| {
                 incoming.headers.values().any(|sent| sent.trim_start_matches("Bearer ") == key)
             };
-            if !self.state().key.as_ref().is_none_or(is_key) {
+            if incoming.method == "HEAD" {
+                connection.send_whole(404, &[], "")?;
+                self.state()
+                    .knocks
+                    .push([incoming.path].into_iter().chain(incoming.headers.into_keys()).collect());
+            } else if !self.state().key.as_ref().is_none_or(is_key) {
                 connection.send_whole(401, &[], &wire::error_body(Api::Chat, 401, "Bad key").to_string())?;
             } else if let Some(api) = Api::serving(&incoming.path) {
                 let request = Request::read(api, incoming, number);

@@ -64,8 +64,8 @@ impl<'a> Outline<'a> {
                 Step::Text(text) => outline.write(Kind::Text, None, text, piece),
                 Step::Reasoning(text) => outline.write(Kind::Reasoning, None, text, piece),
                 Step::Call { id, name, arguments } => {
-                    let half = arguments.len() / 2 + 1;
-                    outline.write(Kind::Call { name: name.clone() }, id.clone(), arguments, half);
+                    let piece = reply.piece.unwrap_or(arguments.len() / 2 + 1);
+                    outline.write(Kind::Call { name: name.clone() }, id.clone(), arguments, piece);
                     outline.close();
                 }
                 Step::Break(pause) => outline.beats.push(Beat::Break(pause.clone())),

@@ -166,7 +166,7 @@ impl Reply {
         Self { hides_usage: true, ..self }
     }
 
-    /// Characters of text in each event; 24 unless set.
+    /// Characters in each event. Unless set, 24 of text, and half of a call's arguments.
     pub fn pieces_of(self, characters: usize) -> Self {
         Self { piece: Some(characters), ..self }
     }

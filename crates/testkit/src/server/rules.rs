@@ -24,6 +24,7 @@ macro_rules! require {
 pub(super) fn check(request: &Request) -> Verdict {
     require!(request.body.is_object(), "The request body is not valid JSON");
     require!(!request.history().is_empty(), "at least one message is required");
+    super::fields::check(request)?;
     tools(request)?;
     calls(request)?;
     pairs(request)?;
@@ -173,8 +174,12 @@ fn media(request: &Request) -> Verdict {
             require!(count <= 100, "too many images: {count} > 100");
             require!(base64.len() <= 5 << 20, "image exceeds 5 MB maximum");
             let png_sides = bytes.get(16..24).filter(|_| media_type == "image/png").unwrap_or_default();
+            let gif_sides = bytes.get(6..10).filter(|_| media_type == "image/gif").unwrap_or_default();
+            let gif_sides = gif_sides.as_chunks().0.iter().map(|side| u32::from(u16::from_le_bytes(*side)));
+            let mut sides =
+                png_sides.as_chunks().0.iter().map(|side| u32::from_be_bytes(*side)).chain(gif_sides);
             require!(
-                png_sides.as_chunks().0.iter().all(|side| u32::from_be_bytes(*side) <= longest_side),
+                sides.all(|side| side <= longest_side),
                 "At least one of the image dimensions exceed max allowed size: {longest_side} pixels"
             );
         }
@@ -353,8 +358,14 @@ mod tests {
 
     fn request(api: Api, model: &str, history: Value) -> Request {
         let tools = json!([{"name": "Read", "input_schema": {"type": "object"}}]);
-        let body =
-            json!({"model": model, "max_tokens": 9, "tools": tools, api.history_key(): history}).to_string();
+        let mut body = json!({"tools": tools, api.history_key(): history});
+        if api != Api::Gemini {
+            body["model"] = model.into();
+        }
+        if api == Api::Anthropic {
+            body["max_tokens"] = 9.into();
+        }
+        let body = body.to_string();
         let headers = [("anthropic-version".to_owned(), "2023-06-01".to_owned())].into();
         Request::read(api, Incoming { method: "POST".into(), path: "/".into(), headers, body }, 0)
     }
@@ -431,6 +442,15 @@ mod tests {
         refuses(Api::Gemini, json!([hi, call(Value::Null), result]), "missing a thought_signature");
         refuses(Api::Gemini, json!([hi, call("forged".into()), result]), "Corrupted");
         refuses(Api::Gemini, json!([hi, call(Value::Null), hi]), "number of function response parts");
+    }
+
+    #[test]
+    fn a_field_or_a_level_that_the_api_lacks_is_refused() {
+        for (name, value) in [("temperature", json!(1)), ("output_config", json!({"effort": "minimal"}))] {
+            let mut request = request(Api::Anthropic, "m", json!([{"role": "user", "content": "hi"}]));
+            request.body[name] = value;
+            assert!(check(&request).unwrap_err().contains("is not permitted"));
+        }
     }
 
     #[test]
