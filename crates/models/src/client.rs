@@ -14,7 +14,8 @@ use crate::http::Connections;
 use crate::prose::Prose;
 use crate::request::Listener;
 use crate::{
-    Api, Decoder, ErrorKind, Failure, Key, Listed, Model, ModelError, Progress, Provider, Request, listing,
+    Api, Decoder, ErrorKind, Failure, Key, Listed, Model, ModelError, Progress, Provider, Request, json,
+    listing,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -77,6 +78,13 @@ impl Client {
         Self { patience, connections: Arc::default() }
     }
 
+    /// A request may follow soon, so the handshakes that HTTPS needs are begun now. It returns at once.
+    pub fn warm_up(&self, provider: &Provider) {
+        if let Some(url) = provider.url().ok().filter(|url| url.scheme() == "https") {
+            self.connections.warm_up(&url);
+        }
+    }
+
     /// Streams one reply, telling `on` of its progress. Dropping the future cancels the request.
     pub async fn reply(
         &self,
@@ -93,7 +101,7 @@ impl Client {
                     shown.finish();
                     return Ok(reply);
                 }
-                Err(failure) => failure,
+                Err(failure) => failure.blaming_media_of(request.messages),
             };
             let key = model.provider.key.as_ref();
             if failure.kind == ErrorKind::Auth && attempt == 1 && key.is_some_and(Key::expire) {
@@ -143,7 +151,11 @@ impl Client {
         let fetch =
             async { self.connections.send(provider, url, body).await?.read_up_to(LISTING_LIMIT).await };
         let page = within(limit, Instant::now(), fetch).await?;
-        serde_json::from_slice(&page).map_err(|_| Failure::invalid("its answer is not JSON"))
+        if page.len() > LISTING_LIMIT {
+            return Err(Failure::invalid(format!("its answer is over {} MB", LISTING_LIMIT >> 20)));
+        }
+        let page = json::parse(&String::from_utf8_lossy(&page));
+        page.map_err(|why| Failure::invalid(format!("its answer is not the JSON expected: {why}")))
     }
 
     async fn give_up(&self, mut failure: Failure, model: &Model, attempts: u32) -> ModelError {
@@ -171,7 +183,7 @@ impl Client {
         }
         let mut prose = Prose::new(request.tools);
         let reply = self.stream(model, request, &mut |progress| prose.pass(progress, on)).await?;
-        Ok(prose.mend(reply, on))
+        prose.mend(reply, on)
     }
 
     async fn stream(&self, model: &Model, request: &Request<'_>, on: Listener<'_>) -> Result<Reply, Failure> {
@@ -186,15 +198,18 @@ impl Client {
         let mut body = within(limit, since, self.connections.send(provider, url, Some(json))).await?;
         let mut decoder = Decoder::new(provider.api, request.messages, on);
         while let Some(chunk) = within(limit, since, body.next()).await? {
-            let before = decoder.received();
+            let before = decoder.size();
             decoder.feed(chunk.as_ref())?;
             if decoder.has_ended() {
                 body.release();
                 break;
             }
             // Ollama says nothing while the model writes a call, so silence is no sign of a stall.
-            if decoder.received() > before && provider.api != Api::Ollama {
-                (limit, since) = (self.patience.idle_timeout, Instant::now());
+            if decoder.has_content() && provider.api != Api::Ollama {
+                limit = self.patience.idle_timeout;
+            }
+            if decoder.size() > before {
+                since = Instant::now();
             }
         }
         decoder.finish(model.name())

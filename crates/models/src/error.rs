@@ -16,6 +16,10 @@ pub enum ErrorKind {
     BadReasoning,
     /// An image or a PDF was refused.
     BadImage,
+    /// The images and PDFs together are more than one request may hold.
+    TooMuchMedia,
+    /// A safety filter stopped the request.
+    Declined,
     /// Retries are used up.
     Unavailable,
     Invalid,
@@ -38,8 +42,9 @@ const CURES: &[(&str, &str)] = &[
     ("--enable-auto-tool-choice", "Start vLLM with --enable-auto-tool-choice and a --tool-call-parser."),
     ("tools with reasoning_effort", "This model needs the Responses API: end the base URL in /responses."),
     ("does not support tools", "Pick a model that can call tools."),
-    ("system's certificates", "Install them (the ca-certificates package), or set SSL_CERT_FILE."),
+    ("No CA certificates", "Install them (the ca-certificates package), or set SSL_CERT_FILE."),
     ("certificate", "Check the base URL, or add the server's authority to the system's certificates."),
+    ("through the proxy", "Check HTTPS_PROXY, ALL_PROXY and NO_PROXY."),
 ];
 
 impl ModelError {
@@ -67,6 +72,12 @@ impl ModelError {
             }
             ErrorKind::BadImage => {
                 (format!("{subject} refused an image or PDF"), "Send the prompt without it.".into())
+            }
+            ErrorKind::TooMuchMedia => {
+                (format!("there are too many images or PDFs for {subject}"), "Use /compact or /clear.".into())
+            }
+            ErrorKind::Declined => {
+                (format!("{subject} declined the request"), "Rephrase it or pick another model.".into())
             }
             ErrorKind::Unavailable => (
                 format!("{subject} is unavailable{}", after(attempts)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::listing::positive;
+use crate::listing::{is_same_name, positive};
 use crate::{Api, Client, ErrorKind, Model, Price, Thinking, WindowSource};
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,14 +30,14 @@ struct Served {
     window: Option<u64>,
     is_blind: bool,
     never_thinks: bool,
-    is_free: bool,
+    price: Option<Price>,
     warning: Option<String>,
 }
 
-/// The server did not answer at all.
-struct Silent;
+/// The server is not running, or does not have the model. It is asked again next time.
+struct NotYet;
 
-type Said = Result<Option<Served>, Silent>;
+type Said = Result<Option<Served>, NotYet>;
 
 impl Client {
     /// Updates `model` with what its server says, and returns a warning for the user if there is one.
@@ -57,9 +57,7 @@ impl Client {
         if served.never_thinks {
             info.thinking = Thinking::Never;
         }
-        if served.is_free {
-            info.price.get_or_insert(Price::FREE);
-        }
+        info.price = info.price.take().or(served.price);
         served.warning
     }
 }
@@ -83,7 +81,7 @@ impl Inspection<'_> {
         }
         let listed = self.client.list_models(&self.model.provider).await.unwrap_or_default();
         let own = listed.into_iter().find(|listed| listed.is_named(&self.model.id));
-        Ok(own.map(|listed| Served { window: listed.window, ..Served::default() }))
+        Ok(own.map(|listed| Served { window: listed.window, price: listed.price, ..Served::default() }))
     }
 
     async fn llama_cpp(&self) -> Said {
@@ -91,7 +89,7 @@ impl Inspection<'_> {
         Ok(positive(&props["default_generation_settings"]["n_ctx"]).map(|window| Served {
             window: Some(window),
             is_blind: props["modalities"]["vision"] == false,
-            is_free: true,
+            price: Some(Price::FREE),
             ..Served::default()
         }))
     }
@@ -104,7 +102,7 @@ impl Inspection<'_> {
             Served {
                 window: positive(&entry["loaded_context_length"]),
                 is_blind: entry["type"] == "llm",
-                is_free: true,
+                price: Some(Price::FREE),
                 ..Served::default()
             }
         }))
@@ -117,6 +115,9 @@ impl Inspection<'_> {
             return Ok(None);
         }
         let shown = self.post("/api/show", QUESTION_TIMEOUT).await?;
+        if !is_native && shown.is_null() {
+            return Err(NotYet);
+        }
         let lacks = |ability: &str| {
             shown["capabilities"].as_array().is_some_and(|abilities| !abilities.contains(&ability.into()))
         };
@@ -130,11 +131,17 @@ impl Inspection<'_> {
             )
         });
         let (is_blind, never_thinks) = (lacks("vision"), lacks("thinking"));
-        Ok(Some(Served { window: Some(window), is_blind, never_thinks, is_free: !is_remote, warning }))
+        Ok(Some(Served {
+            window: Some(window),
+            is_blind,
+            never_thinks,
+            price: (!is_remote).then_some(Price::FREE),
+            warning,
+        }))
     }
 
     /// On its own API, the window to ask for. On the others, the one that it gives.
-    async fn ollama_window(&self, running: &Value, shown: &Value, is_remote: bool) -> Result<u64, Silent> {
+    async fn ollama_window(&self, running: &Value, shown: &Value, is_remote: bool) -> Result<u64, NotYet> {
         let (info, is_native) = (&self.model.info, self.model.provider.api == Api::Ollama);
         let mut facts = shown["model_info"].as_object().into_iter().flatten();
         let trained =
@@ -153,11 +160,9 @@ impl Inspection<'_> {
     }
 
     /// It depends on the video memory and the server's settings, and shows only once the model is loaded.
-    async fn ollamas_own_choice(&self, running: &Value) -> Result<u64, Silent> {
-        let is_ours = |entry: &&Value| {
-            let name = entry["name"].as_str().unwrap_or_default();
-            name.trim_end_matches(":latest") == self.model.id.trim_end_matches(":latest")
-        };
+    async fn ollamas_own_choice(&self, running: &Value) -> Result<u64, NotYet> {
+        let is_ours =
+            |entry: &&Value| entry["name"].as_str().is_some_and(|name| is_same_name(name, &self.model.id));
         let window_in = |running: &Value| {
             positive(&running["models"].as_array()?.iter().find(is_ours)?["context_length"])
         };
@@ -170,19 +175,19 @@ impl Inspection<'_> {
         Ok(window_in(&self.get("/api/ps").await?).unwrap_or(OLLAMA_USUAL_WINDOW))
     }
 
-    async fn get(&self, path: &str) -> Result<Value, Silent> {
+    async fn get(&self, path: &str) -> Result<Value, NotYet> {
         self.ask(path, None, QUESTION_TIMEOUT).await
     }
 
-    async fn post(&self, path: &str, limit: Duration) -> Result<Value, Silent> {
+    async fn post(&self, path: &str, limit: Duration) -> Result<Value, NotYet> {
         self.ask(path, Some(json!({"model": self.model.id})), limit).await
     }
 
     /// Null if the server has no such page.
-    async fn ask(&self, path: &str, body: Option<Value>, limit: Duration) -> Result<Value, Silent> {
+    async fn ask(&self, path: &str, body: Option<Value>, limit: Duration) -> Result<Value, NotYet> {
         let provider = &self.model.provider;
         match self.client.fetch(provider, provider.beside_root(path), body, limit).await {
-            Err(failure) if failure.kind == ErrorKind::Unavailable && !failure.is_an_answer() => Err(Silent),
+            Err(failure) if failure.kind == ErrorKind::Unavailable && !failure.is_an_answer() => Err(NotYet),
             answer => Ok(answer.unwrap_or_default()),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 #[derive(Clone)]
 pub enum Key {
@@ -34,7 +36,7 @@ impl Key {
     pub fn secret(&self) -> Option<String> {
         match self {
             Self::Api(secret) | Self::Bearer(secret) => Some(secret.trim().to_owned()),
-            Self::Fetched(source) => source.latest().clone(),
+            Self::Fetched(source) => source.latest.lock().clone(),
         }
     }
 
@@ -45,18 +47,12 @@ impl Key {
             return Ok(secret);
         }
         let secret = (source.fetch)().await?;
-        Ok(source.latest().insert(secret).clone())
+        Ok(source.latest.lock().insert(secret).clone())
     }
 
     /// Has a fetched key fetched again, as it may have expired. Returns whether it was one.
     pub(crate) fn expire(&self) -> bool {
-        matches!(self, Self::Fetched(source) if source.latest().take().is_some())
-    }
-}
-
-impl KeySource {
-    fn latest(&self) -> std::sync::MutexGuard<'_, Option<String>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        matches!(self, Self::Fetched(source) if source.latest.lock().take().is_some())
     }
 }
 

@@ -19,6 +19,7 @@ mod history;
 mod http;
 mod info;
 mod inspect;
+mod json;
 mod key;
 mod listing;
 mod presets;

@@ -28,9 +28,8 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// Ollama adds a tag to a name that has none.
     pub fn is_named(&self, id: &str) -> bool {
-        self.id.trim_end_matches(":latest") == id.trim_end_matches(":latest")
+        is_same_name(&self.id, id)
     }
 
     /// Adds what the provider says to what is known.
@@ -42,26 +41,32 @@ impl Listed {
     }
 }
 
+/// Ollama adds a tag to a name that has none.
+pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
+    one.trim_end_matches(":latest") == other.trim_end_matches(":latest")
+}
+
 /// Those that can hold a conversation. The catalogue's come first, since its order is the newest first.
 pub(crate) fn read(listing: &Value, provider: &Provider) -> Vec<Listed> {
     let entries = listing["data"].as_array().or(listing["models"].as_array()).into_iter().flatten();
-    let mut models: Vec<_> = entries.filter_map(read_entry).collect();
+    let mut models: Vec<_> = entries.filter_map(|entry| read_entry(entry, provider)).collect();
     let known = catalogue::ids(&provider.name);
     models.sort_by_cached_key(|model| known.iter().position(|id| *id == model.id).unwrap_or(usize::MAX));
     models
 }
 
-fn read_entry(entry: &Value) -> Option<Listed> {
+fn read_entry(entry: &Value, provider: &Provider) -> Option<Listed> {
     let id =
         entry["id"].as_str().or(entry["name"].as_str().map(|name| name.trim_start_matches("models/")))?;
     let methods = entry["supportedGenerationMethods"].as_array();
     let can_reply = methods.is_none_or(|methods| methods.iter().any(|method| method == "generateContent"))
         && !NOT_FOR_CHAT.iter().any(|word| id.contains(word));
     let retires = entry["retires_at"].as_str().or(entry["shutdown_date"].as_str());
+    let is_own_vllm = entry["owned_by"] == "vllm" && provider.is_self_hosted();
     (can_reply && entry["lifecycle"] != "retired").then(|| Listed {
         id: id.to_owned(),
         window: WINDOW_FIELDS.iter().find_map(|field| positive(entry.pointer(field)?)),
-        price: price(&entry["pricing"]),
+        price: price(&entry["pricing"]).or(is_own_vllm.then_some(Price::FREE)),
         retires: retires.and_then(|when| when.split('T').next()).map(str::to_owned),
     })
 }

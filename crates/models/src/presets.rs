@@ -3,6 +3,7 @@
 use crate::{Api, Key, Provider};
 
 pub(crate) const OPENAI_HOST: &str = "api.openai.com";
+const OLLAMA_PORT: &str = "11434";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Preset {
@@ -90,7 +91,7 @@ impl Preset {
 
     pub fn provider(&self, base_url: Option<&str>, key: Option<Key>) -> Provider {
         let base_url =
-            base_url.map_or_else(|| self.base_url.to_owned(), |given| self.with_usual_port(given.trim()));
+            base_url.map_or_else(|| self.base_url.to_owned(), |given| self.completed(given.trim()));
         let mut provider =
             Provider { name: self.name.to_owned(), api: self.api, base_url, key, headers: Vec::new() };
         let ends_in =
@@ -109,13 +110,17 @@ impl Preset {
         self.default_model.filter(|_| provider.api == self.api)
     }
 
-    /// A host alone, as in `OLLAMA_HOST=0.0.0.0`, means the port that the server usually has.
-    fn with_usual_port(&self, given: &str) -> String {
-        let port = self.base_url.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
-        match port {
-            Some(port) if !given.contains([':', '/']) => format!("http://{given}:{port}"),
-            _ => given.to_owned(),
+    /// Ollama's own clients let its host, its port or both be left out, as in `OLLAMA_HOST=0.0.0.0`.
+    fn completed(&self, given: &str) -> String {
+        if self.api != Api::Ollama || given.contains("://") {
+            return given.to_owned();
         }
+        let (server, path) = given.split_at(given.find('/').unwrap_or(given.len()));
+        let (host, port) =
+            server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, OLLAMA_PORT));
+        let host = if host.is_empty() { "127.0.0.1" } else { host };
+        let scheme = if port == OLLAMA_PORT { "http://" } else { "" };
+        format!("{scheme}{host}:{port}{path}")
     }
 }
 
@@ -135,10 +140,19 @@ mod tests {
     }
 
     #[test]
-    fn a_bare_ollama_host_gets_the_usual_port() {
+    fn an_ollama_host_is_completed_as_its_own_clients_do() {
         let url = |host| Preset::named("ollama").unwrap().provider(Some(host), None).listing_url().unwrap();
-        assert_eq!(url("0.0.0.0").as_str(), "http://0.0.0.0:11434/api/tags");
-        assert_eq!(url("box:99").as_str(), "http://box:99/api/tags");
+        for (host, root) in [
+            ("0.0.0.0", "http://0.0.0.0:11434"),
+            ("box:99", "http://box:99"),
+            (":99", "http://127.0.0.1:99"),
+            ("[::1]", "http://[::1]:11434"),
+            ("h.test/", "http://h.test:11434"),
+            ("h.test:11434/path/", "http://h.test:11434/path"),
+            ("https://h.test", "https://h.test"),
+        ] {
+            assert_eq!(url(host).as_str(), format!("{root}/api/tags"));
+        }
     }
 
     #[test]

@@ -169,6 +169,7 @@ fn is_nearby(url: &Url) -> bool {
     is_loopback(url)
         || url.domain().is_some_and(is_local_name)
         || matches!(address(url), Some(IpAddr::V4(ip)) if ip.is_private())
+        || matches!(address(url), Some(IpAddr::V6(ip)) if ip.is_unique_local())
 }
 
 #[cfg(test)]

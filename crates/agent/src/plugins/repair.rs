@@ -31,13 +31,23 @@ impl Plugin for Repair {
                 // The newest are the likely culprits, as the provider has accepted the others before.
                 let unseen =
                     state.messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
-                if !remove_media(&mut state.messages[unseen.unwrap_or(0)..])
-                    && !remove_media(&mut state.messages)
+                if !remove(media_in(&mut state.messages[unseen.unwrap_or(0)..]))
+                    && !remove(media_in(&mut state.messages))
                 {
                     return Ok(false);
                 }
                 agent.conversation.replace(Reason::Repair, state);
                 "an image"
+            }
+            ErrorKind::TooMuchMedia => {
+                let mut state = agent.conversation.state().clone();
+                let mut older_half = media_in(&mut state.messages);
+                older_half.truncate(older_half.len().div_ceil(2));
+                if !remove(older_half) {
+                    return Ok(false);
+                }
+                agent.conversation.replace(Reason::Repair, state);
+                "the older half of the images and PDFs, as too much for one request"
             }
             _ => return Ok(false),
         };
@@ -49,16 +59,18 @@ impl Plugin for Repair {
     }
 }
 
-fn remove_media(messages: &mut [Message]) -> bool {
+fn media_in(messages: &mut [Message]) -> Vec<&mut Content> {
     let parts = messages.iter_mut().flat_map(|message| match message {
         Message::User(content) => content.as_mut_slice(),
         Message::Result(result) => result.content.as_mut_slice(),
         Message::Assistant(_) => &mut [],
     });
-    let mut found = false;
-    for part in parts.filter(|part| part.as_text().is_none()) {
-        *part = Content::Text(REJECTED.to_owned());
-        found = true;
-    }
+    parts.filter(|part| part.as_text().is_none()).collect()
+}
+
+/// Whether there was any.
+fn remove(media: Vec<&mut Content>) -> bool {
+    let found = !media.is_empty();
+    media.into_iter().for_each(|part| *part = Content::Text(REJECTED.to_owned()));
     found
 }

@@ -9,6 +9,7 @@ use lathe_protocol::{Defect, ToolCall, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::json;
 use crate::stream::fresh_call_id;
 
 pub(super) const FUNCTION: &str = "<function=";
@@ -21,7 +22,7 @@ pub(super) fn read(written: &str, offered: &[ToolSpec]) -> Option<ToolCall> {
     let written = written.trim();
     let (name, arguments) = match written.strip_prefix(FUNCTION) {
         Some(rest) => rest.split_once('>').map(|(name, rest)| (name.trim().to_owned(), parameters(rest)))?,
-        None => match json(written) {
+        None => match from_json(written) {
             Ok((name, arguments)) => (name, Ok(arguments)),
             Err(why) => (name_in_broken_json(written)?.to_owned(), Err(why)),
         },
@@ -36,7 +37,7 @@ pub(super) fn read(written: &str, offered: &[ToolSpec]) -> Option<ToolCall> {
     })
 }
 
-fn json(written: &str) -> Result<(String, Arguments), String> {
+fn from_json(written: &str) -> Result<(String, Arguments), String> {
     /// Any other field makes it something else, such as the description of a tool.
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -45,12 +46,12 @@ fn json(written: &str) -> Result<(String, Arguments), String> {
         #[serde(alias = "parameters")]
         arguments: Value,
     }
-    let call: Call = serde_json::from_str(written).map_err(|error| error.to_string())?;
+    let call: Call = json::parse(written)?;
     let arguments = match call.arguments {
-        Value::String(quoted) => serde_json::from_str(&quoted),
-        object => serde_json::from_value(object),
+        Value::String(quoted) => json::parse(&quoted),
+        object => serde_json::from_value(object).map_err(|error| error.to_string()),
     };
-    Ok((call.name, arguments.map_err(|error| error.to_string())?))
+    Ok((call.name, arguments?))
 }
 
 fn name_in_broken_json(written: &str) -> Option<&str> {
@@ -61,7 +62,7 @@ fn name_in_broken_json(written: &str) -> Option<&str> {
 fn parameters(written: &str) -> Result<Arguments, String> {
     let mut rest = written.strip_suffix(FUNCTION_END).ok_or("it does not end in </function>")?.trim();
     if rest.starts_with('{') {
-        return serde_json::from_str(rest).map_err(|error| error.to_string());
+        return json::parse(rest);
     }
     let mut arguments = Map::new();
     while !rest.is_empty() {

@@ -7,12 +7,15 @@ mod call;
 mod quoting;
 mod scanner;
 
+use std::collections::HashSet;
+
 use lathe_protocol::{Block, Reply, Stop, ToolCall, ToolSpec};
 use serde_json::Value;
 
 use self::scanner::{Found, Scanner};
-use crate::Progress;
 use crate::request::Listener;
+use crate::stream::{BLOCK_LIMIT, too_large};
+use crate::{Failure, Progress};
 
 /// Stands between the decoder and its listener for one reply.
 pub(crate) struct Prose<'a> {
@@ -40,16 +43,20 @@ impl<'a> Prose<'a> {
     }
 
     /// `reply` with its calls and reasoning in blocks of their own.
-    pub(crate) fn mend(mut self, mut reply: Reply, on: Listener<'_>) -> Reply {
+    pub(crate) fn mend(mut self, mut reply: Reply, on: Listener<'_>) -> Result<Reply, Failure> {
         for found in self.scanner.end(reply.stop != Stop::Finished) {
             self.take(found, on);
         }
+        if self.calls.len() > BLOCK_LIMIT {
+            return Err(too_large());
+        }
         let is_text = |block: &Block| matches!(block, Block::Text { .. });
         let Some(first) = reply.blocks.iter().position(is_text).filter(|_| reply.text() != self.text) else {
-            return reply;
+            return Ok(reply);
         };
         // Some servers make a call of the text and pass the text on too.
-        self.calls.retain(|written| !reply.calls().any(|made| is_same(written, made)));
+        let made: HashSet<_> = reply.calls().map(meaning).collect();
+        self.calls.retain(|written| !made.contains(&meaning(written)));
         reply.blocks.retain(|block| !is_text(block));
         let has_words = |text: &String| !text.trim().is_empty();
         let reasoning =
@@ -57,7 +64,7 @@ impl<'a> Prose<'a> {
         let text = Some(self.text).filter(has_words).map(|text| Block::Text { text, replay: None });
         reply.blocks.splice(first..first, reasoning.into_iter().chain(text));
         reply.blocks.extend(self.calls.into_iter().map(Block::Call));
-        reply
+        Ok(reply)
     }
 
     fn take(&mut self, found: Found, on: Listener<'_>) {
@@ -81,7 +88,6 @@ impl<'a> Prose<'a> {
     }
 }
 
-fn is_same(one: &ToolCall, other: &ToolCall) -> bool {
-    let arguments = |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).ok();
-    one.name.eq_ignore_ascii_case(&other.name) && arguments(one) == arguments(other)
+fn meaning(call: &ToolCall) -> (String, Option<Value>) {
+    (call.name.to_ascii_lowercase(), call.arguments.parse().ok())
 }

@@ -7,7 +7,7 @@ use lathe_protocol::{Defect, ToolCall, ToolSpec};
 
 use super::call::{self, FUNCTION, FUNCTION_END};
 use super::quoting::Quoting;
-use crate::stream::Nesting;
+use crate::json::Nesting;
 
 const THINK: &str = "<think>";
 const THINK_END: &str = "</think>";
@@ -29,8 +29,11 @@ pub(super) enum Found {
 enum Inside {
     Text,
     Reasoning,
-    /// The nesting of its JSON says whether an end tag is only part of a string.
-    ToolCall(Nesting),
+    /// Unless it holds XML, the nesting of its JSON says whether an end tag is only part of a string.
+    ToolCall {
+        nesting: Nesting,
+        first: Option<char>,
+    },
     Function,
     BareJson(Nesting),
 }
@@ -86,10 +89,10 @@ impl<'a> Scanner<'a> {
             Inside::Reasoning => return self.look_for_end_of_reasoning(),
             Inside::Function => self.held.ends_with(FUNCTION_END),
             Inside::BareJson(nesting) => nesting.push(character.encode_utf8(&mut [0; 4])),
-            Inside::ToolCall(nesting) => {
+            Inside::ToolCall { nesting, first } => {
                 nesting.push(character.encode_utf8(&mut [0; 4]));
-                let is_xml = || self.held.trim_start_matches(TOOL_CALL).trim_start().starts_with('<');
-                self.held.ends_with(TOOL_CALL_END) && (!nesting.is_in_string() || is_xml())
+                *first = first.or(Some(character).filter(|character| !character.is_whitespace()));
+                self.held.ends_with(TOOL_CALL_END) && (!nesting.is_in_string() || *first == Some('<'))
             }
         };
         if is_closed {
@@ -140,7 +143,7 @@ impl<'a> Scanner<'a> {
             BARE_JSON => Inside::BareJson(nesting),
             tag => {
                 self.found.push(Found::CallBegan);
-                if tag == FUNCTION { Inside::Function } else { Inside::ToolCall(nesting) }
+                if tag == FUNCTION { Inside::Function } else { Inside::ToolCall { nesting, first: None } }
             }
         };
     }

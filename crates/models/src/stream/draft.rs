@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::arguments::Arguments;
 use crate::request::Listener;
-use crate::{Api, Failure, Progress};
+use crate::{Api, Failure, Progress, json};
 
 const REPLY_LIMIT: usize = 16 << 20;
-const BLOCK_LIMIT: usize = 4096;
+pub(crate) const BLOCK_LIMIT: usize = 4096;
 
 /// The place of a block in a draft.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub(crate) struct Draft<'a> {
     announced: usize,
     /// Bytes of content so far.
     pub received: usize,
+    /// Bytes of all else that is held on to, such as ids and signatures.
+    pub kept: usize,
     pub usage: Option<Usage>,
     pub stop: Option<Stop>,
     /// Whether the stream's end marker has come.
@@ -39,10 +41,25 @@ pub(crate) fn fresh_call_id() -> String {
     format!("call_{:016x}", fastrand::u64(..))
 }
 
+pub(crate) fn too_large() -> Failure {
+    Failure::invalid(format!("its reply is over {} MB or {BLOCK_LIMIT} parts", REPLY_LIMIT >> 20))
+}
+
 impl<'a> Draft<'a> {
     pub(super) fn new(api: Api, history: &'a [Message], on: Listener<'a>) -> Self {
         let entries = Vec::new();
-        Self { api, history, on, entries, announced: 0, received: 0, usage: None, stop: None, ended: false }
+        Self {
+            api,
+            history,
+            on,
+            entries,
+            announced: 0,
+            received: 0,
+            kept: 0,
+            usage: None,
+            stop: None,
+            ended: false,
+        }
     }
 
     pub(crate) fn open_text(&mut self) -> Slot {
@@ -55,6 +72,7 @@ impl<'a> Draft<'a> {
 
     /// A missing or used id is replaced, so that an id names one call in the whole session.
     pub(crate) fn open_call(&mut self, id: &str, name: &str, replay: Option<Value>) -> Slot {
+        self.kept += id.len();
         let is_fresh = !id.is_empty() && !self.has_used(id);
         let id = if is_fresh { id.to_owned() } else { fresh_call_id() };
         (self.on)(Progress::CallBegan { name });
@@ -77,6 +95,7 @@ impl<'a> Draft<'a> {
 
     /// Adds to a block's text, or to a call's arguments.
     pub(crate) fn append(&mut self, slot: Slot, piece: &str) -> Result<(), Failure> {
+        self.check_size()?;
         let Some(entry) = self.entries.get_mut(slot.0).filter(|_| !piece.is_empty()) else { return Ok(()) };
         self.received += piece.len();
         match (&mut entry.block, &mut entry.unsettled) {
@@ -146,13 +165,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn check_size(&self) -> Result<(), Failure> {
-        if self.received > REPLY_LIMIT || self.entries.len() > BLOCK_LIMIT {
-            return Err(Failure::invalid(format!(
-                "its reply is over {} MB or {BLOCK_LIMIT} parts",
-                REPLY_LIMIT >> 20
-            )));
-        }
-        Ok(())
+        let is_over = self.received.max(self.kept) > REPLY_LIMIT || self.entries.len() > BLOCK_LIMIT;
+        if is_over { Err(too_large()) } else { Ok(()) }
     }
 
     pub(super) fn take_blocks(&mut self, stop: &Stop) -> Vec<Block> {
@@ -210,7 +224,8 @@ impl<'a> Draft<'a> {
     }
 
     /// One model can be reached over several APIs, whose replay data differ.
-    fn tagged(&self, replay: Value) -> Value {
+    fn tagged(&mut self, replay: Value) -> Value {
+        self.kept += json::weight(&replay);
         json!({self.api.name(): replay})
     }
 }

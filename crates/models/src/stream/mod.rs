@@ -4,23 +4,19 @@ mod arguments;
 mod draft;
 mod sse;
 
-use lathe_protocol::words::headline;
 use lathe_protocol::{Message, Reply, Usage};
 use serde_json::Value;
 
-pub(crate) use self::arguments::Nesting;
-pub(crate) use self::draft::{Draft, Slot, fresh_call_id};
-use self::sse::Splitter;
-use crate::failure::page_title;
+pub(crate) use self::draft::{BLOCK_LIMIT, Draft, Slot, fresh_call_id, too_large};
+use self::sse::{Event, Splitter};
 use crate::wire::{self, Reader};
-use crate::{Api, Failure, Progress};
+use crate::{Api, Failure, Progress, json};
 
 /// Decodes one response. It does no I/O, so recorded streams can be fed to it.
 pub struct Decoder<'a> {
     splitter: Splitter,
     reader: Box<dyn Reader>,
     draft: Draft<'a>,
-    has_events: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -28,15 +24,20 @@ impl<'a> Decoder<'a> {
     pub fn new(api: Api, history: &'a [Message], on: &'a mut (dyn FnMut(Progress<'_>) + Send)) -> Self {
         let draft = Draft::new(api, history, on);
         let splitter = if api == Api::Ollama { Splitter::of_json_lines() } else { Splitter::default() };
-        Self { splitter, reader: wire::reader(api), draft, has_events: false }
+        Self { splitter, reader: wire::reader(api), draft }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        self.splitter.feed(bytes, |data| {
-            self.has_events = true;
+        self.splitter.feed(bytes, |Event { data, is_error }| {
+            json::check_size(data).map_err(Failure::invalid)?;
             match data {
                 _ if self.draft.ended => {}
                 "[DONE]" => self.draft.ended = true,
+                _ if is_error => {
+                    // It may still tell of the usage.
+                    self.reader.read(data, &mut self.draft).ok();
+                    return Err(Failure::of_event(&data.parse().unwrap_or_else(|_| data.into())));
+                }
                 _ => self.reader.read(data, &mut self.draft)?,
             }
             self.draft.check_size()
@@ -53,30 +54,22 @@ impl<'a> Decoder<'a> {
         // The last event may lack its blank line.
         self.feed(b"\n\n\n")?;
         self.reader.end(&mut self.draft);
-        let stray = self.splitter.stray_text();
-        if let Ok(body) = serde_json::from_str::<Value>(&stray)
+        if let Ok(body) = json::parse::<Value>(&self.splitter.stray_text())
             && !body.get(0).unwrap_or(&body)["error"].is_null()
         {
             return Err(Failure::of_event(&body));
         }
-        let Some(stop) = self.draft.stop.take() else {
-            let is_event_stream =
-                self.has_events || ["event:", "data:"].iter().any(|start| start.starts_with(&stray));
-            return Err(if is_event_stream {
-                Failure::passing("the stream ended before the reply did")
-            } else {
-                Failure::invalid(format!(
-                    "the answer is not an event stream: {}",
-                    headline(page_title(&stray), 300)
-                ))
-            });
-        };
+        let stop = self.draft.stop.take().ok_or_else(|| self.splitter.no_reply())?;
         Ok(Reply { model, blocks: self.draft.take_blocks(&stop), stop, usage: self.draft.usage })
     }
 
-    /// Bytes of content so far. Pings add none.
-    pub(crate) fn received(&self) -> usize {
-        self.draft.received
+    pub(crate) fn has_content(&self) -> bool {
+        self.draft.received > 0
+    }
+
+    /// It grows with every sign that the model is at work, hidden reasoning included. Pings are none.
+    pub(crate) fn size(&self) -> usize {
+        self.draft.received + self.draft.kept
     }
 
     pub(crate) fn has_ended(&self) -> bool {

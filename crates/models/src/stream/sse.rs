@@ -1,9 +1,18 @@
 //! Splits bytes into server-sent events or lines of JSON, however they were split across reads.
 
+use lathe_protocol::words::headline;
+
 use crate::Failure;
+use crate::failure::page_title;
 
 const EVENT_LIMIT: usize = 16 << 20;
 const STRAY_LIMIT: usize = 64 << 10;
+
+pub(super) struct Event<'a> {
+    pub data: &'a str,
+    /// Any other name is repeated in the data, so it is not needed.
+    pub is_error: bool,
+}
 
 #[derive(Default)]
 pub(super) struct Splitter {
@@ -13,6 +22,8 @@ pub(super) struct Splitter {
     line: Vec<u8>,
     after_carriage_return: bool,
     data: Vec<u8>,
+    is_error: bool,
+    has_events: bool,
     /// Lines that belong to no event, such as a bare JSON error or a web page.
     stray: Vec<u8>,
 }
@@ -22,11 +33,11 @@ impl Splitter {
         Self { is_json_lines: true, ..Self::default() }
     }
 
-    /// Calls `on_event` with the data of each event that `bytes` complete.
+    /// Calls `on_event` with each event that `bytes` complete.
     pub(super) fn feed(
         &mut self,
         mut bytes: &[u8],
-        mut on_event: impl FnMut(&str) -> Result<(), Failure>,
+        mut on_event: impl FnMut(Event<'_>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         while let Some(first) = bytes.first() {
             if std::mem::take(&mut self.after_carriage_return) && *first == b'\n' {
@@ -51,19 +62,35 @@ impl Splitter {
         String::from_utf8_lossy(&self.stray).trim().to_owned()
     }
 
-    fn end_line(&mut self, on_event: impl FnOnce(&str) -> Result<(), Failure>) -> Result<(), Failure> {
+    /// Why what came so far is no reply.
+    pub(super) fn no_reply(&self) -> Failure {
+        let stray = self.stray_text();
+        if self.has_events || ["event:", "data:"].iter().any(|start| start.starts_with(&stray)) {
+            return Failure::passing("the stream ended before the reply did");
+        }
+        Failure::invalid(format!("the answer is not an event stream: {}", headline(page_title(&stray), 300)))
+    }
+
+    fn end_line(&mut self, on_event: impl FnOnce(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
         if self.is_json_lines && line.starts_with(b"{") {
-            on_event(&String::from_utf8_lossy(line))?;
+            self.has_events = true;
+            on_event(Event { data: &String::from_utf8_lossy(line), is_error: false })?;
         } else if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
         } else if line.is_empty() {
             let data = self.data.trim_ascii();
             if !data.is_empty() {
-                on_event(&String::from_utf8_lossy(data))?;
+                self.has_events = true;
+                on_event(Event { data: &String::from_utf8_lossy(data), is_error: self.is_error })?;
             }
             self.data.clear();
+            self.is_error = false;
+        } else if let Some(name) = line.strip_prefix(b"event:") {
+            self.is_error = name.trim_ascii() == b"error";
+        } else if self.stray.len() >= STRAY_LIMIT && !self.has_events {
+            return Err(self.no_reply());
         } else if self.stray.len() < STRAY_LIMIT && !is_other_field(line) {
             self.stray.extend_from_slice(line);
             self.stray.push(b'\n');
@@ -73,9 +100,8 @@ impl Splitter {
     }
 }
 
-/// An event's name is not needed, since every API repeats it in the data.
 fn is_other_field(line: &[u8]) -> bool {
-    ["event:", ":", "id:", "retry:"].iter().any(|field| line.starts_with(field.as_bytes()))
+    [":", "id:", "retry:"].iter().any(|field| line.starts_with(field.as_bytes()))
 }
 
 #[cfg(test)]
@@ -90,8 +116,8 @@ mod tests {
             for size in 1..stream.len() {
                 let (mut splitter, mut events) = (Splitter::default(), Vec::new());
                 for chunk in stream.as_bytes().chunks(size) {
-                    let collect = |data: &str| {
-                        events.push(data.to_owned());
+                    let collect = |event: Event<'_>| {
+                        events.push(event.data.to_owned());
                         Ok(())
                     };
                     splitter.feed(chunk, collect).unwrap();

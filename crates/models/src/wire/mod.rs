@@ -97,6 +97,11 @@ fn parse<T: DeserializeOwned>(data: &str) -> Result<T, Failure> {
         .map_err(|error| Failure::passing(format!("the stream held a broken event: {error}")))
 }
 
+/// Some servers fill the `error` field of every event, with a value that means none.
+fn is_error(field: &Value) -> bool {
+    !(field.is_null() || *field == false || *field == "" || *field == 0)
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

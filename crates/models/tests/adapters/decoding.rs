@@ -167,6 +167,8 @@ fn responses_items_need_no_index_and_no_deltas() {
 
 #[test]
 fn errors_inside_a_stream_keep_their_kind() {
+    let failed =
+        |code| json!({"type": "response.failed", "response": {"error": {"code": code, "message": "No"}}});
     let overflow = json!({"code": "context_length_exceeded", "message": "Too long"});
     for (api, event, kind) in [
         (
@@ -190,9 +192,61 @@ fn errors_inside_a_stream_keep_their_kind() {
             ErrorKind::Unavailable,
         ),
         (Api::Chat, json!({"error": {"code": 400, "message": "No"}}), ErrorKind::Invalid),
+        (Api::Anthropic, json!({"type": "error", "error": {"type": "permission_error"}}), ErrorKind::Auth),
+        (Api::Responses, failed("server_error"), ErrorKind::Unavailable),
+        (Api::Responses, failed("rate_limit_exceeded"), ErrorKind::Unavailable),
+        (Api::Responses, failed("image_too_large"), ErrorKind::BadImage),
+        (Api::Responses, failed("misalignment_policy_violation"), ErrorKind::Declined),
+        (Api::Responses, failed("data_residency_mismatch"), ErrorKind::Invalid),
+        (
+            Api::Gemini,
+            json!({"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]}),
+            ErrorKind::BadReasoning,
+        ),
         (Api::Gemini, json!({"error": {"code": 503, "message": "Busy"}}), ErrorKind::Unavailable),
     ] {
         assert_eq!(read(api, std::slice::from_ref(&event)).0.unwrap_err().kind, kind, "{event}");
+    }
+}
+
+#[test]
+fn an_event_named_error_is_one_whatever_it_holds() {
+    let start = stream(&[json!({"choices": [{"delta": {"content": "So"}}]})]);
+    for data in [r#"{"message": "It fell over"}"#, "It fell over"] {
+        let whole = format!("{start}event: error\ndata: {data}\n\ndata: [DONE]\n\n");
+        for api in [Api::Anthropic, Api::Chat, Api::Responses] {
+            assert_eq!(decode(api, whole.as_bytes().chunks(3)).0.unwrap_err().message, "It fell over");
+        }
+    }
+}
+
+#[test]
+fn an_empty_error_field_is_no_error() {
+    let event = json!({"error": "", "choices": [{"delta": {"content": "So"}, "finish_reason": "stop"}]});
+    assert_eq!(read(Api::Chat, &[event]).0.unwrap().text(), "So");
+}
+
+#[test]
+fn endings_that_are_not_a_finished_answer_are_told_as_such() {
+    let refusal = json!({"type": "message", "content": [{"type": "refusal", "refusal": "No"}]});
+    let refused = vec![
+        json!({"type": "response.output_item.done", "item": refusal}),
+        json!({"type": "response.completed"}),
+    ];
+    let gemini = |reason| vec![json!({"candidates": [{"finishReason": reason, "finishMessage": "No"}]})];
+    for (api, events, stop) in [
+        (Api::Responses, refused, Stop::Refused("No".into())),
+        (Api::Responses, vec![json!({"type": "response.incomplete", "response": {}})], Stop::OutputLimit),
+        (Api::Anthropic, anthropic(&[], "model_context_window_exceeded"), Stop::OutputLimit),
+        (Api::Gemini, gemini("MODEL_ARMOR"), Stop::Refused("No".into())),
+        (Api::Gemini, gemini("ESCALATION"), Stop::Refused("No".into())),
+        (
+            Api::Gemini,
+            [gemini("FINISH_REASON_UNSPECIFIED"), gemini("MAX_TOKENS")].concat(),
+            Stop::OutputLimit,
+        ),
+    ] {
+        assert_eq!(read(api, &events).0.unwrap().stop, stop, "{events:?}");
     }
 }
 

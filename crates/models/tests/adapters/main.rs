@@ -5,6 +5,7 @@ mod client;
 mod decoding;
 mod encoding;
 mod histories;
+mod limits;
 mod prose;
 
 use std::time::Duration;

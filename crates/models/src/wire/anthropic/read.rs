@@ -2,11 +2,14 @@
 
 use lathe_protocol::{Stop, Usage};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::Failure;
 use crate::stream::{Draft, Slot};
-use crate::wire::{Reader, count, parse, text};
+use crate::wire::{Reader, is_error, parse, text};
+
+const FIGURES: [&str; 4] =
+    ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,8 +45,8 @@ struct Started {
 pub(in crate::wire) struct Events {
     /// Blocks that the server runs itself are not among them.
     blocks: Vec<Started>,
-    /// Later figures replace earlier ones.
-    usage: Map<String, Value>,
+    /// The latest of each of [`FIGURES`].
+    figures: [u64; 4],
 }
 
 impl Reader for Events {
@@ -53,7 +56,10 @@ impl Reader for Events {
         let block = self.blocks.iter_mut().rfind(|block| block.index == event.index);
         match (event.r#type.as_str(), block) {
             ("content_block_delta", Some(block)) => {
-                block.signature.extend(delta.signature);
+                if let Some(signature) = delta.signature.filter(|signature| !signature.is_empty()) {
+                    draft.kept += signature.len();
+                    block.signature = signature;
+                }
                 for piece in [delta.text, delta.thinking, delta.partial_json].iter().flatten() {
                     draft.append(block.slot, piece)?;
                 }
@@ -76,7 +82,7 @@ impl Reader for Events {
                 draft.stop.get_or_insert(Stop::Finished);
                 draft.ended = true;
             }
-            _ if !event.error.is_null() => return Err(Failure::of_event(&event.error)),
+            _ if is_error(&event.error) => return Err(Failure::of_event(&event.error)),
             _ => {}
         }
         Ok(())
@@ -105,24 +111,21 @@ impl Events {
             _ => return Ok(()),
         };
         let signature = text(&block["signature"]).to_owned();
+        draft.kept += signature.len();
         self.blocks.push(Started { index, slot, signature, has_stopped: false });
         draft.append(slot, &content)
     }
 
     fn count(&mut self, usage: &Value, draft: &mut Draft<'_>) {
-        let Some(figures) = usage.as_object() else { return };
-        self.usage.extend(figures.clone().into_iter().filter(|(_, figure)| figure.is_u64()));
-        let figure = |name| self.usage.get(name).map_or(0, count);
-        let (cached_tokens, cache_write_tokens) =
-            (figure("cache_read_input_tokens"), figure("cache_creation_input_tokens"));
-        let input_tokens =
-            figure("input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens);
-        draft.usage = Some(Usage {
-            input_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens: figure("output_tokens"),
-        });
+        if !usage.is_object() {
+            return;
+        }
+        for (name, figure) in FIGURES.iter().zip(&mut self.figures) {
+            *figure = usage[name].as_u64().unwrap_or(*figure);
+        }
+        let [fresh, cached_tokens, cache_write_tokens, output_tokens] = self.figures;
+        let input_tokens = fresh.saturating_add(cached_tokens).saturating_add(cache_write_tokens);
+        draft.usage = Some(Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens });
     }
 }
 

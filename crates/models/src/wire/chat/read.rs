@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Failure;
+use crate::json::weight;
 use crate::stream::{Draft, Slot};
-use crate::wire::{FILTERED, Reader, count, list, parse, text};
+use crate::wire::{FILTERED, Reader, count, is_error, list, parse, text};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -72,7 +73,7 @@ impl Reader for Events {
     fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let chunk: Chunk = parse(data)?;
         draft.usage = usage(&chunk.usage, &chunk.timings).or(draft.usage);
-        if !chunk.error.is_null() {
+        if is_error(&chunk.error) {
             return Err(Failure::of_event(&chunk.error));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
@@ -107,13 +108,15 @@ impl Events {
             self.reasoning_field = Some(field);
             self.think(text(piece), draft)?;
         }
-        list(&delta.reasoning_details).iter().for_each(|detail| self.merge_detail(detail));
+        draft.kept +=
+            list(&delta.reasoning_details).iter().map(|detail| self.merge_detail(detail)).sum::<usize>();
         draft.text(text(&delta.content))?;
         // Mistral sends a list of parts instead.
         for part in list(&delta.content) {
             list(&part["thinking"]).iter().try_for_each(|piece| self.think(text(&piece["text"]), draft))?;
             draft.text(text(&part["text"]))?;
         }
+        draft.kept += weight(&delta.refusal);
         self.refusal.push_str(text(&delta.refusal));
         delta.tool_calls.into_iter().flatten().try_for_each(|fragment| self.add_to_call(fragment, draft))
     }
@@ -127,8 +130,8 @@ impl Events {
         draft.append(slot, piece)
     }
 
-    /// Fragments of one detail share a type and an index. Encrypted ones come whole.
-    fn merge_detail(&mut self, fragment: &Value) {
+    /// Fragments of one detail share a type and an index. Encrypted ones come whole. Returns the bytes added.
+    fn merge_detail(&mut self, fragment: &Value) -> usize {
         let continues = |last: &&mut Value| {
             last["type"] == fragment["type"]
                 && last["index"] == fragment["index"]
@@ -137,14 +140,19 @@ impl Events {
         let (Some(Value::Object(detail)), Some(fields)) =
             (self.details.last_mut().filter(continues), fragment.as_object())
         else {
-            return self.details.push(fragment.clone());
+            self.details.push(fragment.clone());
+            return size_of::<Value>() + weight(fragment);
         };
+        let mut added = 0;
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
             match detail.entry(name).or_insert(Value::Null) {
                 Value::String(so_far) if name == "text" || name == "summary" => so_far.push_str(text(value)),
+                same if same == value => continue,
                 other => *other = value.clone(),
             }
+            added += name.len() + weight(value);
         }
+        added
     }
 
     /// Servers leave out, repeat and reuse both indexes and ids, so neither alone tells calls apart.

@@ -25,6 +25,8 @@ pub(in crate::wire) struct Body<'a> {
     reasoning: Option<Value>,
     thinking: Option<Value>,
     prompt_cache_key: Option<&'a str>,
+    /// OpenRouter then keeps to one of a model's hosts, where the cache is.
+    session_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     messages: Vec<Message<'a>>,
@@ -110,6 +112,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         reasoning: effort.filter(|_| is_openrouter).map(|effort| json!({"effort": effort})),
         thinking: is_switched_off.then(|| json!({"type": "disabled"})),
         prompt_cache_key: Some(request.cache_key).filter(|key| is_openai && !key.is_empty()),
+        session_id: Some(request.cache_key).filter(|key| is_openrouter && !key.is_empty()),
         tools: request.tools.iter().map(|function| Tool { function }).collect(),
         messages: messages(model, request.system, turns),
     }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::Failure;
 use crate::stream::Draft;
-use crate::wire::{FILTERED, Reader, count, parse};
+use crate::wire::{FILTERED, Reader, count, is_error, parse};
+use crate::{ErrorKind, Failure};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,7 +53,7 @@ pub(in crate::wire) struct Events;
 impl Reader for Events {
     fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let chunk: Chunk = parse(data)?;
-        if !chunk.error.is_null() {
+        if is_error(&chunk.error) {
             return Err(Failure::of_event(&chunk.error));
         }
         draft.usage = usage(&chunk.usage_metadata).or(draft.usage);
@@ -64,7 +64,7 @@ impl Reader for Events {
         for part in candidate.content.and_then(|content| content.parts).unwrap_or_default() {
             take(part, draft)?;
         }
-        if let Some(reason) = candidate.finish_reason {
+        if let Some(reason) = candidate.finish_reason.filter(|reason| reason != "FINISH_REASON_UNSPECIFIED") {
             draft.stop = Some(stop(&reason, candidate.finish_message)?);
         }
         Ok(())
@@ -91,8 +91,22 @@ fn stop(reason: &str, message: Option<String>) -> Result<Stop, Failure> {
     match reason {
         "STOP" => Ok(Stop::Finished),
         "MAX_TOKENS" | "CONTINUATION" => Ok(Stop::OutputLimit),
-        "SAFETY" | "RECITATION" | "PROHIBITED_CONTENT" | "BLOCKLIST" | "SPII" | "LANGUAGE" => {
+        "SAFETY"
+        | "RECITATION"
+        | "PROHIBITED_CONTENT"
+        | "BLOCKLIST"
+        | "SPII"
+        | "LANGUAGE"
+        | "IMAGE_SAFETY"
+        | "IMAGE_RECITATION"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "ESCALATION"
+        | "MODEL_ARMOR"
+        | "PUP_LIMITED_DISABLED" => {
             Ok(Stop::Refused(message.unwrap_or_else(|| format!("{FILTERED} ({reason})"))))
+        }
+        "MISSING_THOUGHT_SIGNATURE" => {
+            Err(Failure::lasting(ErrorKind::BadReasoning, "a thought signature is missing"))
         }
         _ => Err(Failure::botched(format!("the model's reply went wrong ({reason})"))),
     }

@@ -127,7 +127,7 @@ fn thinking(style: Thinking, effort: Option<Effort>) -> Option<ThinkingConfig> {
     let (thinking_level, thinking_budget) = match (style, effort) {
         (Thinking::Never, _) | (Thinking::Unknown, None) => return None,
         (Thinking::Budget, _) | (_, Some(Effort::None)) => (None, effort.map(thinking_budget)),
-        _ => (effort.map(|level| level.name().to_ascii_uppercase()), None),
+        _ => (effort.map(|level| level.min(Effort::ExtraHigh).name().to_ascii_uppercase()), None),
     };
     Some(ThinkingConfig { include_thoughts: effort != Some(Effort::None), thinking_level, thinking_budget })
 }

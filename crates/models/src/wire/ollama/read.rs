@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use crate::Failure;
 use crate::stream::Draft;
-use crate::wire::{Reader, count, list, parse, text};
+use crate::wire::{Reader, count, is_error, list, parse, text};
 
 pub(in crate::wire) struct Lines;
 
 impl Reader for Lines {
     fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let line: Value = parse(data)?;
-        if !line["error"].is_null() {
+        if is_error(&line["error"]) {
             return Err(Failure::of_event(&line));
         }
         let message = &line["message"];

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Failure;
+use crate::json::weight;
 use crate::stream::{Draft, Slot};
-use crate::wire::{FILTERED, Reader, count, list, parse, text};
+use crate::wire::{FILTERED, Reader, count, is_error, list, parse, text};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -74,17 +75,18 @@ impl Reader for Events {
             "reasoning_summary_part.added" if event.summary_index > Some(0) => {
                 self.append(Kind::Reasoning, index, "\n\n", draft)?;
             }
-            "refusal.delta" => self.refusal.push_str(piece),
+            "refusal.delta" => self.refuse(piece, draft),
             "output_item.added" => {
                 if let Some(kind) = Kind::of(&event.item) {
                     self.open(kind, index, &event.item, draft);
                 }
             }
             "output_item.done" => self.close(index, &event.item, draft)?,
-            "completed" | "incomplete" => self.finish(&event.response.unwrap_or_default(), draft),
+            "completed" => self.finish(&event.response.unwrap_or_default(), Stop::Finished, draft),
+            "incomplete" => self.finish(&event.response.unwrap_or_default(), Stop::OutputLimit, draft),
             "failed" => return Err(Failure::of_event(&event.response.unwrap_or_default().error)),
             // The details are at the top of the event, or under `error`.
-            name if name == "error" || !event.error.is_null() => {
+            name if name == "error" || is_error(&event.error) => {
                 return Err(Failure::of_event(&parse(data)?));
             }
             _ => {}
@@ -102,6 +104,7 @@ impl Events {
                 draft.open_call(text(&item["call_id"]), text(&item["name"]), Some(json!({"id": item["id"]})))
             }
         };
+        draft.kept += weight(&item["call_id"]);
         self.items.push(Item { kind, index, call_id: item["call_id"].clone(), slot });
         slot
     }
@@ -134,10 +137,12 @@ impl Events {
         let slot = self.slot(kind, index, item, draft);
         match kind {
             Kind::Message => {
-                draft.complete(
-                    slot,
-                    &list(&item["content"]).iter().map(|part| text(&part["text"])).collect::<String>(),
-                )?;
+                let whole =
+                    |field| list(&item["content"]).iter().map(|part| text(&part[field])).collect::<String>();
+                draft.complete(slot, &whole("text"))?;
+                if self.refusal.is_empty() {
+                    self.refuse(&whole("refusal"), draft);
+                }
                 draft.sign(slot, json!({"id": item["id"], "phase": item["phase"]}));
             }
             // Without its encrypted content, the id would refer to something that was never stored.
@@ -159,7 +164,12 @@ impl Events {
         Ok(())
     }
 
-    fn finish(&mut self, response: &Response, draft: &mut Draft<'_>) {
+    fn refuse(&mut self, piece: &str, draft: &mut Draft<'_>) {
+        draft.kept += piece.len();
+        self.refusal.push_str(piece);
+    }
+
+    fn finish(&mut self, response: &Response, without_reason: Stop, draft: &mut Draft<'_>) {
         let (usage, details) = (&response.usage, &response.usage["input_tokens_details"]);
         draft.usage = usage["input_tokens"].as_u64().map(|input_tokens| Usage {
             input_tokens,
@@ -171,7 +181,7 @@ impl Events {
             _ if !self.refusal.is_empty() => Stop::Refused(std::mem::take(&mut self.refusal)),
             Some("content_filter") => Stop::Refused(FILTERED.to_owned()),
             Some(_) => Stop::OutputLimit,
-            None => Stop::Finished,
+            None => without_reason,
         });
         draft.ended = true;
     }

@@ -1,84 +1,21 @@
 //! Reads a provider's complaint: what kind it is, and whether another attempt could go better.
 
+mod kind;
+
 use std::error::Error;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use lathe_protocol::words::headline;
+use lathe_protocol::{Content, Message};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use self::kind::{classify, status_inside};
 use crate::{ErrorKind, Key, Provider};
 
-// Providers agree on neither statuses nor codes, so these are matched in lower case against all they say.
-const BILLING: &[&str] = &[
-    "insufficient_quota",
-    "billing_error",
-    "credit_balance_exhausted",
-    "credit balance is too low",
-    "insufficient balance",
-    "spend_limit",
-    "usage_limit_exceeded",
-    "perday",
-];
-const BAD_KEY: &[&str] =
-    &["api_key_invalid", "invalid_api_key", "incorrect api key", "api key not valid", "authentication_error"];
-const OVERFLOW: &[&str] = &[
-    "prompt is too long",
-    "exceed context limit",
-    "context_length_exceeded",
-    "exceeds the context window",
-    "maximum context length",
-    "exceed the configured limit",
-    "exceeds the maximum number of tokens",
-    "reduce the length of the messages",
-    "maximum prompt length",
-    "too large for model with",
-    "`max_new_tokens` must be",
-    "exceed_context_size",
-    "exceeds the available context size",
-    "than the context length",
-    "exceeds the context length",
-    "exceeded model token limit",
-    "context window exceeds limit",
-    "input is too long",
-];
-/// What stands just before the size of the window.
-const BEFORE_WINDOW: &[&str] = &[
-    "\"n_ctx\":",
-    "context length is ",
-    "prompt length is ",
-    "tokens allowed",
-    "context size (",
-    "configured limit of ",
-    "for model with ",
-    "token limit: ",
-    "must be <= ",
-    " > ",
-];
-const BAD_REASONING: &[&str] = &[
-    "`signature`",
-    "thinking.signature",
-    "thought signature",
-    "thought_signature",
-    "bound to a different conversation",
-    "cannot be modified",
-    "encrypted_content",
-    "encrypted content",
-    "of type 'reasoning'",
-    "required 'reasoning' item",
-    "items are not persisted",
-    "must be passed back",
-];
-const BAD_MEDIA: &[&str] = &["image", "pdf", "multimodal", "multi-modal"];
-const UNKNOWN_MODEL: &[&str] = &[
-    "model_not_found",
-    "model not exist",
-    "not a valid model",
-    "invalid model",
-    "supported api model names",
-];
+const NO_REASON: &str = "no reason was given";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Retry {
@@ -119,13 +56,21 @@ impl Failure {
     }
 
     pub(crate) fn of_transport(error: &reqwest::Error, server: &str, is_local: bool) -> Self {
-        let cause = root_cause(error);
+        // The outer layers only say that a request failed, and they quote its whole address.
+        let layers = std::iter::successors(error.source(), |cause| (*cause).source());
+        let causes: Vec<_> = layers.map(ToString::to_string).collect();
+        let cause = causes.last().map_or(NO_REASON, String::as_str);
         if !error.is_connect() {
             return Self::passing(format!("the connection to {server} broke: {cause}"));
         }
-        let message = format!("could not connect to {server}: {cause}");
+        let is_proxied =
+            causes.iter().any(|cause| cause.starts_with("tunnel error") || cause.contains("socks proxy"));
+        let way = if is_proxied { " through the proxy" } else { "" };
+        let message = format!("could not connect to {server}{way}: {cause}");
         match is_local {
-            _ if cause.contains("certificate") => Self::invalid(message),
+            _ if cause.contains("certificate") || cause.contains("proxy authorization") => {
+                Self::invalid(message)
+            }
             true => Self::botched(message),
             false => Self::passing(message),
         }
@@ -146,6 +91,9 @@ impl Failure {
             (Some("false"), _) => failure.retry = Retry::Never,
             (Some("true"), ErrorKind::Invalid) => {
                 (failure.kind, failure.retry) = (ErrorKind::Unavailable, Retry::Patiently)
+            }
+            (Some("true"), ErrorKind::Auth | ErrorKind::Billing | ErrorKind::UnknownModel) => {
+                failure.retry = Retry::Patiently
             }
             _ => {}
         }
@@ -168,9 +116,21 @@ impl Failure {
         let details = error["details"].as_array().into_iter().flatten();
         let wait =
             wait.or_else(|| details.filter_map(|detail| detail["retryDelay"].as_str()).find_map(seconds));
-        let kind = classify(status, &format!("{message} {error}").to_lowercase(), &message, wait.is_some());
+        let kind = classify(status, error, &message, wait.is_some());
         let retry = if kind == ErrorKind::Unavailable { Retry::Patiently } else { Retry::Never };
         Self { kind, message, status, retry, wait }
+    }
+
+    /// A request with too many bytes is no sign of a smaller window, if it holds pictures.
+    pub(crate) fn blaming_media_of(self, messages: &[Message]) -> Self {
+        let is_media = |part: &Content| part.as_text().is_none();
+        let has_media = |message: &Message| match message {
+            Message::User(content) => content.iter().any(is_media),
+            Message::Result(result) => result.content.iter().any(is_media),
+            Message::Assistant(_) => false,
+        };
+        let is_too_heavy = self.status == Some(413) && messages.iter().any(has_media);
+        if is_too_heavy { Self { kind: ErrorKind::TooMuchMedia, ..self } } else { self }
     }
 
     /// Whether the server itself sent it.
@@ -195,51 +155,10 @@ impl Failure {
     }
 }
 
-fn classify(status: Option<u16>, said: &str, message: &str, names_a_wait: bool) -> ErrorKind {
-    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-    let message = message.to_lowercase();
-    // A server error may quote anything, so only the local servers' known lasting ones are read closely.
-    let is_refusal = match status {
-        Some(408 | 409 | 429) => false,
-        Some(500..) => says(&[
-            "--jinja",
-            "input is not supported",
-            "failed to load image",
-            "requires more system memory",
-        ]),
-        Some(_) => true,
-        None => says(&["invalid_"]),
-    };
-    match status {
-        Some(402) if names_a_wait => ErrorKind::Unavailable,
-        Some(402) => ErrorKind::Billing,
-        _ if says(BILLING) => ErrorKind::Billing,
-        Some(401 | 403) => ErrorKind::Auth,
-        _ if says(BAD_KEY) => ErrorKind::Auth,
-        Some(429) => ErrorKind::Unavailable,
-        _ if says(OVERFLOW) => ErrorKind::Overflow { window: window_in(said) },
-        Some(413) => ErrorKind::Overflow { window: None },
-        _ if says(UNKNOWN_MODEL) => ErrorKind::UnknownModel,
-        _ if !is_refusal => ErrorKind::Unavailable,
-        _ if says(BAD_REASONING) => ErrorKind::BadReasoning,
-        _ if says(BAD_MEDIA) => ErrorKind::BadImage,
-        Some(404) if message.contains("model") => ErrorKind::UnknownModel,
-        _ => ErrorKind::Invalid,
-    }
-}
-
-/// The outer layers only say that a request failed, and they quote its whole address.
-pub(crate) fn root_cause(error: &reqwest::Error) -> String {
-    let chain = std::iter::successors(error.source(), |cause| (*cause).source());
-    chain.last().map_or_else(|| "no reason given".to_owned(), ToString::to_string)
-}
-
-fn status_inside(error: &Value) -> Option<u16> {
-    let number = error["code"].as_u64().or(error["status_code"].as_u64())?;
-    u16::try_from(number).ok().filter(|status| (400..600).contains(status))
-}
-
 fn message_of(error: &Value) -> String {
+    if error.is_null() {
+        return NO_REASON.to_owned();
+    }
     let places = [error, &error["message"], &error["error"], &error["detail"]];
     let message = places.into_iter().find_map(Value::as_str).map_or_else(|| error.to_string(), str::to_owned);
     match error["metadata"]["raw"].as_str() {
@@ -251,15 +170,6 @@ fn message_of(error: &Value) -> String {
 /// The title of a proxy's error page, or any other text whole.
 pub(crate) fn page_title(body: &str) -> &str {
     body.split_once("<title>").and_then(|(_, rest)| rest.split_once('<')).map_or(body, |(title, _)| title)
-}
-
-fn window_in(said: &str) -> Option<u64> {
-    BEFORE_WINDOW.iter().find_map(|before| {
-        let after = said.split_once(before)?.1.trim_start_matches([' ', '(']);
-        let digits =
-            after.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(char::is_ascii_digit);
-        digits.collect::<String>().parse().ok().filter(|window| *window > 0)
-    })
 }
 
 fn seconds(number: &str) -> Option<Duration> {
@@ -298,6 +208,11 @@ mod tests {
             (400, json!({"code": "Client error", "error": "Incorrect API key provided"}), Auth),
             (400, json!({"error": {"code": "model_not_found", "message": "No"}}), UnknownModel),
             (404, json!({"error": "model 'x' not found"}), UnknownModel),
+            (
+                403,
+                json!({"error": {"code": 403, "metadata": {"error_type": "content_policy_violation"}}}),
+                Declined,
+            ),
             (404, json!({"detail": "Not Found"}), Invalid),
             (
                 400,
@@ -326,6 +241,7 @@ mod tests {
             (500, "image input is not supported - hint: provide the mmproj", BadImage),
             (500, "tools param requires --jinja flag", Invalid),
             (500, "the image service fell over", Unavailable),
+            (400, "too many images: 101 > 100", TooMuchMedia),
             (529, "Overloaded", Unavailable),
             (413, "Request too large", Overflow { window: None }),
             (422, "unknown field", Invalid),
@@ -345,6 +261,19 @@ mod tests {
             "Prompt contains 9000 tokens, too large for model with 8192 maximum context length",
         ] {
             assert_eq!(saying(400, message), Overflow { window: Some(8192) }, "{message}");
+        }
+    }
+
+    #[test]
+    fn the_server_has_the_last_word_on_retrying() {
+        let retry = |status, advice: &str| {
+            let headers =
+                HeaderMap::from_iter([("x-should-retry".parse().unwrap(), advice.parse().unwrap())]);
+            Failure::of_response(status, &headers, "No").retry == Retry::Patiently
+        };
+        for status in [400, 401, 403, 404, 408, 409, 422, 429, 500, 503, 529] {
+            let is_usual = matches!(status, 408 | 409 | 429 | 500..);
+            assert_eq!(["", "true", "false"].map(|advice| retry(status, advice)), [is_usual, true, false]);
         }
     }
 
