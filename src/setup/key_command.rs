@@ -1,16 +1,19 @@
 //! A key that a command prints, such as a password manager's.
 
+use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
 use lathe_models::Key;
 use lathe_protocol::words::headline;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::Setup;
 
 /// Long enough to unlock a password manager.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+const OUTPUT_LIMIT: u64 = 64 << 10;
 
 impl Setup {
     /// The command runs only once the key is needed.
@@ -32,13 +35,25 @@ impl Setup {
 }
 
 async fn first_line_of(mut command: Command) -> Result<String, String> {
+    let started = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = started.map_err(|error| format!("could not start: {error}"))?;
+    let (stdout, stderr) = (text_of(child.stdout.take()), text_of(child.stderr.take()));
     let ended =
-        tokio::time::timeout(TIME_LIMIT, command.output()).await.map_err(|_| "did not end in time")?;
-    let output = ended.map_err(|error| format!("could not start: {error}"))?;
-    if !output.status.success() {
-        let complaint = headline(&String::from_utf8_lossy(&output.stderr), 200);
-        return Err(format!("failed ({}) {complaint}", output.status));
+        tokio::time::timeout(TIME_LIMIT, async { tokio::try_join!(stdout, stderr, child.wait()) }).await;
+    let (text, complaint, status) =
+        ended.map_err(|_| "did not end in time")?.map_err(|error| error.to_string())?;
+    if !status.success() {
+        return Err(format!("failed ({status}) {}", headline(&complaint, 200)));
     }
-    let text = String::from_utf8_lossy(&output.stdout);
     Ok(text.trim().lines().next().ok_or("printed nothing")?.trim().to_owned())
+}
+
+async fn text_of(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe
+        && pipe.take(OUTPUT_LIMIT + 1).read_to_end(&mut bytes).await? as u64 > OUTPUT_LIMIT
+    {
+        return Err(io::Error::other(format!("printed over {} KB", OUTPUT_LIMIT >> 10)));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

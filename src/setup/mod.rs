@@ -24,7 +24,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use lathe_agent::conversation::{Conversation, Sessions};
 use lathe_agent::ledger::Ledger;
 use lathe_agent::{Front, GitState, Limits, Session, Settings, context};
-use lathe_models::Client;
+use lathe_models::{Client, Depth};
 use lathe_shell::{Shell, ShellEvent};
 use lathe_tools::mcp::ServerSettings;
 use lathe_workspace::Workspace;
@@ -110,7 +110,9 @@ impl Setup {
         let model =
             self.choose_model(&mut roster, &conversation.state().prefix.model, &client, &front).await?;
         if self.cli.max_cost.is_some() {
-            Limits::require_price(&model).map_err(|problem| anyhow!(problem))?;
+            let mut inspected = model.clone();
+            client.inspect(&mut inspected, Depth::Glance).await;
+            Limits::require_price(&inspected).map_err(|problem| anyhow!(problem))?;
         }
         let compact_at =
             self.config.harmless(|config| config.compact_at).unwrap_or(context::DEFAULT_COMPACT_AT);

@@ -1,9 +1,9 @@
 //! `lathe login`: the first run's questions, asked line by line.
 
 use std::convert::Infallible;
-use std::io::{IsTerminal, stdin};
+use std::io::{BufRead, IsTerminal, Read, stdin};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use lathe_agent::Front;
 use lathe_models::Client;
 use lathe_protocol::{Answer, Event, Question, QuestionKind};
@@ -12,6 +12,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use crate::exit::Exit;
 use crate::print::remark;
 use crate::setup::{Credentials, Setup, Welcome};
+
+const LINE_LIMIT: u64 = 64 << 10;
 
 pub async fn run(setup: &Setup, provider: Option<String>) -> anyhow::Result<Exit> {
     let (front, mut events) = Front::new(true);
@@ -76,7 +78,12 @@ fn ask(question: &Question) -> anyhow::Result<String> {
     let options = if let QuestionKind::Open { options } = &question.kind { options.as_slice() } else { &[] };
     options.iter().zip(1..).for_each(|(option, number)| remark(&format!("  {number}. {option}")));
     let mut line = String::new();
-    ensure!(stdin().read_line(&mut line)? > 0, "the input has ended");
+    let length = stdin().lock().take(LINE_LIMIT).read_line(&mut line)? as u64;
+    ensure!(length > 0, "the input has ended");
+    if length == LINE_LIMIT {
+        remark(&format!("That line is over {} KB.", LINE_LIMIT >> 10));
+        bail!("the line is too long");
+    }
     let numbered = line.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
     Ok(numbered.cloned().unwrap_or(line))
 }

@@ -86,6 +86,32 @@ fn ollama_behind_another_api_is_warned_about() {
 }
 
 #[test]
+fn a_model_that_ollama_lacks_gets_no_warning_about_its_window() {
+    let server = Server::new([Reply::error(404, "model 'test-model' not found")])
+        .with_page("/api/ps", json!({"models": []}));
+    let run = headless_on(Api::Chat, &Scratch::new(), &server, "hi").run().exits(1);
+    assert!(!run.stderr_has("is not a model that").stderr.contains("window"));
+}
+
+#[test]
+fn a_local_model_is_free_and_so_keeps_any_cost_limit() {
+    let vllm = json!({"data": [{"id": "test-model", "owned_by": "vllm"}]});
+    for (api, server) in [
+        (Api::Chat, llama_cpp(agreeable(), 9000)),
+        (Api::Chat, agreeable().with_page("/v1/models", vllm)),
+        (Api::Ollama, ollama(agreeable(), 9000, "")),
+    ] {
+        headless_on(api, &Scratch::new(), &server, "hi").args(["--max-cost", "0.01"]).run().succeeds();
+    }
+
+    let (hosted, local) = (Server::new([Reply::error(402, "Pay up")]), ollama(agreeable(), 9000, ""));
+    let scratch = Scratch::new();
+    let mut command = headless_on(Api::Anthropic, &scratch, &hosted, "hi");
+    command.envs(local.env(Api::Ollama)).args(["--max-cost", "1", "--fallback-model", "ollama/test-model"]);
+    command.run().succeeds().stdout_has("Done.");
+}
+
+#[test]
 fn a_learned_window_sizes_output_reads_and_compaction() {
     let scratch = Scratch::new().with_file("long.txt", "a line of the file\n".repeat(5000));
     let steps = (1..=6).flat_map(|step| {

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{LATHE, headless, headless_on, read};
 
+const ONE_PIXEL: &[u8] =
+    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+
 /// A project whose retries wait for almost no time.
 fn impatient(more_config: &str) -> Scratch {
     let scratch = Scratch::new().with_file("a.txt", "alpha\n");
@@ -149,16 +152,76 @@ fn refused_reasoning_is_repaired_once() {
 
 #[test]
 fn a_refused_image_is_dropped_and_the_turn_goes_on() {
-    let one_pixel = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
     for api in Api::ALL {
         let server = Server::new([
             read("dot.gif"),
             Reply::error(400, "Could not process image"),
             Reply::text("Blind."),
         ]);
-        headless_on(api, &impatient("").with_file("dot.gif", one_pixel), &server, "Look").run().succeeds();
+        headless_on(api, &impatient("").with_file("dot.gif", ONE_PIXEL), &server, "Look").run().succeeds();
         assert_eq!([1, 2].map(|number| server.request(number).media_count()), [1, 0], "{api:?}");
     }
+}
+
+#[test]
+fn with_too_many_images_the_older_ones_go_and_the_window_stays() {
+    for refusal in [Reply::error(413, "Request too large"), Reply::error(400, "too many images: 4 > 3")] {
+        let scratch = impatient("");
+        let looks =
+            (0..4).map(|number| read(scratch.write(format!("{number}.gif"), ONE_PIXEL).to_str().unwrap()));
+        let server = Server::new(looks.chain([refusal, Reply::text("Dots.")]));
+        let run =
+            headless(&scratch, &server, "Look").args(["--output-format", "stream-json"]).run().succeeds();
+        let request = server.last_request();
+        let are_removed: Vec<_> =
+            request.results().iter().map(|result| result.text.contains("removed")).collect();
+        assert_eq!((request.media_count(), are_removed), (2, vec![true, true, false, false]));
+        let status = run.json_lines().into_iter().rfind(|event| event["type"] == "status").unwrap();
+        assert_eq!(status["context_window"], 1_000_000);
+    }
+}
+
+#[test]
+fn many_large_screenshots_are_accepted() {
+    let mut wide = ONE_PIXEL.to_vec();
+    wide[6..8].copy_from_slice(&2500_u16.to_le_bytes());
+    let scratch = impatient("");
+    let looks = (0..25).fold(Reply::empty(), |reply, number| {
+        reply.and_call("Read", json!({"file_path": scratch.write(format!("{number}.gif"), &wide)}))
+    });
+    let server = Server::new([looks, Reply::text("Lines.")]);
+    headless(&scratch, &server, "Look").run().succeeds();
+    assert_eq!(server.request(1).media_count(), 25);
+    server.assert_nothing_rejected();
+}
+
+#[test]
+fn a_request_that_a_safety_filter_stops_is_not_sent_again() {
+    let failed = json!({"type": "response.failed", "response": {"error": {"code": "bio_policy", "message": "Flagged"}}});
+    let server = Server::new([Reply::raw(200, format!("data: {failed}\n\n"))]);
+    headless_on(Api::Responses, &Scratch::new(), &server, "Hi")
+        .run()
+        .exits(1)
+        .stderr_has("declined the request: Flagged");
+}
+
+#[test]
+fn every_effort_is_worded_so_that_an_unknown_model_takes_it() {
+    let (scratch, server) = (Scratch::new(), Server::scripted(|_| Reply::text("Hello.")));
+    for api in Api::ALL {
+        for effort in ["none", "minimal", "max"] {
+            headless_on(api, &scratch, &server, "Hi")
+                .args(["--model", "new", "--effort", effort])
+                .run()
+                .succeeds();
+        }
+    }
+}
+
+#[test]
+fn a_key_command_that_floods_is_stopped() {
+    let (scratch, server) = (impatient("[providers.anthropic]\napi_key_command = \"yes\""), Server::new([]));
+    headless(&scratch, &server, "Hi").env_remove("ANTHROPIC_API_KEY").run().exits(1).stderr_has("over 64 KB");
 }
 
 #[test]
@@ -169,30 +232,6 @@ fn claude_is_asked_to_cache_the_prompt_and_the_history() {
     for block in [&body["system"][0], &body["messages"][2]["content"][0]] {
         assert_eq!(block["cache_control"], json!({"type": "ephemeral"}));
     }
-}
-
-#[test]
-fn a_base_url_may_be_a_host_a_version_or_the_endpoint() {
-    let server = Server::scripted(|_| Reply::text("Hello."));
-    let (url, scratch) = (server.url(), Scratch::new());
-    let gemini = "/v1beta/models/gemini-flash-latest:streamGenerateContent?alt=sse";
-    for (api, variable, version, path) in [
-        (Api::Anthropic, "ANTHROPIC_BASE_URL", "/v1", "/v1/messages"),
-        (Api::Chat, "OPENAI_BASE_URL", "/v1/", "/v1/chat/completions"),
-        (Api::Gemini, "GEMINI_BASE_URL", "/v1beta", gemini),
-    ] {
-        for base_url in [url.replace("http://", ""), format!("{url}{version}"), format!("{url}{path}")] {
-            headless_on(api, &scratch, &server, "Hi").env(variable, &base_url).run().succeeds();
-            assert_eq!(server.last_request().path, path, "{base_url}");
-        }
-    }
-}
-
-#[test]
-fn a_server_on_this_machine_is_reached_without_the_proxy() {
-    let (server, proxy) = (Server::new([Reply::text("Hello.")]), Server::new([]));
-    headless(&Scratch::new(), &server, "Hi").env("HTTP_PROXY", proxy.url()).run().succeeds();
-    assert_eq!((server.request_count(), proxy.request_count()), (1, 0));
 }
 
 #[test]

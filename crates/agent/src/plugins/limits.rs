@@ -38,6 +38,8 @@ impl Plugin for Budget {
         }
         let Some(most) = self.0.max_cost else { return Ok(()) };
         let spent = agent.services.ledger.this_run();
+        // A local server says that its model is free.
+        agent.inspect_model().await;
         Limits::require_price(&agent.model).map_err(Outcome::Stopped)?;
         if spent.priced_usd >= most {
             return stop(format!(
