@@ -10,6 +10,7 @@ mod editor;
 mod files;
 mod mcp;
 mod measure;
+mod models;
 mod project;
 mod sessions;
 mod subcommands;
@@ -35,6 +36,10 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("files/large-tree", files::large_tree),
     ("files/undo-many", files::undo_many),
     ("files/crowded-home", files::crowded_home),
+    // Models
+    ("models/warm-connection", models::warm_connection),
+    ("models/certificates", models::certificates),
+    ("models/tiny-pieces", models::tiny_pieces),
     // Sessions
     ("sessions/many-and-huge", sessions::many_and_huge),
     ("sessions/long-run", sessions::long_run),

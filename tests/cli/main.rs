@@ -19,6 +19,7 @@ mod hooks;
 mod local;
 mod manual;
 mod mcp;
+mod network;
 mod permissions;
 mod project;
 mod providers;

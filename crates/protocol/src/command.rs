@@ -7,6 +7,8 @@ use crate::{Answer, Mode};
 pub enum Command {
     /// Starts a turn. During one, it waits and joins the conversation at the next step.
     Prompt(Prompt),
+    /// A prompt may follow soon, so the connection to the model can be made ready.
+    Typing,
     /// Withdraws the prompts that still wait. They come back in [`crate::Event::Returned`].
     TakeBack,
     /// Stops the turn, keeps what was said and returns the prompts that still wait.

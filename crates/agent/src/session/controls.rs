@@ -53,6 +53,7 @@ impl Controls {
                 Some(Err(problem)) => front.notice(Level::Error, problem),
                 None => self.queue(line.clone(), Work::Slash(line)),
             },
+            Command::Typing => self.inbox.note_typing(),
             Command::TakeBack => self.return_prompts(),
             Command::Interrupt => {
                 self.return_prompts();

@@ -33,6 +33,7 @@ pub struct Inbox(Arc<Shared>);
 struct Shared {
     queue: Mutex<Queue>,
     changed: Notify,
+    typing: Notify,
 }
 
 #[derive(Default)]
@@ -54,6 +55,15 @@ impl Inbox {
             waiting.append(shelved);
         }
         self.0.changed.notify_one();
+    }
+
+    pub fn note_typing(&self) {
+        self.0.typing.notify_one();
+    }
+
+    /// Resolves once the user has typed since it last did.
+    pub async fn typing(&self) {
+        self.0.typing.notified().await;
     }
 
     pub fn is_busy(&self) -> bool {

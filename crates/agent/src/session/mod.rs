@@ -106,9 +106,9 @@ impl Session {
             tokio::select! {
                 biased;
                 work = self.inbox.next(self.front()) => return work,
-                () = changed, if self.front().is_attended() => {}
+                () = self.inbox.typing() => self.agent.services.client.warm_up(&self.agent.model.provider),
+                () = changed, if self.front().is_attended() => self.announce(),
             }
-            self.announce();
         }
     }
 

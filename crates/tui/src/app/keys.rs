@@ -75,6 +75,7 @@ impl App {
             self.remark("ctrl+y brings it back");
         }
         if !sends {
+            self.session.send(Command::Typing);
             return None;
         }
         let mut prompt = self.composer.take();
