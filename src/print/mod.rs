@@ -1,25 +1,34 @@
 //! Print mode (`-p`): one prompt, no questions, and a result that a script can rely on.
 
+mod output;
 mod progress;
 mod report;
 #[cfg(test)]
 mod schema;
 mod stdin;
 
-use std::io::{self, Write};
+use std::io;
+use std::time::Duration;
 
 use anyhow::ensure;
 use lathe_agent::Front;
 use lathe_protocol::slash::{self, Builtin};
 use lathe_protocol::{Command, Event, Prompt};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
+pub use self::output::{json_line, remark, say};
 use self::progress::Progress;
 use self::report::Report;
 use crate::cli::OutputFormat;
 use crate::exit::Exit;
 use crate::setup::Setup;
+
+/// With a reader that does not take the last lines.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(3);
 
 pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
     let format = setup.cli.output_format;
@@ -31,15 +40,25 @@ pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
     for command in [command, Command::EndWhenIdle] {
         commands.send(command)?;
     }
-    let stop = interruption()?;
-    let (_, report) =
-        tokio::join!(session.serve(receiver, shell_events), follow(events, commands, stop, format));
-    Ok(report.map_or_else(cut_short, |report| report.finish(format)))
-}
-
-fn cut_short(error: io::Error) -> Exit {
-    remark(&format!("lathe: {error}. The run was stopped, and --continue carries on from here."));
-    Exit::Failed
+    let (stop, (tell_of_signal, signalled)) = (interruption()?, oneshot::channel());
+    // On another thread, so that a slow reader holds up neither the agent nor a signal.
+    let mut following = spawn_blocking(move || follow(events, signalled, format));
+    let watching = async {
+        // Dropping it makes the session stop and save.
+        let _commands = commands;
+        tokio::select! {
+            exit = &mut following => Some(exit),
+            () = stop => {
+                tell_of_signal.send(()).ok();
+                None
+            }
+        }
+    };
+    let (_, exit) = tokio::join!(session.serve(receiver, shell_events), watching);
+    Ok(match exit {
+        Some(exit) => exit?,
+        None => timeout(PATIENCE_AFTER_SIGNAL, following).await.unwrap_or(Ok(Exit::Interrupted))?,
+    })
 }
 
 /// Reports an error of usage or configuration, in a form that a reader of JSON also understands.
@@ -64,33 +83,27 @@ async fn command_for(text: String) -> anyhow::Result<Command> {
     Ok(Command::Prompt(prompt))
 }
 
-/// Follows the events to their end, unless nobody reads them. Dropping `commands` makes the session stop and save.
-async fn follow(
+/// Prints the run to its end, unless its events cannot be written.
+fn follow(
     mut events: UnboundedReceiver<Event>,
-    commands: UnboundedSender<Command>,
-    stop: impl Future<Output = ()>,
+    mut signalled: oneshot::Receiver<()>,
     format: OutputFormat,
-) -> io::Result<Report> {
-    let (mut report, mut progress, mut commands) = (Report::default(), Progress::default(), Some(commands));
-    let mut stop = std::pin::pin!(stop);
-    loop {
-        let event = tokio::select! {
-            event = events.recv() => match event {
-                Some(event) => event,
-                None => return Ok(report),
-            },
-            () = &mut stop, if commands.is_some() => {
-                commands = None;
-                report.interrupt();
-                continue;
-            }
-        };
-        if format == OutputFormat::StreamJson {
-            json_line(&event)?;
+) -> Exit {
+    let (mut report, mut progress) = (Report::default(), Progress::default());
+    while let Some(event) = events.blocking_recv() {
+        if format == OutputFormat::StreamJson
+            && let Err(error) = json_line(&event)
+        {
+            remark(&format!("lathe: {error}. The run was stopped, and --continue carries on from here."));
+            return Exit::Failed;
         }
         progress.show(&event, format);
         report.note(event);
     }
+    if signalled.try_recv().is_ok() {
+        report.interrupt();
+    }
+    report.finish(format)
 }
 
 /// Resolves at the first signal that asks lathe to end.
@@ -105,27 +118,4 @@ pub fn interruption() -> io::Result<impl Future<Output = ()>> {
             _ = hangup.recv() => {}
         }
     })
-}
-
-pub fn json_line(value: &impl serde::Serialize) -> io::Result<()> {
-    write_out(&(serde_json::to_string(value)? + "\n"))
-}
-
-/// Text on stdout, with nothing in it that a terminal would obey.
-pub fn say(text: &str) -> io::Result<()> {
-    write_out(&line(text))
-}
-
-/// The same on stderr, where a failure has nowhere left to be reported.
-pub fn remark(text: &str) {
-    io::stderr().write_all(line(text).as_bytes()).ok();
-}
-
-fn write_out(text: &str) -> io::Result<()> {
-    let written = io::stdout().write_all(text.as_bytes());
-    written.map_err(|error| io::Error::new(error.kind(), format!("Cannot write to stdout: {error}")))
-}
-
-fn line(text: &str) -> String {
-    format!("{}\n", lathe_tui::sanitize(text.trim_end()))
 }

@@ -39,6 +39,20 @@ fn a_run_whose_events_nobody_reads_stops_and_says_so() {
 }
 
 #[test]
+fn a_reader_that_stalls_holds_up_neither_the_work_nor_a_signal() {
+    let (scratch, gate) = (Scratch::new(), Gate::new());
+    let more_than_a_pipe_holds = write("a", &"line\n".repeat(40_000)).pieces_of(50_000);
+    let server = Server::new([more_than_a_pipe_holds, Reply::text("Well").hold(&gate)]);
+    let stalled = r#"mkfifo ../pipe; exec "$@" 1<>../pipe"#;
+    let mut command = scratch.wired("bash", &server, Api::Anthropic);
+    command.args(["-c", stalled, "bash", LATHE, "-p", "go", "--permission-mode", "auto"]);
+    let running = command.args(["--output-format", "stream-json"]).start();
+    gate.wait_reached();
+    running.interrupt();
+    running.finish().exits(130);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn output_that_cannot_be_written_is_a_failure() {
     let (scratch, server) = (Scratch::new(), agreeable());
