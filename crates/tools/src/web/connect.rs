@@ -1,13 +1,13 @@
 //! Getting a page: each redirect is judged afresh, and connections go only to addresses that were checked.
 
 use std::error::Error;
-use std::io::Read;
+use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
 
 use flate2::read::MultiGzDecoder;
 use lathe_shell::is_public;
-use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, LOCATION};
-use reqwest::{Client, ClientBuilder, Response, Url};
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, LOCATION, TRANSFER_ENCODING};
+use reqwest::{Client, ClientBuilder, Response, Url, Version};
 
 use super::TIME_LIMIT;
 use crate::{Context, Effect, ToolError};
@@ -42,8 +42,11 @@ pub async fn get(make: ClientMaker, mut url: Url, context: &Context) -> Result<R
     for _ in 0..=MOST_REDIRECTS {
         let addresses = checked_addresses(&url, &mut allowed, context).await?;
         let request = client(make, &url, &addresses).await?.get(url.clone()).header(ACCEPT, WANTED_TYPES);
-        let response =
-            request.header(ACCEPT_ENCODING, "gzip").send().await.map_err(|error| failure(&error, &url))?;
+        let response = request.header(ACCEPT_ENCODING, "gzip").send().await.map_err(|error| {
+            let hint =
+                if addresses.is_empty() { " This machine finds no address for that name." } else { "" };
+            ToolError(failure(&error, &url).0 + hint)
+        })?;
         let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
         let Some(location) = location else { return Ok(response) };
 
@@ -123,8 +126,18 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
     if response.content_length().is_some_and(|length| length > MOST_BYTES as u64) {
         return Err(too_large());
     }
+    let ends_with_connection = response.version() < Version::HTTP_2
+        && response.content_length().is_none()
+        && !response.headers().contains_key(TRANSFER_ENCODING);
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| failure(&error, response.url()))? {
+    loop {
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => break,
+            // Many servers hang up without closing TLS first, which browsers accept.
+            Err(error) if ends_with_connection && causes(&error).any(is_hang_up) => break,
+            Err(error) => return Err(failure(&error, response.url())),
+        };
         if bytes.len() + chunk.len() > MOST_BYTES {
             return Err(too_large());
         }
@@ -154,8 +167,20 @@ pub fn failure(error: &reqwest::Error, url: &Url) -> ToolError {
     if error.is_timeout() {
         return ToolError(format!("{host} took too long to answer."));
     }
-    let causes = std::iter::successors(Some::<&dyn Error>(error), |error| (*error).source());
-    ToolError(format!("Cannot reach {host}: {}.", causes.last().unwrap_or(error)))
+    let route = if causes(error).any(|cause| cause.to_string().starts_with("tunnel error")) {
+        " through the proxy"
+    } else {
+        ""
+    };
+    ToolError(format!("Cannot reach {host}{route}: {}.", causes(error).last().unwrap_or(error)))
+}
+
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some::<&(dyn Error + 'static)>(error), |error| (*error).source())
+}
+
+fn is_hang_up(cause: &(dyn Error + 'static)) -> bool {
+    cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
 }
 
 #[cfg(test)]
