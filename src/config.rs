@@ -11,7 +11,7 @@ use lathe_protocol::{Effort, Mode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::folders::Folders;
+use crate::folders::{Folders, SettingsFolder};
 use crate::setup::{DiagnosticsConfig, McpEntries, PermissionsConfig, SandboxConfig, SearchConfig};
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -65,14 +65,23 @@ pub struct RetryConfig {
 pub struct Layers {
     pub user: Config,
     pub project: Config,
+    /// The project's folders with settings, as [`Folders::with_settings`] gives them.
+    pub folders: Vec<SettingsFolder>,
+    /// Of all but the last. Only their permissions, hidden paths, hooks and MCP servers count.
+    above: Vec<Config>,
 }
 
 impl Layers {
     pub fn load(folders: &Folders) -> anyhow::Result<Self> {
-        Ok(Self {
-            user: load(&folders.config.join("config.toml"))?,
-            project: load(&folders.project.join(".lathe/config.toml"))?,
-        })
+        let (user, folders) = (load(&folders.config.join("config.toml"))?, folders.with_settings());
+        let configs = folders.iter().map(|folder| load(&folder.path.join(".lathe/config.toml")));
+        let mut above = configs.collect::<anyhow::Result<Vec<Config>>>()?;
+        Ok(Self { user, project: above.pop().unwrap_or_default(), folders, above })
+    }
+
+    /// Each of the project's folders with its config, the weaker first.
+    pub fn by_folder(&self) -> impl Iterator<Item = (&SettingsFolder, &Config)> {
+        self.folders.iter().zip(self.above.iter().chain([&self.project]))
     }
 
     /// A setting that any project may choose, because it cannot loosen anything.

@@ -23,6 +23,19 @@ pub struct Folders {
     pub project_data: PathBuf,
 }
 
+/// The working folder, or one above it in the same project.
+pub struct SettingsFolder {
+    pub path: PathBuf,
+    pub levels_up: usize,
+}
+
+impl SettingsFolder {
+    /// A path that was written here, as seen from the working folder.
+    pub fn relate(&self, path: &str) -> String {
+        "../".repeat(if path.starts_with(['/', '~']) { 0 } else { self.levels_up }) + path
+    }
+}
+
 impl Folders {
     pub fn find(environment: &Environment, project: PathBuf) -> anyhow::Result<Self> {
         let home = environment
@@ -61,6 +74,18 @@ impl Folders {
     /// For a worktree, which keeps the rules and the trust that its project has been given.
     pub fn moved_to(self, project: PathBuf) -> Self {
         Self { project_key: key_of(&project), project, ..self }
+    }
+
+    /// The folders whose settings apply, from the outermost down to the working one: up to the top of the
+    /// repository, or else of what lies in the home folder. A home folder under git is no project.
+    pub fn with_settings(&self) -> Vec<SettingsFolder> {
+        let below_home = self.project.ancestors().take_while(|folder| Some(*folder) != self.home.as_deref());
+        let is_in_home = self.home.as_ref().is_some_and(|home| self.project.starts_with(home));
+        let top = below_home.clone().position(|folder| folder.join(".git").exists());
+        let count = top.map_or(if is_in_home { below_home.count().max(1) } else { 1 }, |top| top + 1);
+        let folders = self.project.ancestors().take(count).enumerate();
+        let folders = folders.map(|(levels_up, path)| SettingsFolder { path: path.to_owned(), levels_up });
+        Vec::from_iter(folders).into_iter().rev().collect()
     }
 
     pub fn memory(&self) -> PathBuf {

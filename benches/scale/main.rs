@@ -8,6 +8,8 @@ mod attention;
 mod commands;
 mod editor;
 mod files;
+mod commands;
+mod editor;
 mod mcp;
 mod measure;
 mod models;
@@ -16,6 +18,7 @@ mod sessions;
 mod subcommands;
 mod terminal;
 mod usage;
+mod terminal;
 mod web;
 mod workers;
 

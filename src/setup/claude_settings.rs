@@ -18,6 +18,7 @@ struct Settings {
     permissions: Permissions,
     hooks: serde_json::Value,
     disable_all_hooks: Option<bool>,
+    disabled_mcpjson_servers: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,7 +53,14 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Policy {
     // Here bypass also turns the sandbox off, which the user has not chosen by choosing it there.
     let mode = default_mode.parse().ok().filter(|mode| *mode != Mode::Bypass);
     let hooks = hooks::read(&settings.hooks, path, warnings);
-    Policy { rules, mode, folders: additional_directories, hooks, disables_hooks: settings.disable_all_hooks }
+    Policy {
+        rules,
+        mode,
+        folders: additional_directories,
+        hooks,
+        disables_hooks: settings.disable_all_hooks,
+        disabled_servers: settings.disabled_mcpjson_servers,
+    }
 }
 
 fn parse(path: &Path, text: &mut String) -> anyhow::Result<Settings> {

@@ -86,7 +86,7 @@ impl Setup {
         }
         let policies = Policies::load(&folders, &config)?;
         let setup = Self {
-            shared_servers: SharedServers::load(&folders),
+            shared_servers: SharedServers::load(&config, &policies),
             more_servers: Vec::new(),
             new_session_id: Sessions::new_id(),
             is_trusted: false,

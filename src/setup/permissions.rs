@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::{Setup, claude_settings, hooks};
 use crate::config::{Config, Layers};
-use crate::folders::Folders;
+use crate::folders::{Folders, SettingsFolder};
 
 /// From the mode that allows least to the one that allows most.
 const BY_FREEDOM: [Mode; 6] =
@@ -39,6 +39,8 @@ pub struct Policy {
     pub folders: Vec<String>,
     pub hooks: Vec<Hook>,
     pub disables_hooks: Option<bool>,
+    /// Servers of `.mcp.json` that the user has turned down in Claude Code.
+    pub disabled_servers: Vec<String>,
 }
 
 impl Policy {
@@ -48,7 +50,21 @@ impl Policy {
         let rules =
             entries(&lists, &Source::File(path.clone())).with_context(|| path.display().to_string())?;
         let (folders, hooks) = (additional_directories.clone(), hooks::read(&config.hooks, &path, warnings));
-        Ok(Self { rules, mode: config.permission_mode, folders, hooks, disables_hooks: None })
+        Ok(Self { rules, mode: config.permission_mode, folders, hooks, ..Self::default() })
+    }
+
+    /// Makes its relative paths start in `folder`. Claude Code starts some in the working folder instead, so a
+    /// rule that limits holds from both.
+    fn written_in(mut self, folder: &SettingsFolder) -> Self {
+        let readings = |entry: Entry| {
+            let moved = entry.rule.moved_up(folder.levels_up).map(|rule| Entry { rule, ..entry.clone() });
+            let as_written = (moved.is_none() || entry.stance != Stance::Allow).then_some(entry);
+            moved.into_iter().chain(as_written)
+        };
+        self.rules = self.rules.into_iter().flat_map(readings).collect();
+        self.folders.iter_mut().for_each(|path| *path = folder.relate(path));
+        self.hooks.iter_mut().for_each(|hook| hook.move_up(folder.levels_up));
+        self
     }
 
     /// Adds a stronger file's settings.
@@ -56,6 +72,7 @@ impl Policy {
         self.rules.extend(stronger.rules);
         self.folders.extend(stronger.folders);
         self.hooks.extend(stronger.hooks);
+        self.disabled_servers.extend(stronger.disabled_servers);
         Self {
             mode: stronger.mode.or(self.mode),
             disables_hooks: stronger.disables_hooks.or(self.disables_hooks),
@@ -86,17 +103,21 @@ impl Policies {
             warnings.push(format!("Your earlier approvals are left out. {error}."));
             Remembered::default()
         });
-        let mut claude = |path: Option<PathBuf>| {
-            path.map(|path| claude_settings::read(&path, &mut warnings)).unwrap_or_default()
-        };
         let users_own = folders.home.as_ref().map(|home| home.join(".claude/settings.json"));
-        let shared = Some(folders.project.join(".claude/settings.json"))
-            .filter(|path| Some(path) != users_own.as_ref());
-        let user = claude(users_own);
-        let project = claude(shared).then(claude(Some(folders.project.join(".claude/settings.local.json"))));
-        let mut own = |config, path| Policy::of_config(config, path, &mut warnings);
-        let user = user.then(own(&config.user, folders.config.join("config.toml"))?);
-        let project = project.then(own(&config.project, folders.project.join(".lathe/config.toml"))?);
+        let user =
+            users_own.as_ref().map(|path| claude_settings::read(path, &mut warnings)).unwrap_or_default();
+        let user =
+            user.then(Policy::of_config(&config.user, folders.config.join("config.toml"), &mut warnings)?);
+        let mut project = Policy::default();
+        for (folder, config) in config.by_folder() {
+            let claudes =
+                [".claude/settings.json", ".claude/settings.local.json"].map(|file| folder.path.join(file));
+            let claudes = claudes.iter().filter(|path| Some(*path) != users_own.as_ref());
+            let claudes = claudes.map(|path| claude_settings::read(path, &mut warnings));
+            let here = claudes.fold(Policy::default(), Policy::then);
+            let own = Policy::of_config(config, folder.path.join(".lathe/config.toml"), &mut warnings)?;
+            project = project.then(here.then(own).written_in(folder));
+        }
         Ok(Self { user, project, store, remembered, warnings })
     }
 

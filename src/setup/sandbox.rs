@@ -25,7 +25,7 @@ const MOVED_BY: [(&str, &str); 5] = [
 pub struct SandboxConfig {
     level: Option<Level>,
     writable: Vec<String>,
-    pub(super) hidden: Vec<String>,
+    hidden: Vec<String>,
 }
 
 impl Setup {
@@ -63,11 +63,12 @@ impl Setup {
         let project = &self.folders.project;
         let on_path = self.environment.path("PATH").unwrap_or_default();
         let needed: Vec<PathBuf> = std::env::split_paths(&on_path).chain([project.clone()]).collect();
-        let is_spare = |path: &&Path| match path.strip_prefix(project).ok().and_then(Path::to_str) {
+        let top = self.config.folders.first().map_or(project, |outermost| &outermost.path);
+        let is_spare = |path: &&Path| match path.strip_prefix(top).ok().and_then(Path::to_str) {
             // `.env` files are hidden already, and can be opened to the project's own commands.
             _ if guarded::is_env_file(path) || needed.iter().any(|folder| folder.starts_with(path)) => false,
             Some(inside) if inside.split('/').any(|name| is_build_folder(name) || name == ".git") => false,
-            Some(inside) => !path.exists() || git::tracked(project, &[inside]).is_empty(),
+            Some(inside) => !path.exists() || git::tracked(top, &[inside]).is_empty(),
             None => true,
         };
         let rules = self.rules()?;
@@ -76,9 +77,15 @@ impl Setup {
         Ok(paths.filter(is_spare).map(Path::to_owned).collect())
     }
 
+    pub(super) fn hidden_by_project(&self) -> impl Iterator<Item = String> {
+        self.config
+            .by_folder()
+            .flat_map(|(folder, config)| config.sandbox.hidden.iter().map(|path| folder.relate(path)))
+    }
+
     fn sandbox_settings(&self) -> anyhow::Result<SandboxSettings> {
         // A project's config comes with a clone, so it may hide more but never loosen, even when trusted.
-        let (user, project) = (&self.config.user.sandbox, &self.config.project.sandbox);
+        let user = &self.config.user.sandbox;
         let resolved = |paths: &[String]| -> anyhow::Result<Vec<PathBuf>> {
             let resolve =
                 |path: &String| self.workspace.resolve(path).with_context(|| format!("[sandbox]: {path}"));
@@ -93,7 +100,7 @@ impl Setup {
                 self.places_of(guarded::CREDENTIALS),
                 own,
                 resolved(&user.hidden)?,
-                resolved(&project.hidden)?,
+                resolved(&Vec::from_iter(self.hidden_by_project()))?,
                 resolved(&self.kept_limits().hidden.into_iter().collect::<Vec<_>>())?,
             ]
             .concat(),

@@ -1,7 +1,8 @@
 //! Whether a project's own settings may loosen anything. A cloned repository must not be able to approve its
 //! own commands or send the user's keys elsewhere.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use lathe_agent::Front;
 use lathe_agent::hooks::Hook;
@@ -87,16 +88,31 @@ impl Setup {
             let entries = self.policies.project.rules.iter().filter(|entry| entry.stance == stance);
             entries.map(|entry| entry.rule.to_string()).collect()
         };
-        let hidden = self.config.project.sandbox.hidden.iter().cloned().collect();
+        let hidden = self.hidden_by_project().collect();
         ProjectLimits { ask: rules(Stance::Ask), deny: rules(Stance::Deny), hidden }
     }
 
     /// The project's files that the hooks in force name.
     pub(super) fn scripts_of_hooks(&self) -> Vec<PathBuf> {
-        let mut named = scripts::named_in(self.hooks().iter().map(Hook::describe), &self.folders.project);
+        let mut named = self.scripts_named_in(self.hooks().iter().map(Hook::describe));
         // A build must be able to replace its own output.
         named.retain(|script| !script.iter().filter_map(|name| name.to_str()).any(is_build_folder));
-        named.into_iter().map(|script| self.folders.project.join(script)).collect()
+        let in_full = |script: PathBuf| {
+            let levels_up = script.iter().take_while(|name| *name == "..").count();
+            let folder = self.folders.project.ancestors().nth(levels_up)?;
+            Some(folder.iter().chain(script.iter().skip(levels_up)).collect())
+        };
+        named.into_iter().filter_map(in_full).collect()
+    }
+
+    /// Each as seen from the working folder. A setting may come from any folder above it.
+    fn scripts_named_in(&self, settings: impl Iterator<Item = String>) -> BTreeSet<PathBuf> {
+        let (settings, mut scripts) = (Vec::from_iter(settings), BTreeSet::new());
+        for folder in &self.config.folders {
+            let named = scripts::named_in(settings.iter().cloned(), &folder.path);
+            scripts.extend(named.iter().map(|script| Path::new(&folder.relate("")).join(script)));
+        }
+        scripts
     }
 
     /// A project's model needs trust only if it is another provider's, which the choice of model reports.
@@ -127,7 +143,7 @@ impl Setup {
             .flat_map(|(verb, all)| all.into_iter().map(move |what| format!("no longer {verb} {what}")));
         let programs =
             providers.clone().chain(self.servers_of_project()).chain(policy.hooks.iter().map(Hook::describe));
-        let scripts = scripts::named_in(programs, &self.folders.project).into_iter().map(|script| {
+        let scripts = self.scripts_named_in(programs).into_iter().map(|script| {
             let fingerprint = scripts::fingerprint(&self.folders.project.join(&script));
             format!("run {} as it is now ({fingerprint})", script.display())
         });

@@ -36,9 +36,12 @@ pub fn enter(folders: Folders, name: Option<&str>) -> anyhow::Result<Folders> {
 
     let place = top.join(folders.project.strip_prefix(&repository.top)?);
     fs::create_dir_all(&place)?;
-    for file in LOCAL_SETTINGS {
-        copy_if_missing(&folders.project.join(file), &place.join(file))
-            .with_context(|| format!("Cannot copy {file} to the worktree"))?;
+    for folder in folders.with_settings() {
+        let Ok(inside) = folder.path.strip_prefix(&repository.top) else { continue };
+        for file in LOCAL_SETTINGS {
+            copy_if_missing(&folder.path.join(file), &top.join(inside).join(file))
+                .with_context(|| format!("Cannot copy {file} to the worktree"))?;
+        }
     }
     remark(&format!(
         "lathe: working in {}, on the new branch {branch}. It stays until you run `git worktree remove` on it.",

@@ -48,6 +48,7 @@ impl Child {
         let request = Request {
             command: r#"exec -- "$@""#.to_owned(),
             args: [program].into_iter().chain(args).collect(),
+            preamble: None,
             reports_folder: false,
             policy,
             env,

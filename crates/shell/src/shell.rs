@@ -87,6 +87,7 @@ pub struct Shell {
 struct State {
     has_private_folder: bool,
     has_had_children: bool,
+    preamble: Option<String>,
     last_id: JobId,
     jobs: Vec<Arc<Job>>,
 }
@@ -172,6 +173,11 @@ impl Shell {
         self.warden.add_folder(folder);
     }
 
+    /// Shell text to run before each later command, in that command's sandbox. It must be under 128 KiB.
+    pub fn set_preamble(&self, preamble: String) {
+        self.state.lock().preamble = Some(preamble);
+    }
+
     /// The background jobs: those that run, and the last few that ended.
     pub fn jobs(&self) -> Vec<JobInfo> {
         let state = self.state.lock();
@@ -236,7 +242,9 @@ impl Shell {
             .transpose()?;
         let policy = custody.as_ref().map(|custody| custody.policy.clone());
         let reports_folder = moves.is_some() && !in_background;
-        let request = Request { command, args: Vec::new(), env: Vec::new(), folder, reports_folder, policy };
+        let preamble = self.state.lock().preamble.clone();
+        let request =
+            Request { command, preamble, args: Vec::new(), env: Vec::new(), folder, reports_folder, policy };
         let follower = Follower::send(keeper, &request).await?;
         let job = self.register(request.command, mask, custody, in_background);
         job.attention.lock().end_announced = !is_announced;

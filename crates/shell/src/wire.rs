@@ -47,6 +47,8 @@ pub mod order {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub command: String,
+    /// Shell text that runs first.
+    pub preamble: Option<String>,
     /// The command's `$@`.
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,

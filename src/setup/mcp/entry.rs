@@ -1,6 +1,7 @@
 //! One server as people write it, in TOML or in the JSON that other programs share.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use lathe_tools::mcp::{Http, OAuth, ServerSettings, Stdio, Transport};
@@ -26,7 +27,7 @@ pub struct McpEntry {
     headers: BTreeMap<String, Scalar>,
     oauth: Option<OAuth>,
     enabled: Option<bool>,
-    disabled: bool,
+    pub(super) disabled: bool,
     startup_timeout_ms: Option<u64>,
     timeout_ms: Option<u64>,
     #[serde(flatten)]
@@ -56,6 +57,10 @@ impl TryFrom<Value> for Scalar {
 impl McpEntry {
     pub fn of_json(mut json: Value) -> Self {
         json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        // Claude Code's name for it. Other programs count it in seconds, so it too passes over small numbers.
+        if json["timeout"].as_u64() >= Some(1_000) && json["timeout_ms"].is_null() {
+            json["timeout_ms"] = json["timeout"].take();
+        }
         serde_path_to_error::deserialize(json).unwrap_or_else(|error| Self {
             // The parser's own message quotes the value, which may be a key.
             problem: Some(match error.path().to_string().as_str() {
@@ -95,9 +100,9 @@ impl McpEntry {
         self.target() + &env.chain(headers).chain(folder).chain(oauth).collect::<String>()
     }
 
-    pub fn resolve(&self, name: &str, source: &str, variables: Variables) -> ServerSettings {
+    pub fn resolve(&self, name: &str, source: &str, project: &Path, variables: Variables) -> ServerSettings {
         let transport = match self.is_enabled() {
-            true => self.transport(variables).unwrap_or_else(Transport::Invalid),
+            true => self.transport(project, variables).unwrap_or_else(Transport::Invalid),
             false => Transport::Off("disabled"),
         };
         let defaults = ServerSettings::new(name, transport, source);
@@ -109,7 +114,7 @@ impl McpEntry {
         }
     }
 
-    fn transport(&self, variables: Variables) -> Result<Transport, String> {
+    fn transport(&self, project: &Path, variables: Variables) -> Result<Transport, String> {
         let fill = |text: &String| expand(text, variables);
         let fill_all = |table: &BTreeMap<String, Scalar>| -> Result<_, String> {
             table.iter().map(|(name, value)| Ok((name.clone(), fill(&value.0)?))).collect()
@@ -126,7 +131,13 @@ impl McpEntry {
                 command: fill(command)?,
                 args: self.args.iter().map(|argument| fill(&argument.0)).collect::<Result<_, _>>()?,
                 env: fill_all(&self.env)?,
-                folder: self.cwd.as_ref().map(fill).transpose()?.map(Into::into),
+                folder: Some(
+                    self.cwd
+                        .as_ref()
+                        .map(fill)
+                        .transpose()?
+                        .map_or(project.to_owned(), |cwd| project.join(cwd)),
+                ),
             })),
             (Some(_), Some(_)) => Err("it has both a command and a url".to_owned()),
             (None, None) => {

@@ -1,5 +1,5 @@
 //! Where MCP servers come from. Of two with one name, the later in this list is used: the user's
-//! `config.toml`, the project's `.mcp.json` and `config.toml`, `LATHE_MCP_SERVERS`, `--mcp-config`, and
+//! `config.toml`, the project's `.mcp.json` and `config.toml` folder by folder, `LATHE_MCP_SERVERS`, `--mcp-config`, and
 //! those that a front end brings.
 
 mod entry;
@@ -16,30 +16,39 @@ use lathe_tools::mcp::{Host, ServerSettings, Servers, Transport, User};
 use serde_json::Value;
 
 pub use self::entry::McpEntry;
-use super::Setup;
-use crate::config::{self, Config};
-use crate::folders::Folders;
+use super::{Policies, Setup};
+use crate::config::{self, Config, Layers};
+use crate::folders::SettingsFolder;
 
 pub type McpEntries = BTreeMap<String, McpEntry>;
 
-/// The project's `.mcp.json`. If it is broken, lathe starts without it: the file may be someone else's.
-pub struct SharedServers(anyhow::Result<McpEntries>);
+/// The `.mcp.json` of each of the project's folders. If one is broken, lathe starts without it: the file may be
+/// someone else's.
+pub struct SharedServers(Vec<anyhow::Result<McpEntries>>);
 
 impl SharedServers {
-    pub fn load(folders: &Folders) -> Self {
-        let path = folders.project.join(".mcp.json");
-        Self(if path.is_file() { read_json_file(&path) } else { Ok(McpEntries::new()) })
+    pub(super) fn load(config: &Layers, policies: &Policies) -> Self {
+        let is_disabled = |name| {
+            [&policies.user, &policies.project].iter().any(|policy| policy.disabled_servers.contains(&name))
+        };
+        let read = |folder: &SettingsFolder| {
+            let path = folder.path.join(".mcp.json");
+            let mut entries = if path.is_file() { read_json_file(&path)? } else { McpEntries::new() };
+            entries.iter_mut().for_each(|(name, entry)| entry.disabled |= is_disabled(name.clone()));
+            Ok(entries)
+        };
+        Self(config.folders.iter().map(read).collect())
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&String, &McpEntry)> {
-        self.0.iter().flatten()
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().flatten().any(|entries| entries.contains_key(name))
     }
 }
 
 impl Setup {
     /// Starts none of them.
     pub fn mcp_servers(&self, user: impl User + 'static, shell: &Arc<Shell>) -> anyhow::Result<Arc<Servers>> {
-        if let Err(error) = &self.shared_servers.0 {
+        for error in self.shared_servers.0.iter().filter_map(|file| file.as_ref().err()) {
             user.notice(Level::Warning, format!("{error:#}. Its MCP servers are left out."));
         }
         let host = Host {
@@ -55,16 +64,37 @@ impl Setup {
 
     /// What the project's servers would do, in full, for the question of trust.
     pub(super) fn servers_of_project(&self) -> impl Iterator<Item = String> {
-        let entries = self.shared_servers.entries().chain(&self.config.project.mcp_servers);
-        let entries = entries.filter(|(_, entry)| entry.is_enabled());
-        entries.map(|(name, entry)| format!("use the MCP server {name}: {}", entry.in_full()))
+        self.folders_with_servers().flat_map(|(folder, shared, config)| {
+            let entries = shared.into_iter().flatten().chain(&config.mcp_servers);
+            entries.filter(|(_, entry)| entry.is_enabled()).map(|(name, entry)| {
+                let place =
+                    if folder.levels_up > 0 { format!(" of {}", folder.relate("")) } else { String::new() };
+                format!("use the MCP server {name}{place}: {}", entry.in_full())
+            })
+        })
+    }
+
+    fn folders_with_servers(&self) -> impl Iterator<Item = (&SettingsFolder, Option<&McpEntries>, &Config)> {
+        let folders = self.config.by_folder().zip(&self.shared_servers.0);
+        folders.map(|((folder, config), shared)| (folder, shared.as_ref().ok(), config))
     }
 
     fn server_settings(&self) -> anyhow::Result<Vec<ServerSettings>> {
+        let (here, mut project) = (&self.folders.project, Vec::new());
+        for (folder, shared, config) in self.folders_with_servers() {
+            project.extend(self.resolve(
+                shared.into_iter().flatten(),
+                &folder.relate(".mcp.json"),
+                &folder.path,
+            ));
+            project.extend(self.resolve_config(
+                config,
+                &folder.relate(".lathe/config.toml"),
+                &folder.path,
+            )?);
+        }
         let user_file = self.folders.config.join("config.toml").display().to_string();
-        let mut project = self.resolve(self.shared_servers.entries(), ".mcp.json");
-        project.extend(self.resolve_config(&self.config.project, ".lathe/config.toml")?);
-        let mut all = self.resolve_config(&self.config.user, &user_file)?;
+        let mut all = self.resolve_config(&self.config.user, &user_file, here)?;
         if self.is_trusted {
             all.append(&mut project);
         } else {
@@ -73,12 +103,12 @@ impl Setup {
             all.splice(..0, project);
         }
         let listed = entries_of_list(self.environment.get("LATHE_MCP_SERVERS").unwrap_or_default());
-        all.extend(self.resolve(&listed.context("LATHE_MCP_SERVERS")?, "LATHE_MCP_SERVERS"));
+        all.extend(self.resolve(&listed.context("LATHE_MCP_SERVERS")?, "LATHE_MCP_SERVERS", here));
         for given in &self.cli.mcp_config {
             let is_inline = given.trim_start().starts_with('{');
             let entries =
                 if is_inline { entries_of_json(given.clone()) } else { read_json_file(Path::new(given)) };
-            all.extend(self.resolve(&entries.context("--mcp-config")?, "--mcp-config"));
+            all.extend(self.resolve(&entries.context("--mcp-config")?, "--mcp-config", here));
         }
         all.extend(self.more_servers.iter().cloned());
         Ok(all)
@@ -88,22 +118,28 @@ impl Setup {
         &self,
         entries: impl IntoIterator<Item = (&'a String, &'a McpEntry)>,
         source: &str,
+        project: &Path,
     ) -> Vec<ServerSettings> {
         let variable = |name: &str| match name {
-            "CLAUDE_PROJECT_DIR" | "workspaceFolder" => self.folders.project.to_str(),
+            "CLAUDE_PROJECT_DIR" | "workspaceFolder" => project.to_str(),
             name => self.environment.get(name),
         };
-        entries.into_iter().map(|(name, entry)| entry.resolve(name, source, &variable)).collect()
+        entries.into_iter().map(|(name, entry)| entry.resolve(name, source, project, &variable)).collect()
     }
 
     /// JSON files are shared with other programs and may hold their keys. In lathe's own, it is a typo.
-    fn resolve_config(&self, config: &Config, source: &str) -> anyhow::Result<Vec<ServerSettings>> {
+    fn resolve_config(
+        &self,
+        config: &Config,
+        source: &str,
+        project: &Path,
+    ) -> anyhow::Result<Vec<ServerSettings>> {
         for (name, entry) in &config.mcp_servers {
             if let Some(key) = entry.unknown.keys().next() {
                 bail!("{source}: [mcp_servers.{name}] has the unknown key `{key}`");
             }
         }
-        Ok(self.resolve(&config.mcp_servers, source))
+        Ok(self.resolve(&config.mcp_servers, source, project))
     }
 
     /// The address is always shown as well, so a browser that fails to start needs no message.

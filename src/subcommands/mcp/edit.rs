@@ -83,7 +83,7 @@ pub fn remove(name: &str, from_project: bool, setup: &Setup) -> anyhow::Result<S
     let mut file = ConfigFile::open(from_project || is_only_in_project, setup)?;
     let servers = file.document.get_mut(SECTION).and_then(Item::as_table_like_mut);
     let Some(removed) = servers.and_then(|servers| servers.remove(name)) else {
-        let is_shared = setup.shared_servers.entries().any(|(shared, _)| shared == name);
+        let is_shared = setup.shared_servers.has(name);
         ensure!(!is_shared, "{name} is in .mcp.json, which other programs read too. Remove it there by hand");
         bail!("{} has no server named {name}", file.path.display());
     };

@@ -1,7 +1,8 @@
-use lathe_testkit::{Reply, Scratch, Server};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
 use serde_json::json;
 
 use super::{greet, group, terminal, with_hooks};
+use crate::{LATHE, bash, read, write};
 
 fn settings(word: &str) -> String {
     json!({ "hooks": { "SessionStart": group("", &format!("echo {word}")) } }).to_string()
@@ -69,4 +70,38 @@ fn what_cannot_be_used_is_named_and_the_rest_runs_once() {
     run.stderr_has("settings.json: hooks.Stop[0]: missing field `command`")
         .stderr_has("`Edit(` cannot be used");
     assert_eq!(scratch.read("../log"), "ran\n");
+}
+
+#[test]
+fn in_a_subfolder_the_projects_settings_hold_as_they_were_meant() {
+    let permissions = json!({ "deny": ["Read(./private/**)", "Read(/a/b/key)", "Read(*.bak)"], "allow": ["Edit(./src/**)"] });
+    let guard = json!({ "command": "./guard.sh", "if": "Edit(a/b/lock)" });
+    let settings = json!({ "permissions": permissions, "hooks": { "PreToolUse": [{ "hooks": [guard] }] } });
+    let scratch = Scratch::new()
+        .with_file(".claude/settings.json", settings.to_string())
+        .with_file("a/.lathe/config.toml", "permissions.deny = ['Bash(make *)']")
+        .with_file("../.claude/settings.json", r#"{"permissions": {"deny": ["Write"]}}"#)
+        .with_file("a/b/key", "")
+        .with_git();
+    scratch.write_executable("guard.sh", "#!/bin/sh\necho \"guarding $CLAUDE_PROJECT_DIR.\" >&2; exit 2");
+    let result = |flags: &[&str], call: Reply| {
+        let server = Server::new([call, Reply::text("Done.")]);
+        scratch
+            .wired(LATHE, &server, Api::Anthropic)
+            .current_dir(scratch.path("a/b"))
+            .args(flags)
+            .args(["-p", "go"])
+            .run();
+        server.request(1).last_result().to_owned()
+    };
+    for call in [read("../../private/x"), read("private/x"), read("key"), read("../x.bak"), bash("make")] {
+        assert!(result(&[], call).contains("rule denies"));
+    }
+    assert!(
+        result(&["--trust"], write("lock", "")).contains(&format!("guarding {}.", scratch.project.display()))
+    );
+    assert!(result(&["--trust"], write("src/x", "")).contains("needs an approval"));
+    assert!(result(&[], write("../../src/x", "")).contains("needs an approval"));
+    result(&["--trust"], write("../../src/x", ""));
+    assert!(scratch.exists("src/x"));
 }

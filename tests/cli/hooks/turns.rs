@@ -2,7 +2,7 @@ use lathe_testkit::{Launch, Reply, Server};
 use serde_json::{Value, json};
 
 use super::{RECORD, greet, group, printing, terminal, told, with_hooks};
-use crate::{headless, read};
+use crate::{bash, headless, read};
 
 fn field(told: &[Value], name: &str) -> Value {
     told.iter().map(|told| told[name].clone()).collect()
@@ -124,4 +124,20 @@ fn a_worker_is_briefed_at_its_start_and_sent_back_at_its_stop() {
     assert_eq!(field(&told, "hook_event_name"), json!(["SubagentStart", "SubagentStop", "SubagentStop"]));
     assert_eq!(field(&told, "agent_type"), json!(["explore", "explore", "explore"]));
     assert!(scratch.read(told[2]["agent_transcript_path"].as_str().unwrap()).contains("Find it."));
+}
+
+#[test]
+fn what_a_start_hook_exports_reaches_commands_with_its_secrets_masked() {
+    let exports =
+        r#"printf 'export STAGE=beta\nexport DB_PASSWORD="made-up-0123456789"' >>"$CLAUDE_ENV_FILE""#;
+    let result = |hook: &str| {
+        let scratch = with_hooks(json!({ "SessionStart": group("", hook) }));
+        super::make(&scratch, &["--allow", "Bash"], bash("echo \"<$STAGE> $DB_PASSWORD\""))
+    };
+    let (_, shown) = result(exports);
+    assert!(shown.starts_with("<beta>") && !shown.contains("0123456789"), "{shown}");
+
+    let (run, shown) = result(r#"yes export STAGE=beta | head -c 200000 >>"$CLAUDE_ENV_FILE""#);
+    run.stderr_has("under 100 KB");
+    assert!(shown.starts_with("<>"), "{shown}");
 }

@@ -166,3 +166,18 @@ fn credentials_in_a_servers_arguments_do_not_reach_the_model() {
     let result = &super::results(&scratch, [call("mcp__db__query", json!({}))])[0];
     assert!(result.contains("refused db://me:") && !result.contains("canary"), "{result}");
 }
+
+#[test]
+fn in_a_subfolder_the_projects_servers_start_where_they_are_written() {
+    let scratch = Scratch::new().with_file("below/a", "").with_git();
+    let stub = Stub::new(&scratch, "stub");
+    scratch.write("serve.sh", format!("exec bash '{STUB}' '{}'", stub.0.display()));
+    let entry = json!({ "command": "bash", "args": ["serve.sh"] });
+    scratch.write(".mcp.json", json!({ "mcpServers": { "wanted": entry, "unwanted": entry } }).to_string());
+    scratch.write(".claude/settings.local.json", r#"{"disabledMcpjsonServers": ["unwanted"]}"#);
+    let list = |flags: &[&str]| {
+        states(lathe_mcp(&scratch, &["list", "--json"]).args(flags).current_dir(scratch.path("below")).run())
+    };
+    assert_eq!(list(&[])[1], "wanted untrusted ../.mcp.json");
+    assert_eq!(list(&["--trust"]), ["unwanted disabled ../.mcp.json", "wanted ready ../.mcp.json"]);
+}

@@ -120,8 +120,9 @@ impl Hooks {
         let with_hooks = |view: View<'a>| {
             let names = [&view.names(call)[..], aliases].concat();
             let applies = |hook: &&Hook| {
+                let covers = |rule| services.gate.covers(rule, view.tool, view.effects);
                 hook.matches(occasion, &names)
-                    && hook.condition.iter().all(|rule| services.gate.covers(rule, view.tool, view.effects))
+                    && (hook.conditions.is_empty() || hook.conditions.iter().any(covers))
             };
             let hooks: Vec<_> = self.all.iter().filter(applies).collect();
             (!hooks.is_empty()).then_some((view, hooks))

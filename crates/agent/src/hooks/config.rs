@@ -56,8 +56,10 @@ impl fmt::Display for Occasion {
 pub struct Hook {
     pub(super) occasion: Occasion,
     matcher: Option<Matcher>,
-    /// Narrows a hook on a tool to the calls that this rule covers.
-    pub(super) condition: Option<Rule>,
+    /// Narrows a hook on a tool to the calls that one of these rules covers.
+    pub(super) conditions: Vec<Rule>,
+    /// How far above the working folder its settings are. That is where it runs.
+    pub(super) levels_up: usize,
     pub(super) command: String,
     /// With these, `command` is a program rather than a shell line.
     pub(super) args: Option<Vec<String>>,
@@ -197,7 +199,8 @@ impl Hook {
         };
         let condition = handler.r#if.map(|rule| rule.parse::<Rule>()).transpose();
         Ok(Self {
-            condition: condition.map_err(|error| error.to_string())?,
+            conditions: Vec::from_iter(condition.map_err(|error| error.to_string())?),
+            levels_up: 0,
             command: handler.command,
             args: handler.args,
             // Nothing outlives lathe, so there is no background at its end.
@@ -209,6 +212,12 @@ impl Hook {
             occasion,
             matcher,
         })
+    }
+
+    /// For a hook whose settings are `levels` folders above the working one.
+    pub fn move_up(&mut self, levels: usize) {
+        self.levels_up = levels;
+        self.conditions.extend(self.conditions.first().and_then(|rule| rule.moved_up(levels)));
     }
 
     /// `names` are those that the tool, or whatever else the occasion is about, goes by.
@@ -223,9 +232,10 @@ impl Hook {
     /// All that it would run, for the question whether to trust a project.
     pub fn describe(&self) -> String {
         let matcher = self.matcher.iter().map(|matcher| format!(" of {}", matcher.written));
-        let condition = self.condition.iter().map(|rule| format!(" if {rule}"));
+        let condition = self.conditions.first().map(|rule| format!(" if {rule}"));
+        let place = (self.levels_up > 0).then(|| format!(" in {}", "../".repeat(self.levels_up)));
         let args: String = self.args.iter().flatten().map(|arg| format!(" {arg:?}")).collect();
-        let when: String = matcher.chain(condition).collect();
+        let when: String = matcher.chain(condition).chain(place).collect();
         format!("run a hook on {}{when}: {}{args}", self.occasion, self.command)
     }
 }

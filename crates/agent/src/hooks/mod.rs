@@ -5,6 +5,7 @@
 mod answer;
 mod calls;
 mod config;
+mod env_file;
 mod process;
 mod session;
 mod turn;
@@ -24,6 +25,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use self::answer::Answer;
 use self::config::Occasion;
 pub use self::config::{Hook, HookList};
+use self::env_file::EnvFile;
 pub(crate) use self::turn::{Halt, StopHooks, WorkerStartHooks};
 use crate::agent::Agent;
 use crate::blocking;
@@ -32,6 +34,7 @@ use crate::services::Services;
 pub struct Hooks {
     all: Vec<Hook>,
     state: Mutex<State>,
+    env_file: EnvFile,
     has_turn_ended: watch::Sender<bool>,
     /// The SessionEnd hooks that are running. Closed from the start, so that it can be waited for.
     endings: TaskTracker,
@@ -53,21 +56,28 @@ impl Hooks {
     pub(crate) fn new(all: Vec<Hook>) -> Self {
         let endings = TaskTracker::new();
         endings.close();
-        Self { all, state: Mutex::default(), has_turn_ended: watch::Sender::default(), endings }
+        Self {
+            all,
+            env_file: EnvFile::default(),
+            state: Mutex::default(),
+            has_turn_ended: watch::Sender::default(),
+            endings,
+        }
     }
 
     /// The hooks of an occasion that is not a call.
     fn on(&self, occasion: Occasion, subject: &str) -> Vec<&Hook> {
         // Claude Code has another name for the role that may do everything.
         let names = [subject, if subject == "code" { "general-purpose" } else { subject }];
-        self.all.iter().filter(|hook| hook.matches(occasion, &names) && hook.condition.is_none()).collect()
+        self.all.iter().filter(|hook| hook.matches(occasion, &names) && hook.conditions.is_empty()).collect()
     }
 
     /// Runs `hooks` side by side, each told `details`. Dropping the future ends them.
     async fn ask(&self, services: &Services, hooks: &[&Hook], details: Value, answer: &mut Answer) {
         let Some(first) = hooks.first() else { return };
         let input = self.input(services, first.occasion, details);
-        let is_same = |a: &Hook, b: &Hook| a.command == b.command && a.args == b.args;
+        let is_same =
+            |a: &Hook, b: &Hook| a.command == b.command && a.args == b.args && a.levels_up == b.levels_up;
         let distinct =
             hooks.iter().enumerate().filter(|(at, hook)| !hooks[..*at].iter().any(|h| is_same(h, hook)));
         let (unawaited, awaited): (Vec<&Hook>, Vec<&Hook>) =

@@ -8,7 +8,7 @@ use lathe_protocol::words;
 use lathe_shell::{Child, Program, Shell};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::config::Hook;
+use super::{EnvFile, Hook, Occasion};
 
 /// Room for `updatedInput` to hold a whole file. The rest is read and thrown away.
 pub const MOST_OUTPUT_BYTES: usize = 4 << 20;
@@ -24,20 +24,24 @@ pub struct Exit {
 /// Dropping the future ends the hook and all that it started. An error says what went wrong.
 pub async fn run(hook: &Hook, shell: &Shell, project: &Path, input: &str) -> Result<Exit, String> {
     let limit = words::duration(hook.timeout.as_millis() as u64);
-    let ended = async { attend(shell.spawn(program(hook, project)).await?, input).await };
+    let ended = async { attend(shell.spawn(program(hook, shell, project)).await?, input).await };
     let ended =
         tokio::time::timeout(hook.timeout, ended).await.map_err(|_| format!("timed out after {limit}"))?;
     ended.map_err(|error| format!("could not run: {error}"))
 }
 
 /// It starts in the project, not where the model last went: that must not decide what `./check.sh` is.
-fn program(hook: &Hook, project: &Path) -> Program {
+fn program(hook: &Hook, shell: &Shell, project: &Path) -> Program {
+    let project = project.ancestors().nth(hook.levels_up).unwrap_or(project);
     let expand = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &project.to_string_lossy());
     let (program, args) = match &hook.args {
         Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
         None => ("bash".to_owned(), vec!["--norc".to_owned(), "-c".to_owned(), hook.command.clone()]),
     };
-    let env = vec![("CLAUDE_PROJECT_DIR".to_owned(), project.to_string_lossy().into_owned())];
+    let env_file =
+        (hook.occasion == Occasion::SessionStart).then(|| ("CLAUDE_ENV_FILE", EnvFile::path(shell)));
+    let paths = env_file.into_iter().chain([("CLAUDE_PROJECT_DIR", project.to_owned())]);
+    let env = paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())).collect();
     Program { program, args, env, folder: project.to_owned(), confinement: None }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Hooks, Occasion};
+use super::{EnvFile, Hooks, Occasion};
 use crate::agent::Agent;
 use crate::services::Services;
 
@@ -65,7 +65,10 @@ impl Hooks {
     /// What the model is to know when a conversation starts, or starts again from a summary.
     pub(super) async fn greet(&self, services: &Services, source: &str, model: &str) -> Option<String> {
         let details = json!({ "source": source, "model": model });
-        self.tell(services, Occasion::SessionStart, source, details).await.note(Occasion::SessionStart)
+        EnvFile::clear(&services.shell);
+        let answer = self.tell(services, Occasion::SessionStart, source, details).await;
+        self.env_file.take(services);
+        answer.note(Occasion::SessionStart)
     }
 
     /// Runs the Notification hooks when the user is asked something, or does not come back to a finished turn.

@@ -127,15 +127,7 @@ impl PartialEq for PathPattern {
 impl PathPattern {
     pub fn new(pattern: &str) -> Result<Self, String> {
         let has_one_slash = pattern.starts_with('/') && !pattern.starts_with("//");
-        let anchored = match pattern.strip_prefix('/') {
-            Some(rest) if has_one_slash => format!("./{rest}"),
-            Some(absolute) => absolute.to_owned(),
-            None if pattern.trim_end_matches('/').contains('/') || pattern.starts_with(['~']) => {
-                pattern.to_owned()
-            }
-            None if matches!(pattern, "." | "./" | ".." | "../") => pattern.to_owned(),
-            None => format!("./**/{pattern}"),
-        };
+        let anchored = Self::anchored(pattern);
         let mut parts: Vec<&str> = anchored.split('/').collect();
         while parts.len() > 1 && parts.pop_if(|last| matches!(*last, "**" | "")).is_some() {}
         let literal =
@@ -144,6 +136,25 @@ impl PathPattern {
         let glob = (!wild.is_empty()).then(|| glob(&wild)).transpose()?;
         let base = if parts == [""] { "/".to_owned() } else { parts.join("/") };
         Ok(Self { base, glob, has_one_slash, compiled: OnceLock::new() })
+    }
+
+    /// The pattern as a path, with wildcards.
+    fn anchored(pattern: &str) -> String {
+        match pattern.strip_prefix('/') {
+            Some(absolute) if absolute.starts_with('/') => absolute.to_owned(),
+            Some(rest) => format!("./{rest}"),
+            None if pattern.trim_end_matches('/').contains('/') || pattern.starts_with(['~']) => {
+                pattern.to_owned()
+            }
+            None if matches!(pattern, "." | "./" | ".." | "../") => pattern.to_owned(),
+            None => format!("./**/{pattern}"),
+        }
+    }
+
+    /// `pattern`, started `levels` folders higher. `None` if it starts at the root or in the home folder.
+    pub fn moved_up(pattern: &str, levels: usize) -> Option<String> {
+        let relative = Some(Self::anchored(pattern)).filter(|path| !path.starts_with(['/', '~']))?;
+        Some("../".repeat(levels) + relative.trim_start_matches("./"))
     }
 
     /// The pattern that matches only the resolved `path`.

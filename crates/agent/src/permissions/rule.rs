@@ -177,6 +177,13 @@ pub(super) fn host_name(host: &str) -> String {
 }
 
 impl Rule {
+    /// What it means in a file `levels` folders above the working one. `None` if that makes no difference.
+    pub fn moved_up(&self, levels: usize) -> Option<Self> {
+        let is_on_paths = matches!(self.subject, Subject::Read(_) | Subject::Edit(_)) && levels > 0;
+        let (tool, rest) = self.text.split_once('(').filter(|_| is_on_paths)?;
+        format!("{tool}({})", PathPattern::moved_up(rest.strip_suffix(')')?.trim(), levels)?).parse().ok()
+    }
+
     /// The one file or folder that a `Read` rule is about, if it has no wildcard but a final `/**`.
     pub fn path_read(&self, workspace: &Workspace) -> Option<&Path> {
         match &self.subject {

@@ -85,6 +85,9 @@ fn start(
     let folder_writer = fcntl_dupfd_cloexec(folder_writer, FOLDER_FD)?;
     // The command travels in a variable, so its line numbers hold and `pkill -f` does not match its shell.
     let mut script = String::from(r#"export -n LATHE_COMMAND; eval -- "$LATHE_COMMAND""#);
+    if request.preamble.is_some() {
+        script.insert_str(0, r#"export -n LATHE_PREAMBLE; eval -- "$LATHE_PREAMBLE"; "#);
+    }
     if request.reports_folder {
         fcntl_setfd(&folder_writer, FdFlags::empty())?;
         let fd = folder_writer.as_raw_fd();
@@ -94,6 +97,7 @@ fn start(
     let arrange = |mut bash: Command| {
         bash.args(["--norc", "-c", &script, "bash"]).args(request.args);
         bash.envs(request.env).env("LATHE_COMMAND", &request.command);
+        bash.envs(request.preamble.map(|preamble| ("LATHE_PREAMBLE", preamble)));
         bash.envs(proxy_port.into_iter().flat_map(proxy_variables));
         bash.current_dir(&request.folder).env("PWD", &request.folder);
         let errors = pipes.errors.map_or_else(|| pipes.output.try_clone(), Ok)?;
