@@ -118,6 +118,11 @@ fn a_project_whose_path_is_not_utf8_has_sessions_memory_and_events() {
     run(&["-c"]).succeeds();
     let said = ["A RULE", "- A NOTE", "Noted.", "use relative paths"];
     assert_eq!(said.map(|text| server.last_request().says(text)), [true; 4]);
+
+    scratch.write_config("check = 'touch checked'");
+    let server = Server::new([crate::write("a.py", "x"), Reply::text("Done.")]);
+    headless(&scratch, &server, "go").current_dir(&project).run().succeeds();
+    assert!(scratch.exists(project.join("checked")));
 }
 
 #[test]

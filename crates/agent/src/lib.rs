@@ -1,7 +1,13 @@
 //! The agent: it takes [`lathe_protocol::Command`]s, works with a model and tools, and reports
 //! [`lathe_protocol::Event`]s. It never prints and never reads the environment.
 //!
-//! Start reading at `agent.rs`, the loop.
+//! Start reading at `agent.rs`, the loop. Then:
+//!
+//! - `request` sends the conversation, and `calls` schedules and runs what the reply asks for.
+//! - `conversation` is the log and the state that follows from it; `context` fits that to the window.
+//! - `plugins` take part in a turn, and `permissions` and `hooks` in a call.
+//! - `session` serves one front end with all of this, and `crew` runs the same loop for workers.
+//! - `project` reads instructions, memory, commands and skills; `tools` are those that act on the agent.
 
 mod agent;
 mod calls;

@@ -8,6 +8,7 @@ pub mod approval;
 mod call;
 mod diagnostics;
 mod journal;
+mod runner;
 mod slips;
 
 use std::collections::VecDeque;
@@ -18,8 +19,9 @@ use lathe_tools::Effect;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::call::{Call, CallHook, Opinion, Runner};
+pub use self::call::{Call, Opinion};
 pub use self::journal::Journal;
+pub use self::runner::{CallHook, Runner};
 use crate::agent::Agent;
 use crate::conversation::{CallRecord, Record};
 

@@ -6,7 +6,7 @@ use lathe_protocol::{Content, ToolCall};
 
 use super::log::Records;
 use super::record::{CallRecord, Reason, Record};
-use crate::project::invocation::as_typed;
+use super::tags::as_typed;
 
 pub fn markdown(title: &str, records: impl Records, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "# {title}\n")?;

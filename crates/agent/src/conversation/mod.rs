@@ -1,12 +1,13 @@
 //! The conversation and its log. The log is the truth: the [`State`] changes only by records, so a
 //! resumed session sends exactly what the first process would have sent.
 
-pub mod export;
-pub mod history;
+pub(crate) mod export;
+pub(crate) mod history;
 mod log;
 mod record;
 mod state;
 mod store;
+mod tags;
 #[cfg(test)]
 mod tests;
 
@@ -22,10 +23,10 @@ pub use self::record::{
     Ancestor, CallRecord, Epoch, Facts, Prefix, Reason, Record, Rewound, Snapshot, Summary, TouchedFile,
     Turn, UserPrompt,
 };
-pub use self::state::{PIPED_TAG, State, note, prompt_text};
+pub use self::state::State;
 pub use self::store::{Listing, SessionError, Sessions};
+pub(crate) use self::tags::{PIPED_TAG, as_typed, command_prompt, note, prompt_text};
 use crate::Front;
-use crate::project::invocation::as_typed;
 
 pub struct Conversation {
     id: String,

@@ -9,12 +9,9 @@ use lathe_protocol::{Content, Message, Reply, Todo, ToolResult, words};
 use serde::{Deserialize, Serialize};
 
 use super::record::{CallRecord, Facts, Prefix, Record, Rewound, Summary, TouchedFile, Turn, UserPrompt};
+use super::tags::{PIPED_TAG, as_typed, note};
 use crate::context::estimate;
-use crate::project::invocation::as_typed;
 
-const NOTE_TAG: &str = "<lathe>";
-/// Opens the attachment that holds piped text.
-pub const PIPED_TAG: &str = "<stdin>";
 const UNFINISHED_CALL: &str = "Interrupted: no result was recorded, so this call may have run in part or not at all. Check before repeating it.";
 const HEADLINE_LENGTH: usize = 100;
 /// These lists are copied into every snapshot, so they must not grow with the session's age.
@@ -170,17 +167,6 @@ impl State {
         self.tokens = self.tokens.saturating_add(estimate::message(&message));
         self.messages.push(message);
     }
-}
-
-/// A message from lathe itself. APIs have no role for that, so a tag sets it apart from the user's words.
-pub fn note(text: &str) -> Message {
-    Message::User(vec![Content::Text(format!("{NOTE_TAG}\n{}\n</lathe>", text.trim()))])
-}
-
-/// What the user typed, if this message is a prompt rather than a note.
-pub fn prompt_text(message: &Message) -> Option<&str> {
-    let Message::User(content) = message else { return None };
-    content.first()?.as_text().filter(|text| !text.starts_with(NOTE_TAG))
 }
 
 fn describe(facts: &Facts) -> String {

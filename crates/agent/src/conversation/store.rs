@@ -26,6 +26,8 @@ pub enum SessionError {
     NoneHere,
     #[error("Cannot open session {0}: {1}.")]
     Unreadable(String, LogError),
+    #[error("Cannot copy session {0}: {1}.")]
+    Uncopied(String, io::Error),
 }
 
 #[derive(Debug, Clone)]
@@ -140,7 +142,7 @@ impl Sessions {
         let copied = jsonl::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
         let length = copied.map_err(|error| {
             fs::remove_file(&copy).ok();
-            SessionError::Unreadable(id_of(path), error.into())
+            SessionError::Uncopied(id_of(path), error)
         })?;
         let mut fork = self.open(&copy, front).inspect_err(|_| drop(fs::remove_file(&copy)))?;
         let mut summary = fork.state.summary.clone();

@@ -78,8 +78,7 @@ impl Check {
         }
         let (runner, gate) = (Runner::new(agent), &agent.services.gate);
         // The subshell keeps the model's folder and the check's apart.
-        let root = self.workspace.root().to_string_lossy().replace('\'', r"'\''");
-        let line = format!("(cd '{root}' || exit\n{command}\n)");
+        let line = format!("(cd {} || exit\n{command}\n)", quoted(self.workspace.root()));
         let mut call = runner.prepare_own("Bash", &json!({ "command": line, "timeout": CHECK_TIMEOUT_MS }));
         command.clone_into(&mut call.subject);
         // The user chose the command, but it runs what the model wrote, so only a sandbox spares the question.
@@ -112,6 +111,13 @@ impl Check {
              Mend what you broke. If the failure is not yours, change nothing and say so."
         ));
         Ok(true)
+    }
+}
+
+fn quoted(path: &Path) -> String {
+    match path.to_str() {
+        Some(text) => format!("'{}'", text.replace('\'', r"'\''")),
+        None => format!("$'{}'", path.as_os_str().as_encoded_bytes().escape_ascii()),
     }
 }
 

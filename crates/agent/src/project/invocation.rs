@@ -10,16 +10,10 @@ use serde_json::json;
 use super::{Definition, template};
 use crate::agent::Agent;
 use crate::calls::Runner;
+use crate::conversation::command_prompt;
 use crate::permissions::{Rule, Stance};
 
-/// Parts the line that the user typed from the text that it stands for.
-const OPENING: &str = "\n\n<command>\n";
 const MOST_SHELL_LINES: usize = 30;
-
-/// What the user typed, of a prompt that may have been a command.
-pub fn as_typed(prompt: &str) -> &str {
-    prompt.split_once(OPENING).filter(|_| prompt.starts_with('/')).map_or(prompt, |(typed, _)| typed)
-}
 
 /// If `prompt` names a command, adds its text and returns the output of its shell lines. The text joins the
 /// user's own words, so that compaction keeps it too.
@@ -37,7 +31,7 @@ pub async fn expand(agent: &Agent, prompt: &mut String) -> Result<Vec<Content>, 
         .map_err(|too_long| Outcome::Failed(format!("/{name} was not sent: {too_long}.")))?;
     let folder =
         command.skill_folder.as_ref().map(|folder| format!("\n\nIts files are in {}.", folder.display()));
-    *prompt = format!("{}{OPENING}{}{}\n</command>", prompt.trim(), filled.text, folder.unwrap_or_default());
+    *prompt = command_prompt(prompt, &(filled.text + &folder.unwrap_or_default()));
 
     let rules = command.document.list("allowed-tools");
     let may_act = is_cleared(agent, command, &filled.shell_lines, &rules).await;

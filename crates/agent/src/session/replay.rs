@@ -4,8 +4,7 @@ use lathe_protocol::{Content, Event, Level, Message, words};
 
 use crate::agent::Agent;
 use crate::calls::Runner;
-use crate::conversation::{history, prompt_text};
-use crate::project::invocation::as_typed;
+use crate::conversation::{as_typed, history, prompt_text};
 
 const MOST_MESSAGES: usize = 40;
 
