@@ -28,7 +28,7 @@ pub async fn expand(agent: &Agent, prompt: &mut String) -> Result<Vec<Content>, 
         return Ok(Vec::new());
     };
     let filled = template::fill(&command.document.body, arguments, command.skill_folder.as_deref())
-        .map_err(|too_long| Outcome::Failed(format!("/{name} was not sent: {too_long}.")))?;
+        .map_err(|problem| Outcome::Failed(format!("/{name} was not sent: {problem}.")))?;
     let folder =
         command.skill_folder.as_ref().map(|folder| format!("\n\nIts files are in {}.", folder.display()));
     *prompt = command_prompt(prompt, &(filled.text + &folder.unwrap_or_default()));

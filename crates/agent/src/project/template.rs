@@ -4,6 +4,8 @@ use std::path::Path;
 
 /// What all of a command's placeholders may stand for together.
 const MOST_FILLED_BYTES: usize = 16 << 20;
+/// These open parts of a shell line that have rules of their own.
+const OTHER_QUOTING: [&str; 6] = ["<<", "`", "((", "${", "$[", "$'"];
 
 /// A command's text with its arguments in place.
 #[derive(Debug, Default, PartialEq)]
@@ -14,10 +16,14 @@ pub struct Filled {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("with its arguments in place it would be over 16 MiB")]
-pub struct TooLong;
+pub enum Unfillable {
+    #[error("with its arguments in place it would be over 16 MiB")]
+    TooLong,
+    #[error("a shell line has an argument after {0}, where its punctuation could run as code")]
+    Unquotable(&'static str),
+}
 
-pub fn fill(template: &str, arguments: &str, skill_folder: Option<&Path>) -> Result<Filled, TooLong> {
+pub fn fill(template: &str, arguments: &str, skill_folder: Option<&Path>) -> Result<Filled, Unfillable> {
     // Older commands count from $1 and newer ones from $0, which only the latter contain.
     let is_price = |after: &str| after.starts_with(|c: char| c == '.' || c.is_ascii_digit());
     let first = usize::from(template.split("$0").skip(1).all(is_price));
@@ -25,7 +31,7 @@ pub fn fill(template: &str, arguments: &str, skill_folder: Option<&Path>) -> Res
     let mut values = Values { whole: arguments, words, first, skill_folder, were_used: false, room };
 
     let (mut filled, mut rest) = (Filled::default(), template);
-    let as_it_is = |_: &str, value: Value| value.typed;
+    let as_it_is = |_: &str, value: Value| Ok(value.typed);
     // The template is taken apart first, so that nothing in an argument can become a shell line.
     while let Some((before, command, after)) = next_shell_line(rest) {
         let mut quotes = Quotes::default();
@@ -79,13 +85,13 @@ impl Values<'_> {
     fn put_in(
         &mut self,
         template: &str,
-        mut write: impl FnMut(&str, Value) -> String,
-    ) -> Result<String, TooLong> {
+        mut write: impl FnMut(&str, Value) -> Result<String, Unfillable>,
+    ) -> Result<String, Unfillable> {
         let (mut filled, mut done) = (String::new(), 0);
         for (at, _) in template.match_indices('$') {
             if let Some((value, after)) = self.placeholder(&template[at + 1..]) {
-                self.room = self.room.checked_sub(value.typed.len()).ok_or(TooLong)?;
-                filled.extend([&template[done..at], &write(&template[done..at], value)]);
+                self.room = self.room.checked_sub(value.typed.len()).ok_or(Unfillable::TooLong)?;
+                filled.extend([&template[done..at], &write(&template[done..at], value)?]);
                 done = template.len() - after.len();
             }
         }
@@ -122,26 +128,33 @@ fn leading_number(text: &str) -> Option<(usize, &str)> {
 struct Quotes {
     open: Vec<char>,
     last: Option<char>,
+    /// One of [`OTHER_QUOTING`] that has come up.
+    unfollowed: Option<&'static str>,
 }
 
 impl Quotes {
     /// Whichever quotes the placeholder stands in, the shell takes its value as text.
-    fn quote(&mut self, before: &str, value: Value) -> String {
-        let quoted = |word: &String| {
-            let is_plain =
-                !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@+".contains(c));
-            if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    fn quote(&mut self, before: &str, value: Value) -> Result<String, Unfillable> {
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./:=,@+".contains(c);
+        let quoted = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
+            true => word.clone(),
+            false => format!("'{}'", word.replace('\'', r"'\''")),
         };
         self.follow(before);
         self.last = Some('_');
-        match self.open.last() {
+        self.unfollowed = self.unfollowed.or(OTHER_QUOTING.into_iter().find(|mark| before.contains(mark)));
+        if let Some(mark) = self.unfollowed.filter(|_| !value.typed.chars().all(|c| is_plain(c) || c == ' '))
+        {
+            return Err(Unfillable::Unquotable(mark));
+        }
+        Ok(match self.open.last() {
             Some('"') => {
                 value.typed.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('`', r"\`")
             }
             Some('\'') => value.typed.replace('\'', r"'\''"),
             Some('#') => value.typed.replace('\n', " "),
             _ => value.words.iter().map(quoted).collect::<Vec<_>>().join(" "),
-        }
+        })
     }
 
     fn follow(&mut self, text: &str) {
@@ -200,6 +213,11 @@ mod tests {
         );
         assert_eq!(lines(r#"!`a "$(b $1) $1" \' $1`"#, "x;y"), [r#"a "$(b 'x;y') x;y" \' 'x;y'"#]);
         assert_eq!(lines("```!\n# don't\na $1\n```", "x;y"), ["# don't\na 'x;y'"]);
+        let in_document = "```!\ncat <<E\n$ARGUMENTS\nE\n```";
+        assert_eq!(lines(in_document, "a b"), ["cat <<E\na b\nE"]);
+        for arguments in ["$(x)", "a\nE\nx"] {
+            assert_eq!(fill(in_document, arguments, None), Err(Unfillable::Unquotable("<<")));
+        }
         assert_eq!(lines("Look:\n```!\none\ntwo\n```\n", ""), ["one\ntwo"]);
         assert_eq!(lines("1. Look:\n   ```! \n   one\n   ``` \n", ""), ["one"]);
         assert_eq!(lines("Use `println!` or `dbg!` on $ARGUMENTS", "!`date`"), [""; 0]);
@@ -207,6 +225,6 @@ mod tests {
 
     #[test]
     fn a_text_that_would_grow_without_bound_is_refused() {
-        assert_eq!(fill(&"$ARGUMENTS".repeat(100_000), &"x".repeat(1 << 20), None), Err(TooLong));
+        assert_eq!(fill(&"$ARGUMENTS".repeat(100_000), &"x".repeat(1 << 20), None), Err(Unfillable::TooLong));
     }
 }
