@@ -8,8 +8,6 @@ mod attention;
 mod commands;
 mod editor;
 mod files;
-mod commands;
-mod editor;
 mod mcp;
 mod measure;
 mod models;
@@ -18,7 +16,6 @@ mod sessions;
 mod subcommands;
 mod terminal;
 mod usage;
-mod terminal;
 mod web;
 mod workers;
 
