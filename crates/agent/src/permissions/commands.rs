@@ -74,7 +74,8 @@ impl Hearing<'_> {
             analysis.commands.iter().flat_map(|command| command.forms.iter().chain(&command.disguises));
         let loose =
             if analysis.doubt == Some(Doubt::Hidden) { loose_commands(&analysis.text) } else { Vec::new() };
-        let spellings: BTreeSet<&String> = spellings.chain(&loose).chain([&analysis.text]).collect();
+        let spellings: BTreeSet<&String> =
+            spellings.chain(&analysis.guesses).chain(&loose).chain([&analysis.text]).collect();
         self.apply_limits(|subject| {
             let pattern = match subject {
                 Subject::Command(pattern) => Some(pattern),

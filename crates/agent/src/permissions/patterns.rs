@@ -21,8 +21,9 @@ pub struct Wildcards {
 
 impl Wildcards {
     pub fn new(pattern: &str) -> Self {
-        let escaped = pattern.replace("\\*", "\0");
-        let mut pieces = escaped.split('*').map(|piece| piece.replace('\0', "*"));
+        let mut before = None;
+        let is_wildcard = |c| before.replace(c) != Some('\\') && c == '*';
+        let mut pieces = pattern.split(is_wildcard).map(|piece| piece.replace("\\*", "*"));
         Self { first: pieces.next().unwrap_or_default(), rest: pieces.collect() }
     }
 

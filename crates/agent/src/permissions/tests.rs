@@ -189,6 +189,15 @@ fn a_deny_rule_survives_rephrasing_in_every_mode() {
                 &["bash <<E\ngit push\nE", "find . -exec git push \\;", "uv run git push", "git pu\\\nsh"],
             )
             .expect("deny", &["f() { git push; }; f", "for c in pull push; do git $c; done", "git >a push"])
+            .expect("deny", &["env - git push", "/usr/bin/time -o f git push", "bash +x -c 'git push'"])
+            .expect("deny", &[r"$'\x67\151t' push", r"git $'\u0070ush'", "sh +n -c 'git push'"])
+            .expect("deny", &["uv run git -C . push", "uv run /bin/git push", "strace -f sh -c 'git push'"])
+            .expect(
+                "deny",
+                &["uv run flock f -c 'git push'", &format!("uv run {}git push", "env ".repeat(20))],
+            )
+            .expect("deny", &["ls\n\\git push", "ls\n\\\ngit push", "time { /usr/bin/git push; }"])
+            .expect("deny", &["! { git -C 'a b' push; }", "echo ${PWD#$(g\\it push)}"])
             .expect("run", &["git log --grep 'git push'", "echo git push"]);
     }
 }
@@ -344,6 +353,10 @@ fn always_is_narrow_and_says_what_it_covers() {
         bench.gate.remember(grant, Scope::Session).unwrap();
     }
     bench.expect("ask", &["cargo build", "rm -rf ab", "git push --force", "Edit .git/config", "Read ~/c"]);
+    for call in ["./a\0b", r"./a \* && ./b $c"] {
+        bench.gate.remember(bench.grant(call), Scope::Session).unwrap();
+        bench.expect("run", &[call]);
+    }
 }
 
 #[test]

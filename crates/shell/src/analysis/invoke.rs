@@ -184,14 +184,7 @@ impl Call<'_, '_> {
             _ => programs::describe(&mut self, program),
         }
         if wrappers::is_runner(program, arguments) {
-            let tails =
-                (0..arguments.len().min(MOST_RUNNER_ARGUMENTS)).filter_map(|skip| arguments.get(skip..));
-            self.command.disguises.extend(tails.clone().map(line));
-            if let Some(tail) =
-                tails.into_iter().find(|tail| tail.first().is_some_and(|word| danger::may_harm(&word.text)))
-            {
-                self.walker.only_dangers(|walker| walker.invoke(tail, input));
-            }
+            self.look_into_runner(input);
         }
         let inner = if program == "find" { wrappers::run_by_find(arguments) } else { Vec::new() };
         let Call { walker, command, .. } = self;
@@ -199,6 +192,27 @@ impl Call<'_, '_> {
         inner.iter().for_each(|words| walker.invoke(words, input));
         for script in wrappers::quoted_scripts(program, arguments) {
             walker.subshell(|walker| walker.script(&script.text));
+        }
+    }
+
+    /// Any of a runner's first arguments may begin the command that it runs.
+    fn look_into_runner(&mut self, input: &Input) {
+        let (arguments, mut has_followed) = (self.arguments, false);
+        for tail in (0..MOST_RUNNER_ARGUMENTS).filter_map(|skip| arguments.get(skip..)) {
+            let Some((name, rest)) = tail.split_first() else { break };
+            let program = name.text.rsplit('/').next().unwrap_or_default();
+            self.command.disguises.push(line(tail));
+            if program != name.text {
+                self.command.disguises.push(format!("{program} {}", line(rest)).trim_end().to_owned());
+            }
+            let wraps =
+                || wrappers::unwrap(program, rest, name).is_some() || wrappers::is_runner(program, rest);
+            // Only the first, or runners within runners would multiply the work.
+            if !has_followed && (danger::may_harm(program) || wraps()) {
+                has_followed = true;
+                let spellings = self.walker.only_dangers(|walker| walker.invoke(tail, input));
+                self.command.disguises.extend(spellings);
+            }
         }
     }
 

@@ -47,6 +47,8 @@ pub struct Analysis {
     pub redirections: Vec<Access>,
     /// Why `commands` may not be all that runs.
     pub doubt: Option<Doubt>,
+    /// What pieces of a line with [`Doubt::Hidden`] would be as commands. Only deny and ask rules look here.
+    pub guesses: Vec<String>,
 }
 
 impl Analysis {

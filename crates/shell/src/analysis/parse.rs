@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+use super::among;
+
 /// The parser needs quadratic time and memory for one long pipeline, partly where no deadline can stop it.
 const MOST_PIPES: usize = 1_000;
 
@@ -13,9 +15,7 @@ pub fn parse(source: &str, deadline: Instant) -> Option<Tree> {
     if longest_pipeline(source) > MOST_PIPES {
         return None;
     }
-    // The grammar's C scanner hands whole code points to `isdigit`, which may read out of bounds. To bash,
-    // all that is not ASCII is part of a word, and text is taken from `source` by position anyway.
-    let ascii: Vec<u8> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'x' }).collect();
+    let ascii = for_the_grammar(source);
     let is_late = || Instant::now() > deadline;
     let mut check =
         |_: &ParseState| if is_late() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
@@ -23,6 +23,34 @@ pub fn parse(source: &str, deadline: Instant) -> Option<Tree> {
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let options = ParseOptions::new().progress_callback(&mut check);
     parser.parse_with_options(&mut |at, _| ascii.get(at..).unwrap_or_default(), None, Some(options))
+}
+
+/// `source` with an `x` for each byte that the grammar would get wrong and that bash takes as part of a word.
+/// Text is taken from `source` by position anyway.
+fn for_the_grammar(source: &str) -> Vec<u8> {
+    // Its C scanner hands whole code points to `isdigit`, which may read out of bounds.
+    let mut ascii: Vec<u8> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'x' }).collect();
+    // It takes a line such as `\rm a` for more arguments to the line before.
+    for (newline, _) in source.match_indices("\n\\") {
+        if let Some([backslash, next, ..]) = ascii.get_mut(newline + 1..)
+            && next.is_ascii_alphanumeric()
+        {
+            *backslash = b'x';
+        }
+    }
+    ascii
+}
+
+/// Whether the grammar ran some other line that starts with a backslash into the command before it.
+pub fn joins_lines(tree: &Tree, source: &str) -> bool {
+    const MAY_HOLD_LINES: &str = "program compound_statement subshell do_group if_statement elif_clause else_clause \
+        case_item command_substitution string string_content raw_string ansi_c_string heredoc_body heredoc_content";
+    let kind_at = |at| tree.root_node().descendant_for_byte_range(at, at + 1).map_or("", |node| node.kind());
+    source.match_indices("\n\\").any(|(newline, _)| {
+        let is_mended = source.as_bytes().get(newline + 2).is_some_and(u8::is_ascii_alphanumeric);
+        let is_continued = source[..newline].ends_with('\\') && !among(kind_at(newline - 1), "comment word");
+        !is_mended && !is_continued && !among(kind_at(newline), MAY_HOLD_LINES)
+    })
 }
 
 /// Roughly, in pipe signs. The rows of a Markdown table also end in one, but they start with one too.

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tree_sitter::Node;
 
 use super::invoke::Input;
-use super::parse::{children, field, named_children, parse, text_of};
+use super::parse::{children, field, joins_lines, named_children, parse, text_of};
 use super::word::{BLANK, Word};
 use super::{
     Analysis, Command, Doubt, MOST_BYTES, MOST_COMMANDS, MOST_DEPTH, MOST_TIME, Nature, among, danger,
@@ -16,6 +16,8 @@ use super::{
 
 /// A `for` loop over more values than this is walked once, with its variable unknown.
 const MOST_LOOP_VALUES: usize = 32;
+/// How many pieces of a line that cannot be made out are parsed alone.
+const MOST_GUESSES: usize = 200;
 /// How many bytes the walk may handle in all, since loops, variables and wrappers multiply them.
 const BUDGET: usize = 32 << 20;
 /// What a node, a word or a path counts as, besides its text.
@@ -62,8 +64,21 @@ impl<'a> Walker<'a> {
             for piece in pieces.filter(|piece| piece.split(' ').next().is_some_and(danger::may_harm)) {
                 self.only_dangers(|walker| walker.script(piece));
             }
+            self.guess_commands(text);
         }
         Analysis { text: text.to_owned(), ..self.analysis }
+    }
+
+    /// Reads each statement alone, with its quotes, as in `time { git -C 'a b' push; }`.
+    fn guess_commands(&mut self, text: &str) {
+        let (text, known) = (text.replace("\\\n", ""), self.analysis.commands.len());
+        let pieces = text.split([';', '&', '|', '\n', '(', ')', '`']).flat_map(|piece| piece.split("{ "));
+        for piece in pieces.map(str::trim).filter(|piece| !piece.is_empty()).take(MOST_GUESSES) {
+            let spellings = self.only_dangers(|walker| walker.script(piece));
+            self.analysis.guesses.extend(spellings);
+        }
+        // Prose in a here-document is no reason to warn.
+        self.analysis.commands.truncate(known);
     }
 
     pub fn script(&mut self, source: &str) {
@@ -72,7 +87,7 @@ impl<'a> Walker<'a> {
             return self.doubt(Doubt::TooLarge);
         };
         // The grammar takes a carriage return for a space, and bash does not.
-        if tree.root_node().has_error() || source.contains(['\r', '\0']) {
+        if tree.root_node().has_error() || source.contains(['\r', '\0']) || joins_lines(&tree, source) {
             self.doubt(Doubt::Hidden);
         }
         self.statement(tree.root_node(), &[], source);
@@ -107,17 +122,20 @@ impl<'a> Walker<'a> {
         Some(result)
     }
 
-    /// Keeps, of the commands that `walk` finds, the dangerous ones that are new.
-    pub fn only_dangers(&mut self, walk: impl FnOnce(&mut Self)) {
+    /// Keeps, of the commands that `walk` finds, the dangerous ones that are new. Returns all their spellings.
+    pub fn only_dangers(&mut self, walk: impl FnOnce(&mut Self)) -> Vec<String> {
         let (known, opened) = (self.analysis.commands.len(), self.analysis.redirections.len());
         self.subshell(walk);
         self.analysis.redirections.truncate(opened);
+        let mut spellings = Vec::new();
         for found in self.analysis.commands.split_off(known) {
+            spellings.extend(found.forms.iter().chain(&found.disguises).cloned());
             if found.danger.is_some() && !self.analysis.commands.iter().any(|old| old.danger == found.danger)
             {
                 self.analysis.commands.push(found);
             }
         }
+        spellings
     }
 
     pub fn subshell(&mut self, walk: impl FnOnce(&mut Self)) {

@@ -52,6 +52,19 @@ fn cd_changes_nothing_but_keeps_its_place_in_the_order() {
 }
 
 #[test]
+fn a_line_that_starts_with_a_backslash_is_a_command_of_its_own() {
+    for text in ["ls\n\\rm -rf ~", "ls >f # a\n\n\\rm -rf ~", "ls\n\\\nrm -rf ~", "ls # a\\\n\\\nrm -rf ~"] {
+        assert_eq!(verdict(&analysed(text)), "ruinous", "{text:?}");
+    }
+    assert!(analysed("ls\n\\./a").may_write());
+    for text in
+        ["ls\n\\ls", "find . \\\n\\( -name a \\)", "echo 'a\n\\[' \"\n\\\"\"", "cat <<'E'\n\\a\n\\[\nE"]
+    {
+        assert!(analysed(text).is_read_only(), "{text:?}");
+    }
+}
+
+#[test]
 fn paths_follow_the_folder_variables_and_loops() {
     let accesses = |text| {
         let analysis = analysed(text);

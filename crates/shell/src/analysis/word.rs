@@ -251,8 +251,31 @@ fn between_quotes(written: &str) -> &str {
     written.get(1..written.len().saturating_sub(1)).unwrap_or_default()
 }
 
-/// The inside of `$'...'`. Only the everyday escapes are worked out.
-fn ansi_c(written: &str) -> Word {
-    let text = written.replace("\\t", "\t").replace("\\n", "\n").replace("\\r", "\r");
-    if text.contains('\\') { Word::blank(true) } else { Word::known(text) }
+/// The inside of `$'...'`. It is unknown if it has an escape for anything but a character of ASCII.
+fn ansi_c(mut written: &str) -> Word {
+    let mut text = String::new();
+    while let Some((plain, escape)) = written.split_once('\\') {
+        let Some((character, rest)) = escaped(escape) else { return Word::blank(true) };
+        text.push_str(plain);
+        text.push(character);
+        written = rest;
+    }
+    Word::known(text + written)
+}
+
+/// The character that the text after a backslash begins with, and the rest.
+fn escaped(text: &str) -> Option<(char, &str)> {
+    let (digits, radix, most) = match text.split_at_checked(1)? {
+        ("t", rest) => return Some(('\t', rest)),
+        ("n", rest) => return Some(('\n', rest)),
+        ("r", rest) => return Some(('\r', rest)),
+        ("\\" | "'" | "\"", rest) => return Some((text.chars().next()?, rest)),
+        ("x", rest) => (rest, 16, 2),
+        ("u", rest) => (rest, 16, 4),
+        ("U", rest) => (rest, 16, 8),
+        _ => (text, 8, 3),
+    };
+    let (number, rest) = digits.split_at(digits.chars().take(most).take_while(|c| c.is_digit(radix)).count());
+    let code = u8::from_str_radix(number, radix).ok().filter(|code| (1..128).contains(code))?;
+    Some((code.into(), rest))
 }

@@ -24,7 +24,7 @@ const PLAIN: &[(&str, &str, usize)] = &[
 
 /// Programs that run a command found somewhere among their arguments, and do more besides.
 const RUNNERS: &str = "bundle bunx busybox chroot conda coproc direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
-    parallel pdm pipenv poetry script strace unbuffer uv uvx valgrind watch xvfb-run";
+    parallel pdm pipenv poetry script strace time unbuffer uv uvx valgrind watch xvfb-run";
 
 /// Those of them that hand an argument to a shell.
 const SCRIPT_RUNNERS: &str = "entr flock hyperfine nix-shell parallel script watch";
@@ -66,7 +66,11 @@ pub fn unwrap(program: &str, arguments: &[Word], fed: &Word) -> Option<Wrapped> 
 }
 
 fn env(arguments: &[Word]) -> Option<Wrapped> {
-    let options = Options::leading(arguments, "-u -C -S --unset --chdir --split-string");
+    let mut options = Options::leading(arguments, "-u -C -S --unset --chdir --split-string");
+    // The old way to write `-i`.
+    if options.operand(0) == "-" {
+        options.operands.remove(0);
+    }
     let in_folder =
         options.values("-C --chdir").flat_map(|to| [Word::known("cd"), to.clone(), Word::known(";")]);
     let script: Vec<Word> = in_folder.chain(options.values("-S --split-string").cloned()).collect();
@@ -88,7 +92,12 @@ fn xargs(arguments: &[Word], fed: &Word) -> Vec<Word> {
 }
 
 fn shell(arguments: &[Word]) -> Option<Wrapped> {
-    let options = Options::leading(arguments, "-o -O");
+    // `+x` turns off what `-x` turns on. `+n` must not pass for `-n`, which runs nothing.
+    let as_option = |word: &Word| match word.text.strip_prefix('+') {
+        Some(letters) => word.part(&format!("-{}", letters.replace('n', "x"))),
+        None => word.clone(),
+    };
+    let options = Options::leading(&Vec::from_iter(arguments.iter().map(as_option)), "-o -O");
     match options.operands.first() {
         _ if options.has("-n --version --help --rcfile --init-file") => None,
         Some(script) if options.has("-c") => Some(Wrapped::Script(script.clone())),
