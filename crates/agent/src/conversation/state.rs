@@ -54,6 +54,7 @@ impl State {
             }
             Record::Snapshot(snapshot) => {
                 *self = snapshot.state;
+                std::mem::take(&mut self.messages).into_iter().for_each(|message| self.restore(message));
                 self.begin_epoch();
             }
             Record::Prompt(prompt) => self.add_prompt(prompt),
@@ -94,6 +95,15 @@ impl State {
         Some((reply, results))
     }
 
+    /// A snapshot's messages are paired up anew, as its line may be damaged and still be JSON.
+    fn restore(&mut self, message: Message) {
+        match message {
+            Message::User(_) => self.add_message(message),
+            Message::Assistant(reply) => self.push_reply(reply),
+            Message::Result(result) => self.add_result(CallRecord { result, files: Vec::new() }),
+        }
+    }
+
     fn begin_epoch(&mut self) {
         self.close_calls();
         for message in &mut self.messages {
@@ -105,7 +115,7 @@ impl State {
     }
 
     fn add_prompt(&mut self, prompt: UserPrompt) {
-        self.summary.messages += 1;
+        self.summary.messages = self.summary.messages.saturating_add(1);
         self.summary.last_prompt = words::headline(as_typed(&prompt.text), HEADLINE_LENGTH);
         if self.summary.title.is_empty() {
             self.summary.title.clone_from(&self.summary.last_prompt);
@@ -122,18 +132,22 @@ impl State {
     }
 
     fn add_reply(&mut self, reply: Reply) {
-        if self.messages.is_empty() {
-            self.add_message(note("The start of this conversation was lost."));
-        }
-        self.summary.messages += 1;
+        self.summary.messages = self.summary.messages.saturating_add(1);
         self.rewound = None;
-        let calls = reply.calls().map(|call| (call.id.clone(), None)).collect();
         let usage = reply.usage.filter(|usage| usage.input_tokens > 0);
-        self.add_message(Message::Assistant(reply));
-        self.unanswered_calls = calls;
+        self.push_reply(reply);
         if let Some(usage) = usage {
             self.tokens = usage.input_tokens.saturating_add(usage.output_tokens);
         }
+    }
+
+    fn push_reply(&mut self, reply: Reply) {
+        if self.messages.is_empty() {
+            self.add_message(note("The start of this conversation was lost."));
+        }
+        let calls = reply.calls().map(|call| (call.id.clone(), None)).collect();
+        self.add_message(Message::Assistant(reply));
+        self.unanswered_calls = calls;
     }
 
     fn add_result(&mut self, record: CallRecord) {

@@ -196,6 +196,23 @@ fn a_log_cut_at_every_single_byte_resumes_to_a_valid_request() {
 }
 
 #[test]
+fn a_snapshot_that_is_damaged_but_still_json_resumes_to_a_valid_request() {
+    let (bench, judge) = (Bench::new(), Judge::new());
+    let snapshot = FIRST_FORMAT.lines().find(|line| line.starts_with(r#"{"snapshot""#)).unwrap();
+    for (whole, damaged) in [
+        (r#""call_id":"d""#, r#""call_id":"e""#),
+        (r#"{"user":[{"text":"<lathe>\nA summary.\n</lathe>"}]},"#, ""),
+        (r#""messages":4"#, r#""messages":18446744073709551615"#),
+    ] {
+        assert!(snapshot.contains(whole));
+        let mut resumed = bench.resume(snapshot.replace(whole, damaged).as_bytes());
+        resumed.add_prompt("go on".into(), Vec::new(), None);
+        assert!(matches!(resumed.state().messages[0], Message::User(_)));
+        judge.accepts(resumed.state());
+    }
+}
+
+#[test]
 fn the_first_format_opens_whole() {
     let bench = Bench::new();
     let mut conversation = bench.resume(FIRST_FORMAT.as_bytes());
