@@ -35,6 +35,12 @@ pub use project::{GitState, ProjectSettings};
 pub use session::{Session, Settings, mcp_overview};
 pub use table::Table;
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::project::document::Document;
+    pub use crate::project::template::fill;
+}
+
 /// Runs slow file work off the thread that draws and streams.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {

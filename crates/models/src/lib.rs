@@ -43,3 +43,8 @@ pub use provider::{Api, Provider};
 pub use request::{Model, Progress, Request};
 pub use roster::{Offer, Roster};
 pub use stream::Decoder;
+
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::prose::Prose;
+}

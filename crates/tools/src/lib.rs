@@ -18,3 +18,9 @@ pub use bash::Bash;
 pub use effect::Effect;
 pub use tool::{Action, Context, Output, Tool, ToolError};
 pub use toolbox::{AnyTool, Toolbox};
+
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::mcp::lines::vet;
+    pub use crate::web::html::to_markdown;
+}

@@ -35,6 +35,14 @@ pub use text::sanitize;
 const MOST_TEXT_BYTES: usize = 10 << 20;
 const MOST_IMAGE_BYTES: usize = 50_000_000;
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::input::Editor;
+    pub use crate::markdown::Markdown;
+    pub use crate::terminal::{Decoder, Input, Key};
+    pub use crate::text::{Line, output_lines};
+}
+
 pub struct Options {
     pub workspace: Arc<Workspace>,
     /// Shared by every running lathe.

@@ -5,7 +5,7 @@
 
 mod commands;
 mod definitions;
-mod document;
+pub mod document;
 mod git_activity;
 mod git_state;
 mod instructions;
@@ -14,7 +14,7 @@ mod knowledge;
 mod local;
 pub mod memory;
 mod reader;
-mod template;
+pub mod template;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

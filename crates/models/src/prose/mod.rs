@@ -18,7 +18,7 @@ use crate::stream::{BLOCK_LIMIT, too_large};
 use crate::{Failure, Progress};
 
 /// Stands between the decoder and its listener for one reply.
-pub(crate) struct Prose<'a> {
+pub struct Prose<'a> {
     scanner: Scanner<'a>,
     text: String,
     reasoning: String,
@@ -26,7 +26,7 @@ pub(crate) struct Prose<'a> {
 }
 
 impl<'a> Prose<'a> {
-    pub(crate) fn new(offered: &'a [ToolSpec]) -> Self {
+    pub fn new(offered: &'a [ToolSpec]) -> Self {
         Self {
             scanner: Scanner::new(offered),
             text: String::new(),
@@ -35,7 +35,7 @@ impl<'a> Prose<'a> {
         }
     }
 
-    pub(crate) fn pass(&mut self, progress: Progress<'_>, on: Listener<'_>) {
+    pub fn pass(&mut self, progress: Progress<'_>, on: Listener<'_>) {
         let Progress::Text(piece) = progress else { return on(progress) };
         for found in self.scanner.feed(piece) {
             self.take(found, on);
@@ -43,7 +43,7 @@ impl<'a> Prose<'a> {
     }
 
     /// `reply` with its calls and reasoning in blocks of their own.
-    pub(crate) fn mend(mut self, mut reply: Reply, on: Listener<'_>) -> Result<Reply, Failure> {
+    pub fn mend(mut self, mut reply: Reply, on: Listener<'_>) -> Result<Reply, Failure> {
         for found in self.scanner.end(reply.stop != Stop::Finished) {
             self.take(found, on);
         }

@@ -37,7 +37,7 @@ async fn relay(output: impl AsyncRead + Unpin, mut to_sdk: DuplexStream) -> io::
     }
 }
 
-fn vet(line: Vec<u8>) -> Vec<u8> {
+pub fn vet(line: Vec<u8>) -> Vec<u8> {
     let mut line = String::from_utf8_lossy(&line).into_owned().into_bytes();
     let shape = Shape::of_mended(&mut line);
     let Some(id) = shape.id.filter(|_| shape.is_rpc && !shape.has_method) else { return line };

@@ -12,7 +12,7 @@ mod content;
 mod failure;
 mod form;
 mod handler;
-mod lines;
+pub(crate) mod lines;
 mod listing;
 pub mod names;
 mod oauth;

@@ -3,7 +3,7 @@
 mod connect;
 mod dom;
 mod fetch;
-mod html;
+pub(crate) mod html;
 mod search;
 
 use std::borrow::Cow;

@@ -6,6 +6,8 @@ mod modes;
 mod screen;
 mod signals;
 
+#[cfg(feature = "fuzz")]
+pub use decoder::Decoder;
 pub use decoder::{Input, Key};
 pub use keyboard::Keyboard;
 pub use modes::{NoEcho, RawMode, Size, write};
