@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, wait_until};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, key, wait_until};
 use serde_json::json;
 
 use crate::{LATHE, bash, headless, read, write};
@@ -193,6 +193,7 @@ fn the_terminal_shows_undoes_and_rewinds_and_the_model_is_told() {
 
     terminal.send("/undo").wait_for("Undid \"second\"");
     assert_eq!(scratch.read("a"), "two\n");
+    terminal.send("/rewind").wait_for("undone").press(key::ESC);
     terminal.send("/redo").wait_for("Redid \"second\"");
     terminal.send("/rewind 1").wait_for("Restores: a");
     assert_eq!(scratch.read("a"), "three\n");

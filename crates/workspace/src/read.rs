@@ -51,6 +51,10 @@ impl Workspace {
         let excerpt = self.excerpt(path, decoded, window, cancelled)?;
         if file.wanted {
             io::copy(&mut (&mut file).take(MOST_BYTES), &mut io::sink())?;
+            // The model is never shown an interrupted read.
+            if cancelled() {
+                return Err(Problem::Cancelled);
+            }
             self.note_read(path, file.hasher.finalize(), window.first_line, &excerpt);
         }
         Ok(excerpt)

@@ -182,11 +182,12 @@ impl Session {
     }
 
     async fn offer_turns(&self, turns: &[Turn]) -> Obeyed {
-        if turns.is_empty() {
+        let Some(first) = turns.first() else {
             return self.front().confirm("There is nothing to go back to yet.");
-        }
+        };
         let all = self.turns_from(0);
         let changes = self.ask_checkpoints(move |checkpoints| checkpoints.turns(&all)).await?;
+        let reversals = self.reversals_since(first.time).await?;
         let entry = |(index, turn): (usize, &Turn)| {
             let label = self.label(turn);
             let files = changes
@@ -195,9 +196,11 @@ impl Session {
                 .map_or(&[][..], |found| &found.files);
             let time = turn.time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M").to_string();
             let preview = files.iter().take(5).map(|file| tally(std::slice::from_ref(file)) + "\n").collect();
+            let is_undone = files.is_empty() && reversals.iter().any(|report| report.turns.contains(&label));
+            let hint = if is_undone { "undone".to_owned() } else { tally(files) };
             MenuItem {
                 preview,
-                ..item(format!("{time}  {}", turn.headline), tally(files), format!("/rewind {}", index + 1))
+                ..item(format!("{time}  {}", turn.headline), hint, format!("/rewind {}", index + 1))
             }
         };
         self.front().offer(
