@@ -138,16 +138,16 @@ pub fn large_tree() {
         let server = Server::new([]);
         let terminal = terminal(&scratch, &server);
         let opening = milliseconds(|| _ = terminal.press("@").wait_for("part1/"));
-        terminal.press("source_1").wait_for("source_1.c");
-        let mut digits = (2..9).cycle();
+        terminal.press("source_1");
         let keystroke = median_milliseconds(|| {
-            let (digit, started) = (digits.next().unwrap(), Instant::now());
-            terminal.press(format!("{}{digit}", key::BACKSPACE)).wait_for(&format!("source_{digit}.c"));
-            started.elapsed()
+            terminal.wait_for("source_1.c");
+            let started = Instant::now();
+            terminal.press("2").wait_until("the new menu", |terminal| !terminal.text().contains("source_1.c"));
+            let elapsed = started.elapsed();
+            terminal.press(key::BACKSPACE);
+            elapsed
         });
-        println!(
-            "{files} files: the @ menu opens in {opening:.0} ms, and follows a correction in {keystroke:.0} ms"
-        );
+        println!("{files} files: the @ menu opens in {opening:.0} ms, and follows a key in {keystroke:.0} ms");
     }
 }
 
