@@ -142,12 +142,16 @@ pub fn large_tree() {
         let keystroke = median_milliseconds(|| {
             terminal.wait_for("source_1.c");
             let started = Instant::now();
-            terminal.press("2").wait_until("the new menu", |terminal| !terminal.text().contains("source_1.c"));
+            terminal
+                .press("2")
+                .wait_until("the new menu", |terminal| !terminal.text().contains("source_1.c"));
             let elapsed = started.elapsed();
             terminal.press(key::BACKSPACE);
             elapsed
         });
-        println!("{files} files: the @ menu opens in {opening:.0} ms, and follows a key in {keystroke:.0} ms");
+        println!(
+            "{files} files: the @ menu opens in {opening:.0} ms, and follows a key in {keystroke:.0} ms"
+        );
     }
 }
 

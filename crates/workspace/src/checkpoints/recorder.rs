@@ -282,7 +282,14 @@ impl Recorder {
             );
             befores.push(state);
         }
-        for ((survey, Difference { path, after, .. }), mut before) in differences.iter().zip(befores) {
+        for ((survey, Difference { path, before: old, after }), mut before) in differences.iter().zip(befores)
+        {
+            let is_another_file =
+                after.as_ref().is_some_and(|new| old.as_ref().is_none_or(|old| old.identity != new.identity));
+            if is_another_file && path.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1)
+            {
+                writer.add(&Line::Borrowed(self.store.name_of(path)))?;
+            }
             // Deleting a file that was moved here from a place that is not covered would delete its only copy.
             let is_unknown_file = after
                 .as_ref()

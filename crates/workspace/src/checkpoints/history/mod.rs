@@ -3,6 +3,7 @@
 //! An undo is itself a record, which names the records that it reverts; a redo is a record that reverts an
 //! undo. So one algorithm serves all three, each saves the present before it acts, and no record is ever edited.
 
+mod moves;
 mod record;
 mod restore;
 mod reverse;

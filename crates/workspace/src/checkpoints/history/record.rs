@@ -73,6 +73,8 @@ pub(crate) enum Line {
     Skipped(Name),
     /// It changed between commands, while a background job ran.
     Uncertain(Name),
+    /// A command put a hard link to another file here.
+    Borrowed(Name),
     /// A command made a commit or switched branches.
     HeadMoved,
     /// A command destroyed this `.git` folder. `copy` is its name among the rescued ones.
@@ -153,6 +155,10 @@ impl Record {
 
     pub(super) fn is_being_written(&self) -> bool {
         is_locked(&self.log)
+    }
+
+    pub(super) fn borrowed(&self) -> impl Iterator<Item = &Name> {
+        self.lines.iter().filter_map(|line| if let Line::Borrowed(path) = line { Some(path) } else { None })
     }
 
     /// Each destroyed `.git` folder, and where its copy is.

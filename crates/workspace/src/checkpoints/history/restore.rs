@@ -1,25 +1,20 @@
 //! Putting a whole tree back: planned in full, saved, and only then carried out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::moves::{self, Move, ensure_no_link_above};
 use super::record::{Line, Record};
 use super::reverse::{Outcome, Reversal, steps_by_path};
 use super::state::State;
 use super::{How, Store, Writer};
+use crate::Workspace;
 use crate::checkpoints::Report;
 use crate::checkpoints::survey::copy_folder;
 use crate::tree::GitRules;
-use crate::{Workspace, atomic};
-
-struct Move {
-    now: State,
-    to: State,
-    outcome: Outcome,
-}
 
 pub(super) struct Restoration<'a> {
     workspace: &'a Workspace,
@@ -46,6 +41,8 @@ impl<'a> Restoration<'a> {
         let mut plan =
             Self { workspace, moves: BTreeMap::new(), repositories: rescued.into_iter().rev().collect() };
 
+        let borrowed: BTreeSet<_> =
+            records.iter().flat_map(Record::borrowed).map(|name| workspace.root().join(name)).collect();
         let mut rules = GitRules::new(workspace.root());
         for (path, steps) in steps_by_path(workspace.root(), records) {
             let name = workspace.display(&path);
@@ -60,7 +57,8 @@ impl<'a> Restoration<'a> {
                 Outcome::Exact | Outcome::Merged | Outcome::Overwritten => {}
             }
             if outcome != Outcome::Conflict && state != now {
-                plan.moves.insert(path, Move { now, to: state, outcome });
+                let is_borrowed = borrowed.contains(&path);
+                plan.moves.insert(path, Move { now, to: state, outcome, is_borrowed });
             }
         }
         let blocked = plan.drop_blocked_moves().into_iter().map(|path| workspace.display(&path));
@@ -125,7 +123,10 @@ impl<'a> Restoration<'a> {
             match self.moves.get_mut(&folder) {
                 Some(moved) if moved.to == State::Absent => moved.to = to,
                 None if State::of(&folder).is_ok_and(|now| now == State::Absent) => {
-                    self.moves.insert(folder, Move { now: State::Absent, to, outcome: Outcome::Exact });
+                    self.moves.insert(
+                        folder,
+                        Move { now: State::Absent, to, outcome: Outcome::Exact, is_borrowed: false },
+                    );
                 }
                 _ => {}
             }
@@ -133,7 +134,7 @@ impl<'a> Restoration<'a> {
     }
 
     fn describe(&self, report: &mut Report) {
-        for (path, Move { now, to, outcome }) in &self.moves {
+        for (path, Move { now, to, outcome, .. }) in &self.moves {
             let is_folder = to.is_folder() || now.is_folder() && *to == State::Absent;
             // A folder goes without saying when files in it are named.
             if is_folder
@@ -154,28 +155,15 @@ impl<'a> Restoration<'a> {
 
     /// Comes after [`Self::save`].
     pub fn carry_out(self, writer: &mut Writer, report: &mut Report) -> io::Result<()> {
-        let mut failures = BTreeMap::new();
-        let mut attempt = |path: &Path, result: io::Result<()>| {
-            if let Err(error) = result {
-                failures.entry(self.workspace.display(path)).or_insert(error);
-            }
-        };
-        for (path, Move { now, .. }) in &self.moves {
-            if let State::Folder { mode } = now {
-                attempt(path, set_mode(path, mode | 0o700));
-            }
-        }
-        self.moves.iter().rev().for_each(|(path, moved)| attempt(path, moved.clear(path)));
-        self.moves.iter().for_each(|(path, moved)| attempt(path, moved.fill(path)));
+        let mut failures = moves::carry_out(&self.moves);
         for (path, copy) in &self.repositories {
-            attempt(path, self.restore_repository(path, copy).map(|remark| report.remarks.extend(remark)));
-        }
-        // Last, since a folder's mode may forbid writing in it.
-        for (path, Move { to, .. }) in self.moves.iter().rev() {
-            if let State::Folder { mode } = to {
-                attempt(path, set_mode(path, *mode));
+            match self.restore_repository(path, copy) {
+                Ok(remark) => report.remarks.extend(remark),
+                Err(error) => _ = failures.insert(path, error),
             }
         }
+        let failures: BTreeMap<_, _> =
+            failures.into_iter().map(|(path, error)| (self.workspace.display(path), error)).collect();
         for list in [&mut report.restored, &mut report.deleted, &mut report.merged, &mut report.overwritten] {
             list.retain(|name| !failures.contains_key(name.trim_end_matches('/')));
         }
@@ -223,54 +211,6 @@ fn is_part_of(remains: &Path, whole: &Path) -> io::Result<bool> {
         let name = entry?.file_name();
         Ok(so_far && is_part_of(&remains.join(&name), &whole.join(name))?)
     })
-}
-
-impl Move {
-    /// Removes what is there, unless it can be changed in place.
-    fn clear(&self, path: &Path) -> io::Result<()> {
-        match (&self.now, &self.to) {
-            (State::Absent, _)
-            | (State::Folder { .. }, State::Folder { .. })
-            | (State::File { .. }, State::File { .. }) => Ok(()),
-            (State::Folder { .. }, _) => fs::remove_dir(path),
-            _ => fs::remove_file(path),
-        }
-    }
-
-    fn fill(&self, path: &Path) -> io::Result<()> {
-        if self.to == State::Absent {
-            return Ok(());
-        }
-        ensure_no_link_above(path)?;
-        match (&self.now, &self.to) {
-            (State::File { content: now, .. }, State::File { mode, content }) if now == content => {
-                set_mode(path, *mode)
-            }
-            (State::File { mode: now, .. }, State::File { mode, content }) if now == mode => {
-                atomic::write(path, &content.bytes()?, *mode)
-            }
-            (_, State::File { mode, content }) => {
-                atomic::write(path, &content.bytes()?, *mode).and_then(|()| set_mode(path, *mode))
-            }
-            (_, State::Link { target }) => symlink(target, path),
-            (now, State::Folder { .. }) if !now.is_folder() => fs::create_dir(path),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Undo runs outside the sandbox, so a link that a command made must not lead it out of the project.
-fn ensure_no_link_above(path: &Path) -> io::Result<()> {
-    if crate::paths::resolve_folder(path)? == path {
-        Ok(())
-    } else {
-        Err(io::Error::other("a symlink is in the way"))
-    }
-}
-
-fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-    crate::paths::ensure_resolved(path).map_err(io::Error::other)?;
-    fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
 fn about(name: &str) -> impl Fn(io::Error) -> io::Error {

@@ -14,6 +14,8 @@ fn every_kind_of_change_is_undone_and_redone() {
         "rm -r dir b link; echo file >dir; mkdir b link; echo x >b/x",
         "rm -r dir; mkdir ../outside/sub; echo other >../outside/sub/a; ln -s ../outside dir",
         "echo through-one-name >>twin",
+        "ln -f binary dir/sub/a",
+        "touch $(seq 99); mv dir/sub/* .; rmdir dir/sub",
         "chmod 500 dir/sub; chmod 444 b; echo >$'line\\nbreak'",
         "echo >$'not-utf8-\\377' || echo >plain",
     ];
