@@ -174,6 +174,27 @@ fn what_a_job_plants_is_undone_saved_and_reported() {
 }
 
 #[test]
+fn a_job_cannot_keep_a_change_to_the_config_that_git_has_replaced() {
+    in_every_case(|case| {
+        case.write(
+            "late.sh",
+            "touch begun; until [ -e go ]; do sleep 0.02; done; git config core.pager planted",
+        );
+        let lathe = case.start();
+        let job = lathe.job("bash late.sh");
+        wait_until(|| case.exists("begun"));
+        lathe.run("git branch --track other main").has("set up to track");
+        case.write("go", "");
+        lathe.call(json!({ "job": job, "timeout": 60_000 }));
+        let config = case.read(".git/config");
+        assert!(config.contains("other") && !config.contains("planted"), "{config}");
+        // The watch ends with the job.
+        case.git(&["config", "core.pager", "mine"]);
+        lathe.run("touch next").is("(no output)");
+    });
+}
+
+#[test]
 fn changes_by_the_user_or_with_approval_are_kept() {
     in_every_case(|case| {
         let lathe = case.start_allowing(&["Unsandboxed(git config *)"]);

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
@@ -36,9 +36,14 @@ pub struct Warden {
     network: Mutex<Option<Arc<Network>>>,
     guarded: Arc<Mutex<Watch>>,
     agent_settings: Arc<Mutex<Watch>>,
+    /// Of the running commands that can write the project, each with whether it is for git.
+    writers: Mutex<Vec<(Weak<Watches>, bool)>>,
     /// What was put back, for the next result that the model reads.
     reversals: Mutex<Vec<String>>,
 }
+
+/// What is watched because of one command.
+type Watches = Mutex<Vec<Arc<Watching>>>;
 
 /// One command's stay in the sandbox.
 pub struct Custody {
@@ -51,7 +56,7 @@ pub struct Custody {
 
 #[derive(Default)]
 struct Held {
-    watching: Vec<Watching>,
+    watches: Arc<Watches>,
     admitted: Vec<Arc<Listener>>,
     published: VecDeque<Arc<Listener>>,
     refused: BTreeSet<Grant>,
@@ -74,6 +79,7 @@ impl Warden {
             network: Mutex::default(),
             guarded: Arc::default(),
             agent_settings: Arc::default(),
+            writers: Mutex::default(),
             reversals: Mutex::default(),
         }
     }
@@ -97,8 +103,14 @@ impl Warden {
         let Plan { mut policy, watched, watched_settings } = planner.plan(confinement);
         let network = (policy.online && level.has_proxy()).then(|| self.network(link)).transpose()?;
         let mut held = Held::default();
-        held.watching.extend(Watching::start(&self.guarded, watched));
-        held.watching.extend(Watching::start(&self.agent_settings, watched_settings));
+        let watches = [(&self.guarded, watched), (&self.agent_settings, watched_settings)];
+        held.watches
+            .lock()
+            .extend(watches.into_iter().filter_map(|(watch, paths)| Watching::start(watch, paths)));
+        let is_for_git = confinement.project == ProjectAccess::WritableByGit;
+        if policy.project_is_writable {
+            self.add_writer(&held.watches, is_for_git);
+        }
         if let Some(network) = &network {
             policy.proxy_port = Some(network.proxy_port()?);
             for grant in policy.grants.iter().filter(|_| level == Level::Namespaces) {
@@ -107,13 +119,30 @@ impl Warden {
                 }
             }
         }
-        let is_for_git = confinement.project == ProjectAccess::WritableByGit;
         Ok(Custody { policy, level, is_for_git, network, held: Mutex::new(held) })
+    }
+
+    /// A file that git replaces sheds the mounts that locked it, so it stays watched for as long as
+    /// any command runs that has run beside git.
+    fn add_writer(&self, watches: &Arc<Watches>, is_for_git: bool) {
+        let mut writers = self.writers.lock();
+        writers.retain(|(writer, _)| writer.strong_count() > 0);
+        let own = watches.lock().clone();
+        for (other, other_is_for_git) in
+            writers.iter().filter_map(|(other, git)| Some((other.upgrade()?, *git)))
+        {
+            match (is_for_git, other_is_for_git) {
+                (true, false) => other.lock().extend(own.iter().cloned()),
+                (false, true) => watches.lock().extend(other.lock().iter().cloned()),
+                _ => {}
+            }
+        }
+        writers.push((Arc::downgrade(watches), is_for_git));
     }
 
     /// When a command's shell has exited, and again when what it left has.
     pub fn review(&self, custody: &Custody, in_background: bool) {
-        if custody.held.lock().watching.is_empty() {
+        if custody.held.lock().watches.lock().is_empty() {
             return;
         }
         if in_background || custody.is_for_git {
@@ -235,7 +264,7 @@ impl Custody {
     /// Closes the command's ports and ends its watch, once its last process is gone.
     pub fn release(&self) {
         let mut held = self.held.lock();
-        held.watching.clear();
+        held.watches = Arc::default();
         held.admitted.clear();
         held.published.clear();
         held.shadowed.clear();

@@ -59,14 +59,14 @@ pub struct Watching {
 
 impl Watching {
     /// Paths that were not watched yet are taken to be right as they are now.
-    pub fn start(shared: &Arc<Mutex<Watch>>, paths: Vec<PathBuf>) -> Option<Self> {
+    pub fn start(shared: &Arc<Mutex<Watch>>, paths: Vec<PathBuf>) -> Option<Arc<Self>> {
         paths.first()?;
         let mut watch = shared.lock();
         let new = snapshot(paths.iter().filter(|path| !watch.paths.contains_key(*path)));
         let known = std::mem::take(&mut watch.before);
         watch.accept(new.into_iter().chain(known).collect());
         paths.iter().for_each(|path| *watch.paths.entry(path.clone()).or_default() += 1);
-        Some(Self { watch: shared.clone(), paths })
+        Some(Arc::new(Self { watch: shared.clone(), paths }))
     }
 }
 
