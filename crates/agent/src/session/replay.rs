@@ -1,6 +1,6 @@
 //! Showing a resumed conversation, as the events that first showed it.
 
-use lathe_protocol::{Content, Event, Level, Message, words};
+use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
 
 use crate::agent::Agent;
 use crate::calls::Runner;
@@ -51,7 +51,7 @@ fn repeat(agent: &Agent, messages: &[Message]) {
             front.send(Event::ToolEnded {
                 id: call.id.clone(),
                 outcome: result.outcome(),
-                summary: closing_note(&output).filter(|_| result.is_error).unwrap_or_default(),
+                summary: summary(&output, result.outcome()),
                 output,
                 diffs: Vec::new(),
                 duration_ms: 0,
@@ -60,7 +60,13 @@ fn repeat(agent: &Agent, messages: &[Message]) {
     }
 }
 
-/// The summary is not stored, but the output of a command that failed ends with it: "[Exit code 1]".
-fn closing_note(output: &str) -> Option<String> {
-    Some(output.lines().next_back()?.strip_prefix('[')?.strip_suffix(']')?.to_lowercase())
+/// The summary is not stored, but the output tells most of it: "[Exit code 1]", or the cause of a failure.
+fn summary(output: &str, outcome: ToolOutcome) -> String {
+    let last_note = output.lines().next_back().and_then(|line| line.strip_prefix('[')?.strip_suffix(']'));
+    match (outcome, last_note) {
+        _ if output == "(no output)" => "no output".to_owned(),
+        (ToolOutcome::Failed | ToolOutcome::Interrupted, Some(note)) => note.to_lowercase(),
+        (ToolOutcome::Failed, None) => words::headline(output, 120),
+        _ => String::new(),
+    }
 }
