@@ -2,18 +2,22 @@
 //! The shortest input for each place that panics is saved, with the message beside it.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{self, UnwindSafe};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Its place, and its message.
 static LAST_PANIC: Mutex<(String, String)> = Mutex::new((String::new(), String::new()));
 
-static SUBJECT: Mutex<String> = Mutex::new(String::new());
+static SUBJECT: AtomicU64 = AtomicU64::new(0);
 
 /// Keeps a finding about this `subject` apart from others at the same place.
 pub fn about(subject: &str) {
-    *SUBJECT.lock().unwrap() =
-        subject.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    let mut hasher = DefaultHasher::new();
+    subject.hash(&mut hasher);
+    SUBJECT.store(hasher.finish(), Relaxed);
 }
 
 pub fn listen() {
@@ -29,7 +33,7 @@ pub fn keep(input: &[u8], check: impl FnOnce() + UnwindSafe) {
         return;
     }
     let (place, message) = LAST_PANIC.lock().unwrap().clone();
-    let path = format!("findings/{place}-{}", SUBJECT.lock().unwrap());
+    let path = format!("findings/{place}-{:04x}", SUBJECT.load(Relaxed) as u16);
     if !fs::metadata(&path).is_ok_and(|known| known.len() <= input.len() as u64) {
         fs::write(&path, input).unwrap();
         fs::write(format!("{path}.txt"), format!("{message}\ninput: {}\n", input.escape_ascii())).unwrap();

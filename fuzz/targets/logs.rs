@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lathe_agent::Front;
-use lathe_agent::conversation::{Listing, Sessions, history};
+use lathe_agent::conversation::{Listing, Sessions};
 use lathe_models::{Model, Provider, Request};
 use lathe_protocol::Message;
 use lathe_workspace::Plan;
@@ -38,7 +38,6 @@ fn session(input: Input<'_>) {
     Listing::table(&sessions.list());
     let Ok(mut conversation) = sessions.open(path, &front) else { return };
     conversation.add_prompt("Go on.".to_owned(), Vec::new(), None);
-    history::messages(path).ok();
     let messages = conversation.state().messages.clone();
     assert_valid(&messages);
 

@@ -104,6 +104,7 @@ fn assert_always_fits(tool: &str, effect: Effect, unrelated: Effect) {
 
 fn command(input: Input<'_>) {
     let line = input.text;
+    findings::about(line.matches(|c: char| c.is_ascii_punctuation()).next_back().unwrap_or_default());
     match input.dial % 3 {
         // bash runs a line before it reads the next.
         0 => assert_denied(&format!("{DENIED}\n{line}")),

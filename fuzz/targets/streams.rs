@@ -100,13 +100,14 @@ fn prose(input: Input<'_>) {
         for piece in pieces {
             prose.pass(Progress::Text(piece), &mut |progress| heard.take(progress));
         }
-        let reply = prose.mend(reply, &mut |progress| heard.take(progress));
+        let reply = prose.mend(reply, &mut |progress| heard.take(progress)).ok()?;
         assert_calls_are_sound(&reply);
         assert_eq!(heard.text.trim(), reply.text().trim(), "what was shown is not what is kept");
-        reply
+        Some(reply)
     };
     let reply = mend(vec![input.text]);
     assert_eq!(mend(input.pieces().collect()), reply);
+    let Some(reply) = reply else { return };
     if reply.calls().next().is_none() && !input.text.contains("think>") {
         assert_eq!(reply.text(), input.text, "text was lost");
     }
