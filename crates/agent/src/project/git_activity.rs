@@ -69,10 +69,11 @@ impl Step {
     fn all_in(Analysis { text, commands, .. }: &Analysis) -> Vec<Self> {
         let is_here =
             !text.contains("git -C") && commands.iter().all(|command| command.nature != Nature::Moves);
+        let (is_one_chain, has_fallback) = (!text.contains(['|', ';', '\n']), text.contains("||"));
         let step = |(index, command): (usize, &Command)| {
-            let decides = index + 1 == commands.len() || !text.contains(['|', ';', '\n']);
+            let decides = index + 1 == commands.len() || is_one_chain;
             let form = command.forms.last().filter(|_| matches!(&*command.program, "git" | "gh"))?;
-            Some(Self { command: form.clone(), has_succeeded: decides && !text.contains("||"), is_here })
+            Some(Self { command: form.clone(), has_succeeded: decides && !has_fallback, is_here })
         };
         commands.iter().enumerate().filter_map(step).collect()
     }
