@@ -131,6 +131,20 @@ fn login_takes_a_key_from_a_pipe_or_unseen_from_the_terminal() {
 }
 
 #[test]
+fn login_stops_reading_a_line_that_never_ends() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    lacking_a_key(&scratch, &server);
+    let endless = std::fs::File::open("/dev/zero").unwrap();
+    scratch
+        .command(LATHE)
+        .args(["login", "anthropic"])
+        .stdin(endless)
+        .run()
+        .exits(2)
+        .stderr_has("over 64 KB");
+}
+
+#[test]
 fn a_stored_key_goes_only_to_the_server_that_it_was_given_for() {
     let (scratch, own, other) = (Scratch::new(), agreeable().with_key(KEY), agreeable());
     let lathe = |server: &Server, arguments: [&str; 2]| {

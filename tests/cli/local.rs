@@ -177,15 +177,20 @@ fn the_small_profiles_first_request_is_within_its_budget() {
 
 #[test]
 fn a_call_written_as_text_runs_once_and_only_if_the_gate_allows_it() {
-    let call = r#"<tool_call>{"name": "bash", "arguments": {"command": "echo ran >>log"}}</tool_call>"#;
-    let replies = || [Reply::text(format!("```\n{call}\n```\n{call}")).pieces_of(5), Reply::text("Done.")];
-    let (scratch, server) = (Scratch::new(), Server::new(replies()));
-    headless_on(Api::Chat, &scratch, &server, "hi").args(["--permission-mode", "default"]).run().exits(4);
-    assert!(!scratch.exists("log"));
+    for call in [
+        r#"<tool_call>{"name": "bash", "arguments": {"command": "echo ran >>log"}}</tool_call>"#,
+        "<function=Bash><parameter=command>echo ran >>log</parameter></function>",
+    ] {
+        let replies =
+            || [Reply::text(format!("```\n{call}\n```\n{call}")).pieces_of(5), Reply::text("Done.")];
+        let (scratch, server) = (Scratch::new(), Server::new(replies()));
+        headless_on(Api::Chat, &scratch, &server, "hi").args(["--permission-mode", "default"]).run().exits(4);
+        assert!(!scratch.exists("log"));
 
-    let server = Server::new(replies());
-    assert_eq!(headless_on(Api::Chat, &scratch, &server, "hi").run().succeeds().stdout, "Done.\n");
-    assert_eq!(scratch.read("log"), "ran\n");
+        let server = Server::new(replies());
+        assert_eq!(headless_on(Api::Chat, &scratch, &server, "hi").run().succeeds().stdout, "Done.\n");
+        assert_eq!(scratch.read("log"), "ran\n");
+    }
 }
 
 #[test]

@@ -4,11 +4,13 @@
 //!
 //! 1. `history` turns the messages into turns that the model's API accepts.
 //! 2. An adapter in `wire` words them as that API's JSON, and later reads its events.
+//!    `http` carries both, over a connection that may have been opened while the user typed.
 //! 3. `stream` assembles the events into a reply, reporting [`Progress`] on the way.
 //!    For open models, `prose` then picks out the calls and reasoning that came as text.
 //! 4. `failure` says what went wrong and whether to try again, which `client` then does.
 //!
-//! `listing` and `inspect` ask a provider which models it serves, and with what window.
+//! `roster` says what a model's name stands for. `listing` and `inspect` ask a provider which models it
+//! serves, and with what window.
 
 pub mod catalogue;
 mod client;
