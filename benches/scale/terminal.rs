@@ -1,13 +1,12 @@
 //! Big things on screen, and how long a key or Esc waits meanwhile.
 
 use std::fmt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, key};
+use lathe_testkit::{Launch, Reply, Scratch, Server, Terminal, key};
 use serde_json::json;
 
-use crate::measure::{binary, resident_megabytes};
+use crate::measure::{interactive, resident_megabytes};
 
 /// The line that ends a turn.
 const FIGURES: &str = " out · ";
@@ -53,7 +52,7 @@ pub fn prose() {
 pub fn paste() {
     for lines in [2_000, 20_000] {
         let (scratch, server) = (Scratch::new(), Server::new([Reply::text("Noted.")]));
-        let terminal = Terminal::start(lathe(&scratch, &server).env("LATHE_CONTEXT_WINDOW", "2000000"));
+        let terminal = Terminal::start(interactive(&scratch, &server).env("LATHE_CONTEXT_WINDOW", "2000000"));
         let text = "a line of a log, fifty bytes long with its ending\n".repeat(lines);
         let pasted = timed(&terminal, &format!("\x1b[200~{text}\x1b[201~"), "[pasted");
         let opened = timed(&terminal, key::TAB, "  a line of a log");
@@ -80,7 +79,7 @@ pub fn diff() {
             Reply::call("Edit", edit),
             Reply::text("Done."),
         ]);
-        let terminal = Terminal::start(&mut lathe(&scratch, &server));
+        let terminal = Terminal::start(&mut interactive(&scratch, &server));
         let started = Instant::now();
         let worst = type_until(terminal.send("go"), &format!("+let value_{lines} = new("));
         let shown = started.elapsed().as_millis();
@@ -104,7 +103,7 @@ pub fn resume() {
         });
         let server = server.forgetful();
         let roomy = || {
-            let mut command = lathe(&scratch, &server);
+            let mut command = interactive(&scratch, &server);
             command.env("LATHE_CONTEXT_WINDOW", "2000000");
             command
         };
@@ -123,7 +122,7 @@ pub fn history() {
             format!("\n{}", json!({"version": 1, "text": format!("Fix test {n}, and say why it failed")}))
         };
         scratch.write(scratch.data().join("history.jsonl"), (1..=prompts).map(record).collect::<String>());
-        let terminal = Terminal::start(&mut lathe(&scratch, &server));
+        let terminal = Terminal::start(&mut interactive(&scratch, &server));
         let up = timed(&terminal, key::UP, &format!("> Fix test {prompts},"));
         let opened = timed(&terminal, &key::ctrl('r'), "Earlier prompts");
         let filtered = timed(&terminal, "7", &format!("› Fix test {},", prompts - 3));
@@ -143,7 +142,7 @@ pub fn many_turns() {
         if turns % 2 == 1 { print.clone() } else { Reply::text(format!("Turn {} is over.", turns / 2)) }
     });
     let server = server.forgetful();
-    let mut command = lathe(&scratch, &server);
+    let mut command = interactive(&scratch, &server);
     let mut terminal =
         Terminal::start(command.args(["--permission-mode", "auto"]).env("LATHE_CONTEXT_WINDOW", "40000"));
     for turn in 1..=2_000 {
@@ -159,15 +158,11 @@ pub fn many_turns() {
     assert_eq!(terminal.finish(), Some(0));
 }
 
-fn lathe(scratch: &Scratch, server: &Server) -> Command {
-    scratch.wired(binary(), server, Api::Anthropic)
-}
-
 /// Sends `text` as fast as lathe takes it: once while keys are typed, and once to be stopped by Esc.
 fn stream(name: &str, text: &str) {
     let reply = Reply::text(format!("Here it is.\n\n{text}\n\nThat is all.")).pieces_of(40);
     let (scratch, server) = (Scratch::new(), Server::new([reply.clone(), reply.stall()]));
-    let terminal = Terminal::start(&mut lathe(&scratch, &server));
+    let terminal = Terminal::start(&mut interactive(&scratch, &server));
     let watch = Stopwatch::start(&terminal);
     let worst = type_until(terminal.send("go"), FIGURES);
     let (whole, megabytes) = (watch.read(&terminal), resident_megabytes(terminal.child.id()));
