@@ -10,6 +10,7 @@ import argparse
 import re
 import ssl
 import subprocess
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from racing.place import Place
 from racing.terminal import Terminal
 
 ANSWER = "# Done\n\nIt **works**:\n\n- see `a.rs`\n\n```rust\nfn main() {}\n```\n\n| a |\n|-|\n| ends |\n"
-WORK = [
+CALLS = [
     Call("Glob", {"pattern": "**/*.rs"}),
     Call("Grep", {"pattern": "fn \\w+"}),
     Call("Read", {"file_path": "a.rs"}),
@@ -29,10 +30,11 @@ WORK = [
     Call("Bash", {"command": "git status --short | head -5"}),
     Call("Bash", {"command": "mkdir out && make >out/log"}),
 ]
+WORK = [Reply(calls=[call]) for call in CALLS]
 
 
-def model_that(calls: list[Call]) -> Model:
-    replies = iter(Reply(calls=[call]) for call in calls)
+def model_that(first_replies: list[Reply]) -> Model:
+    replies = iter(first_replies)
     return Model(lambda _: next(replies, Reply(ANSWER, piece=8)))
 
 
@@ -46,8 +48,10 @@ def run_headless(command: list[str], place: Place, env: dict[str, str]) -> None:
 
 
 def answering(command: list[str], place: Place) -> None:
-    with model_that([]) as model:
-        run_headless(command, place, environment(place, model.url))
+    """What runs in the background may or may not finish before the reply."""
+    for reply in (Reply(ANSWER), Reply(ANSWER, think=3), Reply(ANSWER)):
+        with model_that([reply]) as model:
+            run_headless(command, place, environment(place, model.url))
 
 
 def over_https_with_settings(command: list[str], place: Place) -> None:
@@ -85,7 +89,6 @@ STAGES = (answering, over_https_with_settings, using_tools_and_resuming, in_the_
 
 
 def functions_run(stage: Callable[[list[str], Place], None], binary: Path) -> set[str]:
-    """Their symbols, with a wildcard for each hash, as hashes change from build to build."""
     with Place() as place:
         place.write(".gitignore", "/target\n*.log\n")
         place.write("AGENTS.md", "Run the tests.\n")
@@ -98,7 +101,35 @@ def functions_run(stage: Callable[[list[str], Place], None], binary: Path) -> se
     symbols = re.findall(r"^fn=(_(?:ZN|R)[\w$.]+)", traces, re.MULTILINE)
     if not symbols:
         raise ValueError(f"{binary} has no symbols")
-    return {re.sub(r"(?<=17h)[0-9a-f]{16}E.*|(?<=Cs)[0-9A-Za-z]+(?=_)", "*", symbol) for symbol in symbols}
+    return set(symbols)
+
+
+def without_hash(symbol: str) -> str:
+    """A pattern that holds with other dependencies or another compiler, where hashes differ."""
+    return re.sub(r"(?<=17h)[0-9a-f]{16}E.*|(?<=Cs)[0-9A-Za-z]+(?=_)", "*", symbol)
+
+
+def group(title: str, patterns: set[str]) -> list[str]:
+    return [f"/* {title} */", "*(", *(f".text*.{pattern}" for pattern in sorted(patterns)), ")"]
+
+
+def script_for(binary: Path) -> list[str]:
+    symbols = subprocess.check_output(["nm", "--format=just-symbols", binary], text=True).split()
+    copies = Counter(map(without_hash, symbols))
+    # Only LLD knows this command, which keeps the list from GNU ld: that needs minutes to match it.
+    lines = ["/* Written by layout.py, which says why. */", "OVERWRITE_SECTIONS { .text : {"]
+    lines += ["/* the entry point, and assembly code */", "*(.text .text.main)"]
+    listed: set[str] = set()
+    for stage in STAGES:
+        new = functions_run(stage, binary) - listed
+        listed |= new
+        # Only its hash tells a generic function's copy from the many that are never run.
+        patterns = {symbol if copies[without_hash(symbol)] > 1 else without_hash(symbol) for symbol in new}
+        lines += group(stage.__name__.replace("_", " "), patterns)
+    lines += group("running commands, where valgrind cannot follow", {"*lathe_shell*"})
+    generic = {pattern for pattern in map(without_hash, listed) if copies[pattern] > 1}
+    lines += group("every copy of the generic functions above, in case their hashes have changed", generic)
+    return [*lines, "/* everything else */", "*(.text.*)", "} }\n"]
 
 
 def build_with_symbols() -> Path:
@@ -112,17 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", nargs="?", type=Path, help="a release build with symbols, if you have one")
     binary = (parser.parse_args().binary or build_with_symbols()).resolve()
-    # Only LLD knows this command, which keeps the list from GNU ld: that needs minutes to match it.
-    lines = ["/* Written by layout.py, which says why. */", "OVERWRITE_SECTIONS { .text : {"]
-    listed: set[str] = set()
-    for stage in STAGES:
-        new = functions_run(stage, binary) - listed
-        listed |= new
-        patterns = [f".text*.{symbol}" for symbol in sorted(new)]
-        lines += [f"/* {stage.__name__.replace('_', ' ')} */", "*(", *patterns, ")"]
-    lines += ["/* running commands, where valgrind cannot follow */", "*(.text*lathe_shell*)"]
-    lines += ["/* everything else */", "*(.text .text.*)", "} }\n"]
-    Path(__file__).with_suffix(".ld").write_text("\n".join(lines))
+    Path(__file__).with_suffix(".ld").write_text("\n".join(script_for(binary)))
 
 
 if __name__ == "__main__":
