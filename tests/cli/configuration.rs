@@ -84,6 +84,10 @@ fn a_dotenv_file_counts_only_when_it_is_named() {
     assert_eq!(decoy.request_count(), 0);
     scratch.wired(LATHE, &server, Api::Anthropic).args(["-p", "hi", "--env-file", ".env"]).run().succeeds();
     assert_eq!(decoy.request_count(), 1);
+
+    scratch.write(".env", format!("# Lines end in CR\rANTHROPIC_BASE_URL={}\r", decoy.url()));
+    scratch.wired(LATHE, &server, Api::Anthropic).args(["-p", "hi", "--env-file", ".env"]).run().succeeds();
+    assert_eq!(decoy.request_count(), 2);
 }
 
 #[test]
