@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use lathe_testkit::{Api, Launch, Reply, Run, Scratch, Server, Terminal, wait_until};
 use serde_json::{Value, json};
@@ -268,4 +269,16 @@ fn user_memory_needs_a_confirmation_after_a_page() {
     let server = Server::new([site.fetch("/"), note, Reply::text("Done.")]);
     headless(&Scratch::new(), &server, "go").args(ALLOWED).run().succeeds();
     assert!(server.request(2).last_result().contains("needs a confirmation"));
+}
+
+#[test]
+fn a_page_over_https_needs_a_certificate_that_the_machine_trusts() {
+    let site = Server::new([]).with_tls(Duration::ZERO).with_page("/page", json!("over TLS"));
+    let authority = site.env(Api::Anthropic).into_iter().find(|(name, _)| *name == "SSL_CERT_FILE");
+    for (authority, expected) in [(authority, "over TLS"), (None, "Cannot reach 127.0.0.1")] {
+        let fetch = Reply::call("WebFetch", json!({ "url": site.url() + "/page" }));
+        let model = Server::new([fetch, Reply::text("Done.")]);
+        headless(&Scratch::new(), &model, "go").args(ALLOWED).envs(authority).run();
+        assert!(model.request(1).last_result().contains(expected), "{}", model.request(1).last_result());
+    }
 }

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::handler::Handler;
 use super::process::Process;
-use super::{Failure, Host, Http, ServerSettings, Transport, blocking, oauth};
+use super::{Failure, Host, Http, ServerSettings, Transport, oauth};
 use crate::web::host_of;
 
 /// However much progress a call reports, unless its own timeout is longer.
@@ -134,7 +134,7 @@ async fn attempt(
         }
         Transport::Http(http) => {
             let url = address(http)?;
-            let (client, headers) = (http_client(&url, host).await?, headers(http)?);
+            let (client, headers) = (http_client(&url, host)?, headers(http)?);
             let has_own_token = headers.contains_key(&AUTHORIZATION);
             let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
             let login = if has_own_token { None } else { oauth::restore(&url, &http.oauth, host).await? };
@@ -189,16 +189,14 @@ fn headers(http: &Http) -> Result<HashMap<HeaderName, HeaderValue>, Failure> {
 }
 
 /// Follows a redirect, such as from `/mcp` to `/mcp/`, only where the headers were meant to go.
-pub(super) async fn http_client(url: &Url, host: &Host) -> Result<reqwest::Client, Failure> {
+pub(super) fn http_client(url: &Url, host: &Host) -> Result<reqwest::Client, Failure> {
     let name = host_of(url);
     let is_local = name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    let (make, is_secure, origin) = (host.http_client, url.scheme() == "https", url.origin());
-    let built = blocking(move || {
-        let same_origin = redirect::Policy::custom(move |attempt| {
-            let may_follow = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
-            if may_follow { attempt.follow() } else { attempt.stop() }
-        });
-        make(is_secure, is_local).redirect(same_origin).build()
+    let origin = url.origin();
+    let same_origin = redirect::Policy::custom(move |attempt| {
+        let may_follow = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+        if may_follow { attempt.follow() } else { attempt.stop() }
     });
-    built.await?.map_err(|error| Failure::of(&error))
+    let builder = (host.http_client)(url.scheme() == "https", is_local);
+    builder.redirect(same_origin).build().map_err(|error| Failure::of(&error))
 }

@@ -41,7 +41,7 @@ pub async fn get(make: ClientMaker, mut url: Url, context: &Context) -> Result<R
     let mut allowed = vec![host_of(&url)];
     for _ in 0..=MOST_REDIRECTS {
         let addresses = checked_addresses(&url, &mut allowed, context).await?;
-        let request = client(make, &url, &addresses).await?.get(url.clone()).header(ACCEPT, WANTED_TYPES);
+        let request = client(make, &url, &addresses)?.get(url.clone()).header(ACCEPT, WANTED_TYPES);
         let response = request.header(ACCEPT_ENCODING, "gzip").send().await.map_err(|error| {
             let hint =
                 if addresses.is_empty() { " This machine finds no address for that name." } else { "" };
@@ -110,15 +110,14 @@ fn choose(host: &str, addresses: Vec<SocketAddr>) -> Choice {
 }
 
 /// A client for one request, which looks the name up no second time.
-async fn client(make: ClientMaker, url: &Url, addresses: &[SocketAddr]) -> Result<Client, ToolError> {
+fn client(make: ClientMaker, url: &Url, addresses: &[SocketAddr]) -> Result<Client, ToolError> {
     let is_local = addresses.iter().any(|address| !is_public(address.ip()));
     let builder = make(url.scheme() == "https", is_local);
-    build(builder.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses)).await
+    build(builder.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses))
 }
 
-/// Reading the system's certificates takes long enough to be felt in the terminal.
-pub async fn build(builder: ClientBuilder) -> Result<Client, ToolError> {
-    Ok(tokio::task::spawn_blocking(|| builder.timeout(TIME_LIMIT).build()).await??)
+pub fn build(builder: ClientBuilder) -> Result<Client, ToolError> {
+    Ok(builder.timeout(TIME_LIMIT).build()?)
 }
 
 pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {

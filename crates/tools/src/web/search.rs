@@ -111,7 +111,7 @@ impl WebSearch {
     async fn find(&self, query: &str) -> Result<Vec<Hit>, ToolError> {
         let (url, host) = (&self.settings.url, self.host());
         let is_local = host == "localhost" || host.parse().is_ok_and(|address| !is_public(address));
-        let client = connect::build((self.make_client)(url.scheme() == "https", is_local)).await?;
+        let client = connect::build((self.make_client)(url.scheme() == "https", is_local))?;
         let sent = self.settings.request(&client, query).send().await;
         let response = sent.map_err(|error| connect::failure(&error, url))?;
         let status = response.status();

@@ -154,7 +154,7 @@ async fn discover(
     host: &Host,
 ) -> Result<(AuthorizationManager, bool), Failure> {
     // The SDK builds HTTP clients of its own, which need the TLS set-up that comes with ours.
-    http_client(url, host).await?;
+    http_client(url, host)?;
     // A server may send lathe into a private network only if it is in one itself.
     let own_addresses = tokio::net::lookup_host((host_of(url), 0)).await;
     let is_private =
