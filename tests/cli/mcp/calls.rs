@@ -395,3 +395,13 @@ fn in_plan_mode_a_tool_that_says_it_only_reads_still_asks_and_any_other_is_refus
     assert_has(&in_plan_mode(&[]), "needs an approval");
     assert_eq!(in_plan_mode(&["--allow", "mcp__stub"]), "look got a");
 }
+
+#[test]
+fn a_small_word_in_a_search_does_not_outweigh_the_others() {
+    let scratch = Scratch::new();
+    let tools =
+        [tool("get_profile", "One of the user's"), tool("forecast", "The weather"), tool("open_pr", "")];
+    Stub::configured(&scratch, "").write("tools.json", json!(tools));
+    let results = results(&scratch, [search("weather of Oslo"), search("PR")]);
+    assert!(results[0].starts_with("mcp__stub__forecast:") && results[1].starts_with("mcp__stub__open_pr:"));
+}

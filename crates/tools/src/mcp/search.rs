@@ -80,8 +80,18 @@ fn rank<'a>(query: &str, items: &[Item<'a>]) -> Vec<Item<'a>> {
         query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MOST_KEYWORDS)
     {
         let stem = keyword.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(keyword);
+        // A word like `of` is inside many others and says little, though `pr` in a name says much.
+        let is_short = stem.len() <= 2;
+        let has = |text: &str| {
+            if is_short {
+                text.split(|c: char| !c.is_alphanumeric()).any(|word| word == stem)
+            } else {
+                text.contains(stem)
+            }
+        };
+        let in_description = if is_short { 0.1 } else { 1.0 };
         let weight = |(name, description): &(String, String)| {
-            3.0 * f64::from(name.contains(stem)) + f64::from(description.contains(stem))
+            3.0 * f64::from(has(name)) + in_description * f64::from(has(description))
         };
         let weights: Vec<f64> = texts.iter().map(weight).collect();
         let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1);
