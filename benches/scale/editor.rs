@@ -65,7 +65,9 @@ impl Editor {
         after: Duration,
     ) -> Option<Duration> {
         self.prompt(replies);
-        thread::sleep(after);
+        if self.listen_for(after).is_some() {
+            return None;
+        }
         let started = Instant::now();
         self.send(None, "session/cancel", self.place.clone());
         (self.response()["result"]["stopReason"] == "cancelled").then(|| started.elapsed())
@@ -82,10 +84,14 @@ impl Editor {
         self.send(Some("work"), "session/prompt", prompt);
     }
 
-    /// Pings until the request under way has succeeded.
     fn listen(&mut self) -> Turn {
+        self.listen_for(Duration::MAX).unwrap()
+    }
+
+    /// Pings until the request under way has succeeded, or the time is up.
+    fn listen_for(&mut self, limit: Duration) -> Option<Turn> {
         let (started, mut deaf) = (Instant::now(), Duration::ZERO);
-        loop {
+        while started.elapsed() < limit {
             let pinged = Instant::now();
             self.send(Some("ping"), "initialize", json!({ "protocolVersion": 1 }));
             let response = self.response();
@@ -94,10 +100,11 @@ impl Editor {
             if response["id"] == "work" {
                 let took = started.elapsed();
                 self.response();
-                return Turn { took, deaf };
+                return Some(Turn { took, deaf });
             }
             thread::sleep(PAUSE_BETWEEN_PINGS);
         }
+        None
     }
 
     fn send(&mut self, id: Option<&str>, method: &str, params: Value) {

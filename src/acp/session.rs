@@ -18,6 +18,8 @@ use super::updates::{Updates, labelled};
 use crate::attended;
 use crate::setup::Setup;
 
+const LONGEST_BURST: usize = 1_000;
+
 pub enum Order {
     Prompt(RequestId, Prompt),
     SetMode(Mode),
@@ -121,10 +123,14 @@ impl Adapter {
         let (front, mut events) = Front::new(true);
         let mut serving = pin!(attended::serve(setup, front.with_whole_history(), commands));
         self.await_idle();
+        let mut burst = Vec::new();
         let served = loop {
             tokio::select! {
                 served = &mut serving => break served,
-                Some(event) = events.recv() => self.hear(event),
+                1.. = events.recv_many(&mut burst, LONGEST_BURST) => {
+                    burst.dedup_by(join_text);
+                    burst.drain(..).for_each(|event| self.hear(event));
+                }
                 order = orders.recv(), if self.commands.is_some() => match order {
                     Some(order) => self.obey(order),
                     None => (self.commands, self.is_cancelled) = (None, true),
@@ -331,4 +337,14 @@ impl Adapter {
             commands.send(command).ok();
         }
     }
+}
+
+/// Pieces of text that are waiting together go out as one, so that a fast model does not leave the editor behind.
+fn join_text(next: &mut Event, last: &mut Event) -> bool {
+    match (last, next) {
+        (Event::Text { text }, Event::Text { text: more })
+        | (Event::Reasoning { text }, Event::Reasoning { text: more }) => text.push_str(more),
+        _ => return false,
+    }
+    true
 }
