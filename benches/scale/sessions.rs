@@ -70,7 +70,7 @@ pub fn long_one() {
     let round = scratch.read(&log);
 
     for megabytes in [10, 100] {
-        // Offsets in the turns are those of the first round, so a turn of its own is added to rewind.
+        // The copies hold the first round's offsets, so the turn to rewind is a new one.
         scratch.write(&log, round.repeat((megabytes << 20) / round.len()) + &live);
         headless(&scratch, &server).arg("--continue").run().succeeds();
         let length = fs::metadata(&log).unwrap().len();

@@ -19,6 +19,8 @@ pub async fn compact(agent: &mut Agent, focus: Option<&str>) -> Result<(), Outco
     let (hooks, front) = (agent.services.hooks.clone(), agent.services.front.clone());
     hooks.before_compaction(agent, focus).await?;
     front.send(Event::Activity { text: "Compacting the conversation".to_owned() });
+    // The screen gets its turn before the conversation, which can be large, is copied.
+    tokio::task::yield_now().await;
     let mut state = agent.conversation.state().clone();
     let (before, Budget { room, most }) = (state.tokens, Budget::new(agent, &state));
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use lathe_tools::ToolError;
 use lathe_workspace::Workspace;
 
@@ -23,7 +23,7 @@ struct Part {
     /// Absolute, with symlinks resolved.
     base: PathBuf,
     /// For paths relative to `base`. Without one, the part is `base` and all below it.
-    glob: Option<GlobMatcher>,
+    glob: Option<(String, GlobSet)>,
     /// It was written as a folder, which matters if it does not exist yet.
     is_folder: bool,
 }
@@ -88,17 +88,17 @@ impl Part {
         let (base, pattern) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
         let pattern =
             if is_folder { format!("{}/**", pattern.trim_end_matches('/')) } else { pattern.to_owned() };
-        let glob = GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher();
+        let glob = GlobSet::new([GlobBuilder::new(&pattern).literal_separator(true).build()?])?;
         Ok(Self {
             base: workspace.resolve(if base.is_empty() { "." } else { base })?,
-            glob: Some(glob),
+            glob: Some((pattern, glob)),
             is_folder,
         })
     }
 
     fn covers(&self, path: &Path) -> bool {
         path.strip_prefix(&self.base)
-            .is_ok_and(|rest| self.glob.as_ref().is_none_or(|glob| glob.is_match(rest)))
+            .is_ok_and(|rest| self.glob.as_ref().is_none_or(|(_, glob)| glob.is_match(rest)))
     }
 
     fn overlaps(&self, other: &Self) -> bool {
@@ -115,7 +115,7 @@ impl Part {
 
     /// What every match of the glob ends in, such as `.rs`.
     fn ending(&self) -> Option<&str> {
-        self.glob.as_ref()?.glob().glob().rsplit(|c| WILDCARDS.contains(&c) || c == '/').next()
+        self.glob.as_ref()?.0.rsplit(|c| WILDCARDS.contains(&c) || c == '/').next()
     }
 
     fn is_surely_a_file(&self) -> bool {
@@ -163,6 +163,7 @@ mod tests {
             assert_eq!(claim(other).overlaps(&claim(one)), overlap, "{other} and {one}");
         }
         assert!(claim("crates/*/src/**").covers(&root.join("crates/a/src/b/c.rs")));
+        assert!(Claim::of(&["{a,".repeat(300) + &"}".repeat(300)], &workspace).is_err());
         assert!(!Claim::default().overlaps(&claim("")));
         assert!(claim("app/[id]/page.tsx").covers(&root.join("app/[id]/page.tsx")));
         assert_eq!(

@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-
 use super::reader::{Origin, Reader, Text};
+use super::scope::Scope;
 use crate::context::mentions::{self, Fences};
 
 const MOST_IMPORT_DEPTH: usize = 5;
@@ -17,22 +16,6 @@ pub struct Instruction {
     pub text: String,
     /// `None` if it holds everywhere.
     scope: Option<Scope>,
-}
-
-/// The files for which an instruction holds.
-#[derive(Clone)]
-struct Scope {
-    folder: PathBuf,
-    /// From a rule's `paths`. They start at `folder`.
-    patterns: Option<GlobSet>,
-}
-
-impl Scope {
-    fn covers(&self, path: &Path) -> bool {
-        let Ok(inside) = path.strip_prefix(&self.folder) else { return false };
-        let matches = |patterns: &GlobSet| inside.ancestors().any(|part| patterns.is_match(part));
-        self.patterns.as_ref().is_none_or(matches)
-    }
 }
 
 /// The most general first.
@@ -96,8 +79,7 @@ impl Instructions {
     /// Adds those of a folder in which the model has begun to work.
     pub fn search(&mut self, reader: &mut Reader, folder: &Path) {
         self.searched.insert(folder.to_owned());
-        let scope = Scope { folder: folder.to_owned(), patterns: None };
-        Search::new(reader, &mut self.found).folder(folder, Some(&scope));
+        Search::new(reader, &mut self.found).folder(folder, Some(&Scope::whole(folder)));
     }
 }
 
@@ -133,12 +115,9 @@ impl<'a> Search<'a> {
             let Some((path, document)) = self.reader.document(&path, &self.origin) else { continue };
             self.followed = HashSet::from([path.clone()]);
             let patterns = document.list("paths");
-            match compile(&patterns) {
+            match Scope::matching(folder, &patterns) {
                 Ok(_) if patterns.is_empty() => self.add(Text { path, text: document.body }, scope, 0),
-                Ok(patterns) => {
-                    let scope = Scope { folder: folder.to_owned(), patterns: Some(patterns) };
-                    self.add(Text { path, text: document.body }, Some(&scope), 0);
-                }
+                Ok(scope) => self.add(Text { path, text: document.body }, Some(&scope), 0),
                 Err(error) => {
                     self.reader.warn(format!("Skipped {}: {error}.", self.reader.workspace.display(&path)))
                 }
@@ -208,18 +187,6 @@ fn line_of_import(text: &str, path: &str) -> Option<usize> {
         line.trim().strip_prefix('@') == Some(path) || (path.ends_with(".md") && line.contains(path))
     };
     text.lines().position(imports).map(|index| index + 1)
-}
-
-fn compile(patterns: &[String]) -> Result<GlobSet, globset::Error> {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        // As in `.gitignore`, a pattern without a folder matches at any depth.
-        let pattern = pattern.trim_end_matches('/');
-        let anywhere = if pattern.contains('/') { "" } else { "**/" };
-        let pattern = format!("{anywhere}{}", pattern.trim_start_matches("./").trim_start_matches('/'));
-        set.add(GlobBuilder::new(&pattern).literal_separator(true).build()?);
-    }
-    set.build()
 }
 
 /// An HTML comment on lines of its own is a note for people. In a code block it is an example.

@@ -14,6 +14,7 @@ mod knowledge;
 mod local;
 pub mod memory;
 mod reader;
+mod scope;
 pub mod template;
 
 use std::collections::{HashMap, HashSet};
