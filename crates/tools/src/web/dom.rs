@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use html5ever::tendril::{StrTendril, TendrilSink};
-use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeSink};
+use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, Tracer, TreeSink};
 use html5ever::{Attribute, ExpandedName, ParseOpts, QualName, parse_document};
 use markup5ever_rcdom::{Handle, RcDom};
 use tokio_util::sync::CancellationToken;
@@ -23,15 +23,14 @@ const PIECE_BYTES: usize = 512;
 
 pub fn parse(mut html: &str, cancel: &CancellationToken) -> Result<Handle, ToolError> {
     let (dom, parts, started) = (RcDom::default(), Cell::new(0), Instant::now());
-    let document = dom.document.clone();
     let mut parser = parse_document(Counting { dom, parts: &parts }, ParseOpts::default());
     while !html.is_empty() && !cancel.is_cancelled() {
         let (piece, rest) = html.split_at(html.floor_char_boundary(PIECE_BYTES));
         parser.process(piece.into());
         html = rest;
-        let open =
-            std::iter::successors(Some(document.clone()), |node| node.children.borrow().last().cloned());
-        if open.count() > MOST_DEPTH {
+        let open = OpenElements::default();
+        parser.tokenizer.sink.trace_handles(&open);
+        if open.0.get() > MOST_DEPTH {
             return Err(ToolError("The page's HTML is too deeply nested to be read.".to_owned()));
         }
         if parts.get() > MOST_PARTS || started.elapsed() > LONGEST_PARSE {
@@ -39,6 +38,18 @@ pub fn parse(mut html: &str, cancel: &CancellationToken) -> Result<Handle, ToolE
         }
     }
     Ok(parser.finish())
+}
+
+/// A count of them, from the parser: the tree does not show those in a template or misplaced in a table.
+#[derive(Default)]
+struct OpenElements(Cell<usize>);
+
+impl Tracer for OpenElements {
+    type Handle = Handle;
+
+    fn trace_handle(&self, _: &Handle) {
+        self.0.update(|count| count + 1);
+    }
 }
 
 /// The usual tree, with a count of what goes into it.

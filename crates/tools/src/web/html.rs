@@ -288,6 +288,14 @@ mod tests {
     }
 
     #[test]
+    fn nesting_counts_where_the_tree_does_not_show_it() {
+        for start in ["<template>", "<table>"] {
+            let error = markdown(&format!("{start}{}", "<t>".repeat(2_500))).unwrap_err();
+            assert!(error.0.contains("too deeply nested"));
+        }
+    }
+
+    #[test]
     fn a_page_that_would_multiply_comes_as_plain_text_or_is_refused() {
         for page in [
             format!("<table><tr>{}{}", "<th>x".repeat(4_000), "<tr><td>x".repeat(4_000)),
