@@ -51,7 +51,8 @@ pub(super) fn describe(call: &mut Call<'_, '_>) {
         call.spell(format!("git {}", line(&global.operands)));
     }
     let plain = format!("git {}", subcommand.text);
-    let is_spelled_plainly = call.command.forms.last().is_some_and(|form| form.starts_with(&plain));
+    let is_spelled_plainly =
+        call.command.forms.last().is_some_and(|form| form.split(' ').take(2).eq(plain.split(' ')));
     call.command.family = (is_spelled_plainly && !among(&subcommand.text, NO_FAMILY)).then_some(plain);
 
     let outer = call.walker.folder.clone();

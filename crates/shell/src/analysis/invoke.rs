@@ -87,7 +87,8 @@ impl Walker<'_> {
     }
 
     fn record(&mut self, mut command: Command) {
-        command.family.take_if(|_| command.danger.is_some());
+        // With an empty word, a rule for the family would cover every program or subcommand.
+        command.family.take_if(|family| command.danger.is_some() || family.split(' ').any(str::is_empty));
         self.analysis.commands.push(command);
     }
 }

@@ -38,6 +38,12 @@ fn for_the_grammar(source: &str) -> Vec<u8> {
             *backslash = b'x';
         }
     }
+    // It takes the word after a lone dollar sign, even on the next line, for a variable's name.
+    for (dollar, _) in source.match_indices('$') {
+        if source[dollar + 1..].trim_start_matches("\\\n").starts_with([' ', '\t', '\n']) {
+            ascii[dollar] = b'x';
+        }
+    }
     ascii
 }
 

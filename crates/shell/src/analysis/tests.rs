@@ -65,6 +65,19 @@ fn a_line_that_starts_with_a_backslash_is_a_command_of_its_own() {
 }
 
 #[test]
+fn a_lone_dollar_sign_or_a_timed_loop_hides_no_command() {
+    for text in [
+        "x=$\nrm -rf ~",
+        "x=a$\\\n rm -rf ~",
+        "time for f in a; do rm -rf ~; done",
+        "! if rm -rf ~; then :; fi",
+    ] {
+        assert_eq!(verdict(&analysed(text)), "ruinous", "{text:?}");
+    }
+    assert!(analysed("grep a$ f; echo \"$ a\" $$ b").is_read_only());
+}
+
+#[test]
 fn paths_follow_the_folder_variables_and_loops() {
     let accesses = |text| {
         let analysis = analysed(text);
@@ -102,6 +115,7 @@ fn a_family_is_offered_only_where_one_use_speaks_for_the_others() {
     {
         assert_eq!(family(text), None, "{text}");
     }
+    assert_eq!(["''", "git ''", "cargo \"\"", "git -u -"].map(family), [None, None, None, None]);
 }
 
 #[test]

@@ -22,6 +22,9 @@ const PLAIN: &[(&str, &str, usize)] = &[
     ("timeout", "-k -s --kill-after --signal", 1),
 ];
 
+/// After `time` or `!`, the grammar takes these for programs, as in `time for f in *; do rm $f; done`.
+const KEYWORDS: &str = "! do elif else if then until while";
+
 /// Programs that run a command found somewhere among their arguments, and do more besides.
 const RUNNERS: &str = "bundle bunx busybox chroot conda coproc direnv dotenv entr flock hyperfine ltrace mise nix-shell npx \
     parallel pdm pipenv poetry script strace time unbuffer uv uvx valgrind watch xvfb-run";
@@ -50,6 +53,7 @@ pub fn unwrap(program: &str, arguments: &[Word], fed: &Word) -> Option<Wrapped> 
         "trap" => return arguments.first().cloned().map(Wrapped::Script),
         "su" => return Options::parse(arguments, "-c").values("-c").next().cloned().map(Wrapped::Script),
         "xargs" => xargs(arguments, fed),
+        _ if among(program, KEYWORDS) => arguments.to_vec(),
         _ if among(program, SHELLS) => return shell(arguments),
         _ if among(program, ELEVATORS) => {
             Options::leading(arguments, "-u -g -C -D -p --user --group").operands
