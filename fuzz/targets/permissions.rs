@@ -49,7 +49,8 @@ const AROUND_STATEMENTS: &str = "ls && %¦%\nls¦% || true¦( % )¦{ %\n}¦echo 
     echo ${x:-$( %\n)}¦case a in a) %\n;; esac¦until %\ndo :; done¦f() { %\n}; f¦echo $(( $( %\n) ))¦x=( $( %\n) )¦\
     ls >$( %\n)¦cat <<<$( %\n)¦cat <<E\n$( %\n)\nE\n:¦cat <<-E\n\t$( %\n)\n\tE\n:¦export x=$( %\n)¦! { %\n}¦\
     time { %\n}¦coproc { %\n}¦echo ${x[$( %\n)]}¦echo ${PWD#$( %\n)}¦echo ${PWD/a/$( %\n)}¦[[ a =~ $( %\n) ]]¦\
-    case a in $( %\n)) ;; esac¦for ((i = $( %\n); 0; )); do :; done¦[ a = \"$( %\n)\" ]¦ls # a\n%¦{ %\n} &\nwait";
+    case a in $( %\n)) ;; esac¦for ((i = $( %\n); 0; )); do :; done¦[ a = \"$( %\n)\" ]¦ls # a\n%¦{ %\n} &\nwait¦\
+    time for x in a; do %\ndone¦! if %\nthen :; fi";
 /// Each is a simple command that runs the script that stands, quoted, for its `%`.
 const AROUND_SCRIPTS: &str = "sh -c %¦bash -lc %¦bash -e -o pipefail -c %¦bash -c -- %¦eval %¦bash +x -c %¦\
     /bin/sh -c % a b¦flock f -c %¦su -c %¦watch %¦find . -exec sh -c % \\;";
@@ -114,7 +115,11 @@ fn command(input: Input<'_>) {
             let start = ["", "\\", "\\\n", " "][input.dial % 4];
             assert_denied(&format!("{line}\n\n{target}{start}{DENIED}"));
         }
-        _ => assert_always_fits("Bash", Effect::Run(analysed(line)), Effect::Run(analysed("\u{fffe} 1"))),
+        _ => {
+            // Longer than the line, so that the fuzzer cannot learn to name it.
+            let unrelated = analysed(&format!("other{} 1", "x".repeat(line.len())));
+            assert_always_fits("Bash", Effect::Run(analysed(line)), Effect::Run(unrelated));
+        }
     }
 }
 

@@ -87,7 +87,8 @@ fn template(input: Input<'_>) {
 
     let template = format!("```!\n{}\n```", SHELL_LINES[input.dial % SHELL_LINES.len()]);
     findings::about(&template);
-    let line = lines(&template, arguments).unwrap_or_default().concat();
+    // A line with a NUL can neither be parsed nor run.
+    let line = lines(&template, &arguments.replace('\0', "")).unwrap_or_default().concat();
     let programs: Vec<_> = analysed(&line).commands.into_iter().map(|command| command.program).collect();
     assert!(
         programs.iter().all(|program| ["echo", "cat"].contains(&program.as_str())),
