@@ -160,7 +160,8 @@ pub trait Records: Iterator<Item = io::Result<Option<Record>>> {}
 impl<T: Iterator<Item = io::Result<Option<Record>>>> Records for T {}
 
 pub fn records(log: impl Read) -> impl Records {
-    let (mut log, mut line) = (BufReader::with_capacity(CHUNK, log), Vec::new());
+    // From a power of two, the line's room doubles up to the limit and not past it.
+    let (mut log, mut line) = (BufReader::with_capacity(CHUNK, log), Vec::with_capacity(CHUNK));
     let next_line = move || match jsonl::read_line(&mut log, &mut line, LONGEST_RECORD) {
         Ok(is_there) => is_there.then(|| parse(&line).into_iter().map(Ok).collect()),
         Err(error) => Some(vec![Err(error)]),
