@@ -456,6 +456,19 @@ fn a_plan_runs_only_once_it_is_approved() {
 }
 
 #[test]
+fn a_list_that_is_run_in_plan_mode_waits_for_approval_with_its_tasks_open() {
+    let scratch = Scratch::new();
+    let run = || run_todos(json!([{"id": "a", "task": "job-a", "files": ["a"]}]));
+    let server = cast([(LEAD, vec![run(), Reply::text("Planned."), run()]), ("job-a", vec![write("a")])]);
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    let terminal = Terminal::start(command.args(["--permission-mode", "acceptEdits"]));
+    terminal.send("/plan tidy up").wait_for("a job-a").wait_for("what to do instead");
+    assert_eq!(speakers(&server), [LEAD, LEAD]);
+    terminal.send("y").wait_for("worker 1 done");
+    assert!(scratch.exists("a"));
+}
+
+#[test]
 fn a_custom_role_has_its_own_prompt_tools_and_model() {
     let reviewer = "\u{feff}---\r\nname: reviewer\r\ndescription: Finds gaps\r\ntools: Read, Bash\r\nmodel: haiku\r\ncolor: red\r\n---\r\nBe picky.\r\n";
     let scratch = Scratch::new()

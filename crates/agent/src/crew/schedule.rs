@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lathe_protocol::{Todo, TodoStatus, WorkerState};
+use lathe_protocol::{Mode, Todo, TodoStatus, WorkerState};
 use lathe_tools::{Context, ToolError};
 
 use super::{Assignment, Claim, Crew, Role, Worker};
@@ -83,6 +83,10 @@ pub async fn run(list: &TodoList, crew: &Crew, context: &Context) -> Vec<(String
 fn hire(todo: &Todo, reports: &[(String, String)], crew: &Crew) -> Result<Worker, ToolError> {
     const LONGEST_REPORT: u64 = 500;
     let lead = crew.lead()?;
+    // Its every change would be refused, and yet its report would mark the task as done.
+    if lead.services.gate.mode() == Mode::Plan {
+        return Err(ToolError("In plan mode, tasks wait until the user approves the plan.".to_owned()));
+    }
     let reports: HashMap<_, _> = reports.iter().map(|(id, report)| (id, report)).collect();
     let earlier = todo.after.iter().filter_map(|id| reports.get(id));
     let earlier: String = earlier
