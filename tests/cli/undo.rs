@@ -48,6 +48,19 @@ fn undo_takes_back_tools_and_commands_and_keeps_the_users_work() {
 }
 
 #[test]
+fn an_undo_that_passes_over_a_commit_says_that_it_stays() {
+    let scratch = Scratch::new().with_file("a", "one\n");
+    let commit = "git add a && git -c user.name=A -c user.email=a@a.test commit -qm a";
+    turn(&scratch, [bash(&format!("git init -q && {commit}"))]);
+    turn(&scratch, [edit("a", "one", "two")]);
+    assert!(!lathe(&scratch, &["undo"]).run().succeeds().stdout.contains("commit"));
+    lathe(&scratch, &["redo"]).run().succeeds();
+    turn(&scratch, [bash(commit)]);
+    let report = lathe(&scratch, &["undo"]).run().succeeds().stdout;
+    assert!(report.contains("Restored: a\nA later commit or branch switch stays."), "{report}");
+}
+
+#[test]
 fn a_conflict_changes_no_file_unless_forced() {
     let scratch = Scratch::new().with_file("a", "one\n");
     turn(&scratch, [edit("a", "one", "two"), bash("echo >new")]);

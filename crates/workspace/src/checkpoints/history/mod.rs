@@ -56,6 +56,13 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
         ));
     }
     let mut restoration = Restoration::plan(workspace, &records, how, &mut report)?;
+    // A turn that only commits changed no files, so an undo passes over it.
+    if let Some(first) = records.first().filter(|_| !report.is_redo)
+        && !records.iter().any(Record::moved_head)
+        && store.head_moved_after(first)?
+    {
+        report.remarks.push("A later commit or branch switch stays. `git reflog` lists it.".to_owned());
+    }
     remark_on_the_rest(workspace, &records, &mut report);
     if !report.conflicts.is_empty() {
         return Ok(Report {
@@ -119,7 +126,7 @@ fn remark_on_the_rest(workspace: &Workspace, records: &[Record], report: &mut Re
                 .to_owned(),
         );
     }
-    if lines().any(|line| matches!(line, Line::HeadMoved)) {
+    if records.iter().any(Record::moved_head) {
         report.remarks.push("Not covered: commits and branch switches. `git reflog` lists them.".to_owned());
     }
     if lines().any(|line| matches!(line, Line::Unwatched)) {

@@ -149,6 +149,10 @@ impl Record {
             || steps_by_path(Path::new(""), std::slice::from_ref(self)).values().flatten().any(is_real)
     }
 
+    pub(super) fn moved_head(&self) -> bool {
+        self.lines.iter().any(|line| matches!(line, Line::HeadMoved))
+    }
+
     pub(super) fn has_content(&self) -> bool {
         self.log.with_extension(CONTENT).exists()
     }

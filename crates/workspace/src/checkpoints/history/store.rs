@@ -157,6 +157,12 @@ impl Store {
         })
     }
 
+    /// Whether a turn after `record` made a commit or switched branches.
+    pub(super) fn head_moved_after(&self, record: &Record) -> io::Result<bool> {
+        let next = record.id().parse().map_or(0, |id: u128| id.saturating_add(1));
+        Ok(!self.in_force(1, next, Record::moved_head)?.is_empty())
+    }
+
     /// The undos and redos since `time` that still stand, oldest first.
     pub fn reversals_since(&self, time: SystemTime) -> io::Result<Vec<Record>> {
         self.in_force(usize::MAX, id_at(time), |record| record.header.kind != Kind::Turn)
