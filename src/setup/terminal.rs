@@ -21,6 +21,15 @@ impl Setup {
             clipboard: clipboard(environment),
             display: display(environment),
             first_prompt,
+            resume_command: self.resume_command(),
+        }
+    }
+
+    /// After `--worktree` the shell is still in the user's own checkout, where the work must not go on.
+    fn resume_command(&self) -> String {
+        match shlex::try_quote(&self.workspace.root().to_string_lossy()) {
+            Ok(folder) if self.cli.worktree.is_some() => format!("cd {folder} && lathe --resume"),
+            _ => "lathe --resume".to_owned(),
         }
     }
 }

@@ -52,6 +52,8 @@ pub struct Options {
     pub clipboard: Clipboard,
     pub display: Display,
     pub first_prompt: Option<String>,
+    /// What resumes a session from the user's shell, when its id is put after it.
+    pub resume_command: String,
 }
 
 /// Shell commands that reach the desktop's clipboard, where there is one.

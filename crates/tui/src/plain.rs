@@ -21,7 +21,7 @@ pub async fn run(
     commands: UnboundedSender<Command>,
     mut events: UnboundedReceiver<Event>,
 ) -> io::Result<()> {
-    let session = Session::new(commands, &options.workspace, Size::current().width());
+    let session = Session::new(commands, &options, Size::current().width());
     let is_piped = !io::stdin().is_terminal();
     let mut plain = Plain {
         session,

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::process::Command;
 
-use lathe_testkit::{Api, Launch, Reply, Scratch, Server};
+use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal};
 use serde_json::json;
 
 use super::{QUESTION, agreeable, request_for, terminal, wide_terminal};
@@ -207,6 +207,19 @@ fn a_worktree_leaves_the_users_checkout_alone_and_keeps_their_rules() {
         .run()
         .exits(2)
         .stderr_has("needs a git repository");
+}
+
+#[test]
+fn a_worktrees_session_is_not_resumed_in_the_users_checkout_unawares() {
+    let (scratch, server) = (Scratch::new().with_file("a.txt", "one").with_git(), agreeable());
+    let mut terminal = Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).arg("--worktree=try"));
+    terminal.send("go").wait_for_turns(1).send("exit");
+    assert_eq!(terminal.finish(), Some(0));
+    let text = terminal.text().replace('\n', "");
+    let (before, id) = text.split_once("/try && lathe --resume ").expect(&text);
+    assert!(before.contains("cd /"), "{text}");
+    let resumed = headless(&scratch, &server, "more").args(["--resume", id.trim()]).run();
+    resumed.succeeds().stderr_has("/try, but its work now goes on in this folder");
 }
 
 #[test]

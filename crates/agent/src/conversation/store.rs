@@ -130,6 +130,12 @@ impl Sessions {
             );
             conversation.replace(Reason::Repair, conversation.state.clone());
         }
+        let home = &conversation.state.summary.folder;
+        if *home != self.folder && home.is_dir() {
+            let home = home.display();
+            let text = format!("This session began in {home}, but its work now goes on in this folder.");
+            front.notice(Level::Warning, text);
+        }
         if conversation.state.messages.is_empty() {
             front.notice(Level::Warning, format!("Session {} has no messages.", conversation.id));
         }

@@ -126,9 +126,10 @@ mod tests {
             clipboard: Clipboard::default(),
             display: Display::Plain,
             first_prompt: None,
+            resume_command: String::new(),
         };
         let (sender, mut commands) = tokio::sync::mpsc::unbounded_channel();
-        let mut app = App::new(Session::new(sender, &options.workspace, 79), Composer::new(&options));
+        let mut app = App::new(Session::new(sender, &options, 79), Composer::new(&options));
         let shown = |app: &mut App| {
             let printed = app.session.transcript.page.finished.take_all();
             let live = app.frame(Size { columns: 80, rows: 24 }).rows;

@@ -34,7 +34,7 @@ pub async fn run(
     commands: UnboundedSender<Command>,
     events: UnboundedReceiver<Event>,
 ) -> io::Result<()> {
-    let session = Session::new(commands, &options.workspace, screen.size().width());
+    let session = Session::new(commands, &options, screen.size().width());
     let now = Instant::now();
     let mut terminal = Interactive {
         app: App::new(session, Composer::new(&options)),

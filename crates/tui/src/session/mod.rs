@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_protocol::{Answer, Command, Event, Level, Menu, Prompt, Question, Status};
-use lathe_workspace::Workspace;
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::Options;
 use crate::status::{Turn, elapsed};
 use crate::text::{Line, Style};
 use crate::transcript::{Block, Transcript};
@@ -44,12 +44,14 @@ pub struct Session {
     question_block: usize,
     /// The session's id, once there is something to resume.
     resumable: Option<String>,
+    resume_command: String,
     /// The line printed last, if the agent may repeat it as a prompt.
     echoed: Option<String>,
 }
 
 impl Session {
-    pub fn new(agent: UnboundedSender<Command>, workspace: &Workspace, width: usize) -> Self {
+    pub fn new(agent: UnboundedSender<Command>, options: &Options, width: usize) -> Self {
+        let workspace = &options.workspace;
         let folder = match workspace.home().and_then(|home| workspace.root().strip_prefix(home).ok()) {
             Some(inside) => format!("~/{}", inside.display()),
             None => workspace.root().display().to_string(),
@@ -70,6 +72,7 @@ impl Session {
             questions: VecDeque::new(),
             question_block: 0,
             resumable: None,
+            resume_command: options.resume_command.clone(),
             echoed: None,
         }
     }
@@ -154,7 +157,7 @@ impl Session {
             page.begin(Block::Other);
             page.print([
                 Line::dim("To pick this session up again:"),
-                Line::plain(&format!("lathe --resume {id}")),
+                Line::plain(&format!("{} {id}", self.resume_command)),
             ]);
         }
         page.finished.take_all()
