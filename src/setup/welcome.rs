@@ -1,5 +1,7 @@
 //! Getting from no model, or too many, to one: the questions of the first run and of `lathe login`.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, anyhow, bail};
 use lathe_agent::Front;
 use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider, Roster, catalogue};
@@ -15,6 +17,8 @@ const NOT_A_SUBSCRIPTION: &str =
     "A chat subscription, such as Claude Pro or ChatGPT Plus, is not an API key.";
 const CHANGE_LATER: &str = "Your choice is kept until `lathe login` changes it.";
 const MOST_OPTIONS: usize = 9;
+const LONGEST_LOADING: Duration = Duration::from_secs(600);
+const LOADING_POLL: Duration = Duration::from_millis(250);
 
 pub struct Welcome<'a> {
     pub setup: &'a Setup,
@@ -28,7 +32,10 @@ pub(super) type Running = (Provider, Vec<String>);
 impl Welcome<'_> {
     /// Nothing is set up. `wanted` is a model's id, if the user has named one.
     pub(super) async fn first_run(&self, roster: &Roster, wanted: Option<&str>) -> anyhow::Result<Pick> {
-        let running = roster.running_locally(self.client).await;
+        let mut running = roster.running_locally(self.client).await;
+        if running.is_empty() && self.wait_for_loading(roster).await {
+            running = roster.running_locally(self.client).await;
+        }
         let has_wanted = |(_, ids): &&Running| {
             ids.iter().any(|id| [id, id.trim_end_matches(":latest")].map(Some).contains(&wanted))
         };
@@ -46,6 +53,18 @@ impl Welcome<'_> {
                 self.log_in(roster, &name).await
             }
         }
+    }
+
+    /// Whether there was a local server to wait for.
+    async fn wait_for_loading(&self, roster: &Roster) -> bool {
+        let Some(server) = roster.loading_locally(self.client).await else { return false };
+        let text = format!("Waiting for {} at {} to load its model.", server.name, server.base_url);
+        self.front.notice(Level::Info, text);
+        let began = Instant::now();
+        while began.elapsed() < LONGEST_LOADING && roster.loading_locally(self.client).await.is_some() {
+            tokio::time::sleep(LOADING_POLL).await;
+        }
+        true
     }
 
     /// Several providers are set up.

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server, Terminal};
+use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server, Terminal, key};
 use serde_json::json;
 
 use crate::{LATHE, bash, headless};
@@ -58,6 +58,20 @@ fn a_local_server_that_answers_is_used_but_only_without_a_key() {
     with_local_servers(&scratch, &servers).args(["-p", "hi"]).run().succeeds().stderr_has("uses ollama");
     assert_eq!((local.request(0).api, local.request(0).model.as_str()), (Api::Ollama, "small"));
     with_local_servers(&scratch, &servers).args(["--model", "claude-sonnet-5-6", "-p", "hi"]).run().exits(2);
+}
+
+#[test]
+fn a_local_server_that_is_still_loading_is_waited_for() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    server.set_loading(true);
+    let start = || Terminal::start(&mut with_local_servers(&scratch, &[("llamacpp", &server)]));
+    let (mut impatient, patient) = (start(), start());
+    impatient.wait_for("Waiting for llamacpp").press(key::ctrl('c'));
+    impatient.press(key::ctrl('c'));
+    assert_eq!(impatient.finish(), Some(0));
+    patient.wait_for("Waiting for llamacpp");
+    server.set_loading(false);
+    patient.wait_for("uses llamacpp").send("hi").wait_for("Done.");
 }
 
 #[test]

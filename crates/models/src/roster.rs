@@ -11,6 +11,8 @@ use crate::{Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSo
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A server with more is a gateway, and asking about each would take long.
 const MOST_INSPECTED: usize = 50;
+/// Each stands for the newest model of that name.
+const FAMILIES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 
 #[derive(Default)]
 pub struct Roster {
@@ -84,9 +86,7 @@ impl Roster {
         let provider = &lead.provider.name;
         match name {
             "inherit" => None,
-            "haiku" | "sonnet" | "opus" | "fable" => {
-                self.model(provider, catalogue::ids(provider).into_iter().find(|id| id.contains(name))?).ok()
-            }
+            _ if FAMILIES.contains(&name) => self.model(provider, newest_of(name, provider)?).ok(),
             _ => self.resolve(name, provider).ok(),
         }
     }
@@ -100,6 +100,7 @@ impl Roster {
         if id.is_empty() {
             return Err(format!("The model has no id. Name one as {}/ID.", provider.name));
         }
+        let id = newest_of(id, &provider.name).unwrap_or(id);
         let mut model = Model::new(provider, id);
         for overrides in [id, &model.name()].into_iter().filter_map(|name| self.overrides.get(name)) {
             overrides.apply(&mut model.info);
@@ -119,6 +120,16 @@ impl Roster {
         let mut running = join_all(guessed.map(probe)).await;
         running.retain(|(_, ids)| !ids.is_empty());
         running
+    }
+
+    /// A guessed server that is up but not ready. llama.cpp says this to every request until its model is in.
+    pub async fn loading_locally(&self, client: &Client) -> Option<&Provider> {
+        let guessed = self.providers.iter().filter(|provider| self.guessed.contains(&provider.name));
+        let probe = async |server| {
+            let listed = tokio::time::timeout(PROBE_TIMEOUT, client.list_models(server)).await;
+            matches!(listed, Ok(Err(error)) if error.cause.contains("Loading model")).then_some(server)
+        };
+        join_all(guessed.map(probe)).await.into_iter().flatten().next()
     }
 
     pub async fn ids_if_running(server: &Provider, client: &Client) -> Vec<String> {
@@ -157,4 +168,8 @@ impl Roster {
         }
         Ok(offers)
     }
+}
+
+fn newest_of(family: &str, provider: &str) -> Option<&'static str> {
+    FAMILIES.contains(&family).then(|| catalogue::ids(provider).into_iter().find(|id| id.contains(family)))?
 }

@@ -86,6 +86,7 @@ struct State {
     models: Vec<String>,
     pages: BTreeMap<String, Value>,
     key: Option<String>,
+    is_loading: bool,
     tls: Option<Arc<Tls>>,
     connections: usize,
     forgotten_connections: usize,
@@ -118,6 +119,7 @@ impl Server {
             models: vec![MODEL.to_owned()],
             pages: BTreeMap::new(),
             key: None,
+            is_loading: false,
             tls: None,
             connections: 0,
             forgotten_connections: 0,
@@ -158,6 +160,11 @@ impl Server {
     pub fn with_page(self, path: &str, page: Value) -> Self {
         self.shared.state().pages.insert(path.to_owned(), page);
         self
+    }
+
+    /// While it is, every request gets llama.cpp's answer to that effect.
+    pub fn set_loading(&self, is_loading: bool) {
+        self.shared.state().is_loading = is_loading;
     }
 
     /// Refuses any other key.
@@ -296,6 +303,9 @@ impl Shared {
                 self.state()
                     .knocks
                     .push([incoming.path].into_iter().chain(incoming.headers.into_keys()).collect());
+            } else if self.state().is_loading {
+                let error = json!({"message": "Loading model", "type": "unavailable_error", "code": 503});
+                connection.send_whole(503, &[], &json!({"error": error}).to_string())?;
             } else if !self.state().key.as_ref().is_none_or(is_key) {
                 connection.send_whole(401, &[], &wire::error_body(Api::Chat, 401, "Bad key").to_string())?;
             } else if let Some(api) = Api::serving(&incoming.path) {
