@@ -90,7 +90,7 @@ pub fn many_jobs() {
     let job = |n| json!({ "command": format!("touch f; sleep 600.{n}"), "run_in_background": true });
     let started = Instant::now();
     let runs = steps(&Scratch::new(), (0..100).map(job));
-    assert!(runs.iter().all(|(_, result)| result.starts_with("Started as job")));
+    assert!(runs.iter().all(|(_, result)| result.contains("Started as job")));
     let mean = |runs: &[(f64, String)]| runs.iter().map(|(time, _)| time).sum::<f64>() / runs.len() as f64;
     println!(
         "starting each of the first 10 jobs: {:.1} ms; of the last 10 of 100: {:.1} ms; the whole session, which ends them: {:.0} ms",

@@ -87,7 +87,7 @@ impl<T: Tool> AnyTool for T {
         self.prepare(parsed.map_err(|error| {
             let (name, schema) = (T::NAME, schema::of::<T::Arguments>());
             ToolError(format!(
-                "Invalid arguments: {error}. Call {name} again, following this schema: {schema}"
+                "Invalid arguments: {error}.\nCall {name} again, following this schema: {schema}"
             ))
         })?)
     }

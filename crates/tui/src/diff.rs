@@ -14,6 +14,7 @@ const MARKED_LINES: usize = 1_000;
 pub fn render(diffs: &[FileDiff]) -> Vec<Line> {
     let mut lines = Vec::new();
     for diff in diffs {
+        lines.extend((!lines.is_empty()).then(Line::default));
         lines.push(Line::new(&diff.path, Style::BOLD).with("  ", Style::PLAIN).join(&counts(diff)));
         add_hunks(&diff.hunks, &mut lines);
     }

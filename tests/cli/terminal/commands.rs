@@ -68,6 +68,15 @@ fn the_model_and_effort_are_picked_from_a_filtered_list() {
 }
 
 #[test]
+fn a_familys_name_stands_for_its_newest_model() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = Terminal::start(lathe(&scratch, &server).args(["--model", "opus"]));
+    terminal.send("one").wait_for_turns(1).send("/model haiku").send("two").wait_for_turns(2);
+    assert!(server.request(0).model.starts_with("claude-opus-"));
+    assert!(server.request(1).model.starts_with("claude-haiku-"));
+}
+
+#[test]
 fn a_cleared_session_can_be_listed_and_resumed() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start(&scratch, &server);
@@ -82,6 +91,22 @@ fn a_cleared_session_can_be_listed_and_resumed() {
     });
     terminal.send("more");
     assert!(server.request(2).says("about the cart") && !server.request(2).says("about docs"));
+}
+
+#[test]
+fn a_resumed_session_says_that_it_was_compacted() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let mut terminal = start(&scratch, &server);
+    terminal.send("one").wait_for_turns(1).send("two").wait_for_turns(2);
+    terminal.send("/compact").wait_for("Compacted").send("exit");
+    assert_eq!(terminal.finish(), Some(0));
+    Terminal::start(lathe(&scratch, &server).arg("-c")).wait_for("Earlier turns were compacted");
+}
+
+#[test]
+fn login_is_pointed_to_the_subcommand() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    start(&scratch, &server).send("/login").wait_for("`lathe login`");
 }
 
 #[test]

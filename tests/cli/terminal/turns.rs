@@ -169,6 +169,24 @@ fn ctrl_c_stops_a_command_and_keeps_its_output() {
 }
 
 #[test]
+fn what_a_result_says_only_for_the_models_sake_is_not_printed() {
+    let scratch = Scratch::new().with_file("a", "let total = 1;\n");
+    let server = Server::new([
+        Reply::call("Read", json!({})),
+        Reply::call("Edit", json!({"file_path": "a", "old_string": "let total = 2;", "new_string": ""})),
+        Reply::call("Bash", json!({"command": "sleep 600", "run_in_background": true})),
+        bash("expr 1200 + 34; sleep 600"),
+    ]);
+    let terminal = start_in_auto_mode(&scratch, &server);
+    terminal.send("go").wait_for("1234").press(key::ESC).wait_for("Stopped.");
+    let text = terminal.text().split_whitespace().collect::<Vec<_>>().join(" ");
+    for shown in ["Invalid arguments", "closest match is: ctrl+o", "started as job 1", "interrupted by the"] {
+        assert!(text.contains(shown), "{text}");
+    }
+    assert!(["schema", "Started", "[Interrupted"].iter().all(|noise| !text.contains(noise)), "{text}");
+}
+
+#[test]
 fn ctrl_b_sends_a_command_to_the_background_and_its_end_starts_a_turn() {
     let scratch = Scratch::new();
     let server = Server::new([

@@ -22,7 +22,9 @@ pub fn show(agent: &Agent) {
 fn recent_turns(agent: &Agent) {
     let (front, messages) = (&agent.services.front, &agent.conversation.state().messages);
     let skipped = messages.len().saturating_sub(MOST_MESSAGES);
-    if skipped > 0 {
+    if !agent.conversation.state().recap.is_empty() {
+        front.notice(Level::Info, "Earlier turns were compacted, and are not shown. /export saves them all.");
+    } else if skipped > 0 {
         front.notice(
             Level::Info,
             format!("{} not shown. /export saves them all.", words::count(skipped, "earlier message")),

@@ -135,7 +135,7 @@ impl Run {
             }
             (Waited::Cancelled, _) => {
                 let _ = tokio::time::timeout(INTERRUPT_WAIT, job.stop()).await;
-                Ending::failure("interrupted".into(), "Interrupted by the user".into())
+                Ending::failure("interrupted by the user".into(), "Interrupted by the user".into())
             }
             (_, JobState::Running) => Ending::Job(format!("The user moved it to the background as job {id}")),
             (_, JobState::Lingering(code)) => {
@@ -211,13 +211,13 @@ impl Action for Run {
         let job =
             started.map_err(|error| ToolError(format!("The command could not be started: {error}.")))?;
         self.bash.worker.iter().for_each(|worker| worker.adopt(job.id));
-        let as_job = format!("running as job {}", job.id);
         if self.in_background {
-            return Ok(Output::text(format!("Started as job {}.", job.id), as_job));
+            let id = job.id;
+            return Ok(Output::text(format!("[Started as job {id}]"), format!("started as job {id}")));
         }
         let (summary, failed, note) = match self.attend(&job, &context).await {
             Ending::Success => (None, false, None),
-            Ending::Job(note) => (Some(as_job), false, Some(note)),
+            Ending::Job(note) => (Some(format!("running as job {}", job.id)), false, Some(note)),
             Ending::Failure { summary, note } => (Some(summary), true, Some(note)),
         };
         let mut notes = Vec::from_iter(note);

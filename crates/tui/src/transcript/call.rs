@@ -132,7 +132,8 @@ impl Call {
             _ if ending.outcome == ToolOutcome::Refused && self.was_asked => Line::default(),
             _ if !succeeded && ending.summary.ends_with('…') => {
                 let cause = ending.output.trim().lines().next().unwrap_or_default();
-                Line::dim(&words::headline(cause, OUTPUT_COLUMNS))
+                let rest = if cause.ends_with(':') { " ctrl+o" } else { "" };
+                Line::dim(&(words::headline(cause, OUTPUT_COLUMNS) + rest))
             }
             _ => Line::dim(&ending.summary.trim().replace('\n', " ")),
         };

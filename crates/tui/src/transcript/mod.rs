@@ -151,7 +151,13 @@ impl Transcript {
 
     fn report(&mut self, detail: &Detail) {
         self.page.begin(Block::Other);
-        self.page.detail(detail);
+        let width = self.page.width;
+        match detail {
+            Detail::Text(text) => {
+                self.page.print(text.trim_end().lines().flat_map(|line| report_rows(line, width)))
+            }
+            _ => self.page.detail(detail),
+        }
     }
 
     /// The text that is still arriving, then the calls that still run. `height` is the screen's.
@@ -261,6 +267,30 @@ fn is_ending(event: &Event) -> bool {
     }
 }
 
+/// A line that is too long carries on under its last column, or a little indented if it has none.
+fn report_rows(text: &str, width: usize) -> Vec<Line> {
+    let line = Line::plain(text);
+    if line.width() <= width {
+        return vec![line];
+    }
+    match text[..text.floor_char_boundary(width * 2 / 3)].rfind("  ").map(|gap| text.split_at(gap + 2)) {
+        Some((columns, last)) => Line::plain(last).behind(&Line::plain(columns), width),
+        None => line.hang(&Line::default(), &Line::plain("  "), width.saturating_sub(2)),
+    }
+}
+
 fn thought(text: &str) -> Line {
     Line::new(&text.replace("**", ""), Style::DIM.and(Style::ITALIC))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_of_a_report_wraps_between_words_under_its_last_column() {
+        let rows = |text| report_rows(text, 20).iter().map(Line::to_string).collect::<Vec<_>>();
+        assert_eq!(rows("3  running  npm run dev"), ["3  running  npm run", "            dev"]);
+        assert_eq!(rows("a [done] Add a strict option"), ["a [done] Add a", "  strict option"]);
+    }
 }

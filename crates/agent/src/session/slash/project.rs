@@ -16,10 +16,11 @@ impl Session {
         if project.commands().list() != listed {
             self.announce();
         }
-        project
-            .commands()
-            .find(name)
-            .ok_or_else(|| format!("There is no command /{name}. /help lists them."))?;
+        let advice = match name {
+            "login" | "logout" => "For keys, leave and run `lathe login`. `lathe -c` brings you back.",
+            _ => "/help lists them.",
+        };
+        project.commands().find(name).ok_or_else(|| format!("There is no command /{name}. {advice}"))?;
         self.answer(line.into()).await;
         Ok(())
     }
