@@ -236,6 +236,14 @@ fn search_and_undo_need_no_git() {
 }
 
 #[test]
+fn the_passing_copy_of_another_lathes_write_is_not_brought_back() {
+    let scratch = Scratch::new().with_file(".lathe-aB3xYz.tmp", "new\n");
+    turn(&scratch, [bash("mv .lathe-aB3xYz.tmp a")]);
+    lathe(&scratch, &["undo"]).run().succeeds();
+    assert!(!scratch.exists("a") && !scratch.exists(".lathe-aB3xYz.tmp"));
+}
+
+#[test]
 fn twenty_lathes_change_one_project_and_each_undoes_a_turn() {
     let scratch = Scratch::new().with_file("kept", "kept\n").with_git();
     let server = Server::scripted(|request| {

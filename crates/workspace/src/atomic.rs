@@ -10,6 +10,9 @@ use tempfile::NamedTempFile;
 
 use crate::paths;
 
+const COPY_PREFIX: &str = ".lathe-";
+const COPY_SUFFIX: &str = ".tmp";
+
 /// Stores one of lathe's own files. A new file and any new folders are private to the user. An existing
 /// file keeps its mode, and a symlink to it stays a symlink.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -40,13 +43,19 @@ pub(crate) fn write(path: &Path, bytes: &[u8], new_mode: u32) -> io::Result<()> 
     })
 }
 
+/// Whether `path` is named like the copy that a write puts beside its file for a moment.
+pub(crate) fn is_passing_copy(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.starts_with(COPY_PREFIX) && name.ends_with(COPY_SUFFIX))
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
 fn copy_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".lathe-").suffix(".tmp").permissions(Permissions::from_mode(mode));
+    builder.prefix(COPY_PREFIX).suffix(COPY_SUFFIX).permissions(Permissions::from_mode(mode));
     let mut copy = builder.tempfile_in(folder_of(path))?;
     copy.write_all(bytes)?;
     Ok(copy)

@@ -9,6 +9,7 @@ use similar::TextMerge;
 
 use super::record::{Line, Record};
 use super::state::{Content, State};
+use crate::atomic;
 use crate::text::Text;
 
 pub(super) struct Step<'a> {
@@ -21,6 +22,10 @@ pub(super) fn steps_by_path<'a>(root: &Path, records: &'a [Record]) -> BTreeMap<
     let mut paths: BTreeMap<PathBuf, Vec<Step>> = BTreeMap::new();
     for line in records.iter().flat_map(|record| &record.lines) {
         let Line::Change { path, before, after } = line else { continue };
+        // A command can see another lathe's write half done, which no undo should bring back.
+        if atomic::is_passing_copy(path.as_ref()) {
+            continue;
+        }
         let steps = paths.entry(root.join(path)).or_default();
         match steps.last_mut() {
             Some(last) if last.after == before => last.after = after,
