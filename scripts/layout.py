@@ -3,7 +3,7 @@
 
 The kernel maps a program 64 KB at a time, so scattered functions bring in nearly all of the file.
 This traces ordinary work with valgrind, and lists each function under the first stage that runs it.
-The list is only a hint: a function that it lacks costs at most those 64 KB. Run it before a release.
+The list is only a hint, but each function that it lacks maps more pages, so run this before a release.
 """
 
 import argparse
@@ -110,7 +110,9 @@ def without_hash(symbol: str) -> str:
 
 
 def group(title: str, patterns: set[str]) -> list[str]:
-    return [f"/* {title} */", "*(", *(f".text*.{pattern}" for pattern in sorted(patterns)), ")"]
+    # The compiler numbers clashing names anew in each build.
+    sections = {".text*." + re.sub(r"\.\d+$", "*", pattern) for pattern in patterns}
+    return [f"/* {title} */", "*(", *sorted(sections), ")"]
 
 
 def script_for(binary: Path) -> list[str]:
