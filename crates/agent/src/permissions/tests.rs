@@ -198,6 +198,7 @@ fn a_deny_rule_survives_rephrasing_in_every_mode() {
             )
             .expect("deny", &["ls\n\\git push", "ls\n\\\ngit push", "time { /usr/bin/git push; }"])
             .expect("deny", &["! { git -C 'a b' push; }", "echo ${PWD#$(g\\it push)}"])
+            .expect("deny", &["é=1 a=2\n\ngit push", "a=1 é=$b$\n\ngit push"])
             .expect("run", &["git log --grep 'git push'", "echo git push"]);
     }
 }
@@ -353,7 +354,7 @@ fn always_is_narrow_and_says_what_it_covers() {
         bench.gate.remember(grant, Scope::Session).unwrap();
     }
     bench.expect("ask", &["cargo build", "rm -rf ab", "git push --force", "Edit .git/config", "Read ~/c"]);
-    for call in ["./a\0b", r"./a \* && ./b $c"] {
+    for call in ["./a\0b", r"./a \* && ./b $c", "git a\u{2003}b"] {
         bench.gate.remember(bench.grant(call), Scope::Session).unwrap();
         bench.expect("run", &[call]);
     }

@@ -87,8 +87,9 @@ impl Walker<'_> {
     }
 
     fn record(&mut self, mut command: Command) {
-        // With an empty word, a rule for the family would cover every program or subcommand.
-        command.family.take_if(|family| command.danger.is_some() || family.split(' ').any(str::is_empty));
+        // A rule with an empty word would cover every program, and one with a wide space would not match.
+        let is_odd = |word: &str| word.is_empty() || word.contains(char::is_whitespace);
+        command.family.take_if(|family| command.danger.is_some() || family.split(' ').any(is_odd));
         self.analysis.commands.push(command);
     }
 }

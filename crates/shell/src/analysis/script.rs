@@ -286,6 +286,10 @@ impl<'a> Walker<'a> {
             match child.kind() {
                 "variable_assignment" => {
                     let (name, value) = self.name_and_value(child, source);
+                    // To bash that is a program's name, and the grammar may have run the next line into it.
+                    if !name.is_ascii() {
+                        self.doubt(Doubt::Hidden);
+                    }
                     words.push(Word::known(format!("{name}={}", value.shown())));
                 }
                 "file_redirect" | "herestring_redirect" => redirects.push(child),

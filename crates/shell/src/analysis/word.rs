@@ -81,7 +81,7 @@ impl Walker<'_> {
             match words.last_mut() {
                 Some(last) if matches!(gap, Some("" | "\\\n")) => last.append(&word),
                 _ if word.is_known() && is_unquoted_variable(node) => {
-                    words.extend(word.text.split_whitespace().map(Word::known));
+                    words.extend(word.text.split_ascii_whitespace().map(Word::known));
                 }
                 _ if node.kind() == "concatenation" && word.text == text_of(node, source) => {
                     words.extend(alternatives(&word.text).into_iter().map(Word::known));
