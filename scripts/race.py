@@ -8,6 +8,7 @@ import argparse
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 from racing.agents import AGENTS, build_lathe, install_peers
 from racing.place import keep_to_loopback
@@ -22,6 +23,12 @@ def parse_arguments() -> argparse.Namespace:
     add("-a", "--agents", nargs="+", choices=[*AGENTS, "all"], default=["lathe"])
     add("-s", "--scenarios", nargs="+", choices=possible, default=possible, help="big needs RACE_BIG")
     return parser.parse_args()
+
+
+def measure(scenario: str, agent: str) -> Figures:
+    """In a new process: one that has held huge requests is slow to fork, which would count as start-up."""
+    with ProcessPoolExecutor(max_workers=1) as pool:
+        return pool.submit(SCENARIOS[scenario], agent).result()
 
 
 def print_table(agents: list[str], rows: dict[str, Figures]) -> None:
@@ -44,7 +51,7 @@ def main() -> int:
     for scenario in arguments.scenarios:
         for agent in agents:
             try:
-                for row, figure in SCENARIOS[scenario](agent).items():
+                for row, figure in measure(scenario, agent).items():
                     rows.setdefault(row, {})[agent] = figure
             except (RuntimeError, OSError, StopIteration, subprocess.TimeoutExpired) as error:
                 print(f"{agent} failed {scenario}: {error}", file=sys.stderr)

@@ -78,8 +78,12 @@ class Terminal:
 
     def megabytes(self) -> float:
         """The proportional set size of all of the agent's processes."""
-        reports = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in self.place.processes())
-        return sum(int(size[1]) for report in reports if (size := re.search(r"Pss:\s+(\d+)", report))) / 1024
+        kilobytes = 0
+        for pid in self.place.processes():
+            with contextlib.suppress(OSError):  # It may have ended since it was listed.
+                report = Path(f"/proc/{pid}/smaps_rollup").read_text()
+                kilobytes += sum(map(int, re.findall(r"^Pss:\s+(\d+)", report, re.MULTILINE)))
+        return kilobytes / 1024
 
     def __enter__(self) -> Self:
         return self
