@@ -10,8 +10,10 @@ import argparse
 import re
 import ssl
 import subprocess
+import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from racing.agents import KEY, PROJECT, Launch
@@ -28,7 +30,7 @@ CALLS = [
     Call("Edit", {"file_path": "a.rs", "old_string": "old", "new_string": "new"}),
     Call("Write", {"file_path": "b.rs", "content": "fn other() {}\n"}),
     Call("Bash", {"command": "git status --short | head -5"}),
-    Call("Bash", {"command": "mkdir out && make >out/log"}),
+    Call("Bash", {"command": "mkdir -p out && cp -r *.rs out && cat out/*.rs && yes | head -c 3M"}),
 ]
 WORK = [Reply(calls=[call]) for call in CALLS]
 
@@ -96,7 +98,7 @@ def functions_run(stage: Callable[[list[str], Place], None], binary: Path) -> se
         place.commit()
         trace = ["/usr/bin/valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
         trace.append(f"--callgrind-out-file={place.root}/trace.%p")
-        stage([*trace, str(binary), "--permission-mode", "auto", "--allow", "Bash"], place)
+        stage([*trace, str(binary), "--permission-mode", "auto"], place)
         traces = "".join(path.read_text() for path in place.root.glob("trace.*"))
     symbols = re.findall(r"^fn=(_(?:ZN|R)[\w$.]+)", traces, re.MULTILINE)
     if not symbols:
@@ -128,10 +130,25 @@ def script_for(binary: Path) -> list[str]:
         # Only its hash tells a generic function's copy from the many that are never run.
         patterns = {symbol if copies[without_hash(symbol)] > 1 else without_hash(symbol) for symbol in new}
         lines += group(stage.__name__.replace("_", " "), patterns)
-    lines += group("running commands, where valgrind cannot follow", {"*lathe_shell*"})
+    lines += group("the helper process, which is not traced", {"*lathe_shell*"})
     generic = {pattern for pattern in map(without_hash, listed) if copies[pattern] > 1}
     lines += group("every copy of the generic functions above, in case their hashes have changed", generic)
     return [*lines, "/* everything else */", "*(.text.*)", "} }\n"]
+
+
+@contextmanager
+def traceable(binary: Path) -> Iterator[Path]:
+    """A copy that starts its helper by the copy's own name, since /proc/self/exe would be valgrind."""
+    itself = b"/proc/self/exe"
+    descriptor, name = tempfile.mkstemp(prefix="l", dir="/tmp")
+    try:
+        assert len(name) == len(itself)
+        with open(descriptor, "wb") as copy:
+            copy.write(binary.read_bytes().replace(itself, name.encode()))
+        Path(name).chmod(0o700)
+        yield Path(name)
+    finally:
+        Path(name).unlink()
 
 
 def build_with_symbols() -> Path:
@@ -145,7 +162,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", nargs="?", type=Path, help="a release build with symbols, if you have one")
     binary = (parser.parse_args().binary or build_with_symbols()).resolve()
-    Path(__file__).with_suffix(".ld").write_text("\n".join(script_for(binary)))
+    with traceable(binary) as copy:
+        Path(__file__).with_suffix(".ld").write_text("\n".join(script_for(copy)))
 
 
 if __name__ == "__main__":
