@@ -104,13 +104,9 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Whether it says what to work on, or in which session.
-    pub fn asks_for_a_session(&self) -> bool {
-        self.print
-            || !self.prompt.is_empty()
-            || self.continue_latest
-            || self.resume.is_some()
-            || self.worktree.is_some()
+    /// Whether it has a flag that no subcommand takes.
+    pub fn has_flag_of_session(&self) -> bool {
+        self.print || self.continue_latest || self.resume.is_some() || self.worktree.is_some()
     }
 }
 

@@ -15,6 +15,7 @@ use crate::folders::{Folders, SettingsFolder};
 use crate::setup::{DiagnosticsConfig, McpEntries, PermissionsConfig, SandboxConfig, SearchConfig};
 
 const MOST_BYTES: u64 = 1 << 20;
+const LEAST_LIKENESS: f64 = 0.8;
 
 /// One file. A key that is not known is an error, as a misspelt rule must not go unnoticed.
 #[derive(Default, Deserialize)]
@@ -116,8 +117,22 @@ pub fn load<T: Default + DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER) {
         bail!(malformed(offset, "this is not UTF-8. Save the file as UTF-8"));
     }
-    Ok(toml::from_str(&text)
-        .map_err(|error| malformed(error.span().unwrap_or_default().start, error.message()))?)
+    Ok(toml::from_str(&text).map_err(|error| {
+        let problem = with_nearest_name(error.message());
+        malformed(error.span().unwrap_or_default().start, problem.as_deref().unwrap_or(error.message()))
+    })?)
+}
+
+/// The parser answers an unknown key or value by listing all that there are. For a typo, one says more.
+fn with_nearest_name(problem: &str) -> Option<String> {
+    let (what, names) = problem.strip_prefix("unknown ")?.split_once(' ')?;
+    let mut names = names.split('`').skip(1).step_by(2);
+    let typed = names.next()?;
+    let likeness = |name: &str| strsim::jaro(&typed.to_lowercase(), &name.to_lowercase());
+    let nearest = names.max_by(|one, other| likeness(one).total_cmp(&likeness(other)))?;
+    let what = if what == "field" { "key" } else { "value" };
+    (likeness(nearest) > LEAST_LIKENESS)
+        .then(|| format!("unknown {what} `{typed}`. Did you mean `{nearest}`?"))
 }
 
 /// A small file that a person wrote, in UTF-8 or whatever its byte-order mark says.

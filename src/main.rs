@@ -2,6 +2,7 @@
 //! attaches a front end to the agent.
 
 mod acp;
+mod arguments;
 mod attended;
 mod cli;
 mod config;
@@ -15,11 +16,9 @@ mod print;
 mod setup;
 mod subcommands;
 
-use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
 
 use crate::cli::Cli;
 use crate::exit::Exit;
@@ -27,9 +26,10 @@ use crate::setup::Setup;
 
 fn main() -> ExitCode {
     lathe_shell::helper::run_if_asked();
-    let mut cli = Cli::parse();
-    // In `git diff | lathe "review this"`, the pipe holds data, not a user's prompts and commands.
-    cli.print |= !cli.prompt.is_empty() && !stdin().is_terminal();
+    let cli = match arguments::read() {
+        Ok(cli) => cli,
+        Err(exit) => return exit.into(),
+    };
     let format = cli.output_format;
     run(cli).unwrap_or_else(|error| print::refuse_to_start(&error, format)).into()
 }

@@ -14,6 +14,7 @@ mod session;
 mod updates;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::rc::Rc;
@@ -38,7 +39,7 @@ const PROTOCOL_VERSION: u16 = 1;
 const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// Serves until stdin ends, stdout closes or a signal comes. Then every session stops and is saved.
-pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
+pub async fn run(cli: Cli) -> io::Result<Exit> {
     let mut stop = pin!(print::interruption()?);
     let (mut messages, (editor, written)) = (rpc::listen(), Editor::connect());
     let mut server =
@@ -60,7 +61,10 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let exit = LocalSet::new().run_until(serving).await;
     let has_signal = matches!(exit, Exit::Interrupted);
     tokio::select! {
-        _ = written => Ok(exit),
+        written = written => match written {
+            Ok(Err(error)) if !has_signal => Err(print::of_stdout(error)),
+            _ => Ok(exit),
+        },
         () = tokio::time::sleep(PATIENCE_AFTER_SIGNAL), if has_signal => Ok(exit),
         () = stop, if !has_signal => Ok(Exit::Interrupted),
     }

@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-pub use self::output::{json_line, remark, say};
+pub use self::output::{exit_after, json_line, of_stdout, remark, say};
 use self::progress::Progress;
 use self::report::Report;
 use crate::cli::OutputFormat;

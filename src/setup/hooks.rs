@@ -25,7 +25,10 @@ pub struct DiagnosticsConfig {
 
 pub fn read(written: &Value, path: &Path, warnings: &mut Vec<String>) -> Vec<Hook> {
     let list = HookList::read(written);
-    warnings.extend(list.warnings().map(|warning| format!("{}: {warning}", path.display())));
+    // Claude Code's files may hold keys that only it knows.
+    let typos = list.unknown_keys.iter().filter(|_| path.ends_with("config.toml"));
+    let all = list.warnings().chain(typos.map(|key| format!("a hook has the unknown key `{key}`.")));
+    warnings.extend(all.map(|warning| format!("{}: {warning}", path.display())));
     list.hooks
 }
 

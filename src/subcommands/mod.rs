@@ -23,7 +23,7 @@ use crate::{acp, print};
 pub async fn run(task: Task, cli: Cli) -> anyhow::Result<Exit> {
     // Else `lathe -p "$PROMPT"` would undo a turn whenever the prompt is that one word.
     ensure!(
-        !cli.asks_for_a_session(),
+        cli.prompt.is_empty() && !cli.has_flag_of_session(),
         "A subcommand takes no prompt, -p, --continue, --resume or --worktree. To send its name as a prompt, \
          put -- before it, as in: lathe -p -- undo"
     );
@@ -31,7 +31,7 @@ pub async fn run(task: Task, cli: Cli) -> anyhow::Result<Exit> {
     let folders = || Folders::find(&Environment::read(None)?, folders::working_folder()?);
     let setup = || Setup::load(cli.clone());
     let done = match task {
-        Task::Acp => return acp::run(cli).await,
+        Task::Acp => acp::run(cli).await,
         Task::Completions { shell } => completions(shell),
         Task::Sessions { all, listing } => listings::sessions(&folders()?, all, listing.json),
         Task::Usage { by, listing } => listings::usage(&folders()?, by, listing.json),
@@ -45,13 +45,7 @@ pub async fn run(task: Task, cli: Cli) -> anyhow::Result<Exit> {
             models::run(&setup()?, provider.as_deref(), listing.json).await?
         }
     };
-    Ok(done.unwrap_or_else(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            return Exit::Finished;
-        }
-        print::remark(&format!("lathe: {error}"));
-        Exit::Failed
-    }))
+    Ok(print::exit_after(done))
 }
 
 fn completions(shell: clap_complete::Shell) -> io::Result<Exit> {

@@ -107,8 +107,17 @@ fn bad_settings_name_their_place() {
     run().env("LATHE_CONTEXT_WINDOW", "0").run().exits(2).stderr_has("context window");
     run().args(["--provider", "nobody"]).run().exits(2).stderr_has("no provider `nobody`");
     run().args(["--add-dir", "nowhere"]).run().exits(2).stderr_has("nowhere");
-    scratch.write_config("# Mine\nmodle = 'x'");
-    run().run().exits(2).stderr_has("config.toml, line 2").stderr_has("modle");
+    for (config, complaint) in [
+        ("# Mine\nmodle = 'x'", "unknown key `modle`. Did you mean `model`?\n"),
+        ("\npermissionMode = 'auto'", "unknown key `permissionMode`. Did you mean `permission_mode`?\n"),
+        ("[mcp_servers.a]\ncomand = 'x'", "unknown key `comand`. Did you mean `command`?\n"),
+        ("[mcp_servers.a.oauth]\nscope = []", "unknown key `scope`. Did you mean `scopes`?\n"),
+        ("[providers.a]\napi = 'antropic'", "unknown value `antropic`. Did you mean `anthropic`?\n"),
+        ("[retry]\nmodel = 'x'", "unknown field `model`, expected one of `attempts`"),
+    ] {
+        scratch.write_config(config);
+        run().run().exits(2).stderr_has(&format!("config.toml, line 2: {complaint}"));
+    }
     assert_eq!(server.request_count(), 0);
 }
 

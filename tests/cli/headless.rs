@@ -179,3 +179,41 @@ fn mentions_attach_files_ranges_and_folders_and_note_what_is_missing() {
     assert!(request.says("two") && !request.says("three") && request.says("guide.md"));
     assert!(request.says("gone.py could not be attached") && !request.says("mention of example.com"));
 }
+
+#[test]
+fn flags_that_do_not_parse_still_give_a_result() {
+    let scratch = Scratch::new();
+    for (flags, cause) in [
+        ("-p go --nope --output-format json", "--nope"),
+        ("--output-format=stream-json -p go --max-turns 0", "--max-turns"),
+        ("go --output-format text --output-format json", "--print"),
+    ] {
+        let result = scratch.command(LATHE).args(flags.split(' ')).run().exits(2).stderr_has(cause).json();
+        assert_eq!((&result["type"], &result["exit_code"]), (&json!("result"), &json!(2)));
+        assert!(result["error"].as_str().unwrap().contains(cause), "{result}");
+    }
+    let as_prompt = scratch.command(LATHE).args(["--nope", "--", "--output-format", "json"]).run();
+    assert_eq!(as_prompt.exits(2).stderr_has("Usage:").stdout, "");
+}
+
+#[test]
+fn a_mistyped_subcommand_is_not_taken_for_a_prompt() {
+    let (scratch, server) = (Scratch::new(), Server::scripted(|_| Reply::text("Done.")));
+    let run = |words: &str| scratch.wired(LATHE, &server, Api::Anthropic).args(words.split(' ')).run();
+    for (typed, meant) in [
+        ("docter", "doctor"),
+        ("--trust Session", "sessions"),
+        ("udno", "undo"),
+        ("mpc list", "mcp"),
+        ("logn anthropic", "login"),
+        ("help", "--help"),
+    ] {
+        run(typed).exits(2).stderr_has(&format!("Did you mean `lathe {meant}`?")).stderr_has("lathe -- ");
+    }
+    assert_eq!(server.request_count(), 0);
+    for prompt in
+        ["-- docter", "-p docter", "-c model", "docker", "repo", "logic", "session ids clash", "help me"]
+    {
+        run(prompt).succeeds().stdout_has("Done.");
+    }
+}

@@ -56,7 +56,7 @@ fn a_reader_that_stalls_holds_up_neither_the_work_nor_a_signal() {
 #[cfg(target_os = "linux")]
 fn output_that_cannot_be_written_is_a_failure() {
     let (scratch, server) = (Scratch::new(), agreeable());
-    for arguments in SUBCOMMANDS.iter().chain(&RUNS) {
+    for arguments in SUBCOMMANDS.iter().chain(&RUNS).chain(&["--help", "-V", "mcp add -h", "acp <<<'{}'"]) {
         let run = script(&scratch, &server, &format!("lathe {arguments} >/dev/full"));
         run.exits(1).stderr_has("Cannot write to stdout: No space left");
     }

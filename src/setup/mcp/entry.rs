@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lathe_tools::mcp::{Http, OAuth, ServerSettings, Stdio, Transport};
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 const OLD_TRANSPORT: &str = "it uses the retired HTTP+SSE transport. Give its streamable HTTP address, \
     which often ends in /mcp, with the type \"http\"";
@@ -14,7 +15,7 @@ const OLD_TRANSPORT: &str = "it uses the retired HTTP+SSE transport. Give its st
 type Variables<'a, 'v> = &'a dyn Fn(&str) -> Option<&'v str>;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct McpEntry {
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -30,8 +31,6 @@ pub struct McpEntry {
     pub(super) disabled: bool,
     startup_timeout_ms: Option<u64>,
     timeout_ms: Option<u64>,
-    #[serde(flatten)]
-    pub unknown: BTreeMap<String, Value>,
     /// Why the JSON could not be read. That fails this server alone.
     #[serde(skip)]
     problem: Option<String>,
@@ -56,11 +55,12 @@ impl TryFrom<Value> for Scalar {
 
 impl McpEntry {
     pub fn of_json(mut json: Value) -> Self {
-        json.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         // Claude Code's name for it. Other programs count it in seconds, so it too passes over small numbers.
         if json["timeout"].as_u64() >= Some(1_000) && json["timeout_ms"].is_null() {
             json["timeout_ms"] = json["timeout"].take();
         }
+        keep_keys_of::<Self>(&mut json);
+        json.get_mut("oauth").into_iter().for_each(keep_keys_of::<OAuth>);
         serde_path_to_error::deserialize(json).unwrap_or_else(|error| Self {
             // The parser's own message quotes the value, which may be a key.
             problem: Some(match error.path().to_string().as_str() {
@@ -96,7 +96,7 @@ impl McpEntry {
         let env = self.env.iter().map(|(name, value)| format!(", with {name}={:?}", value.0));
         let headers = self.headers.iter().map(|(name, value)| format!(", with {name}: {:?}", value.0));
         let folder = self.cwd.iter().map(|folder| format!(", in {folder:?}"));
-        let oauth = self.oauth.iter().map(|oauth| format!(", logging in as {}", serde_json::json!(oauth)));
+        let oauth = self.oauth.iter().map(|oauth| format!(", logging in as {}", json!(oauth)));
         self.target() + &env.chain(headers).chain(folder).chain(oauth).collect::<String>()
     }
 
@@ -147,6 +147,17 @@ impl McpEntry {
     }
 }
 
+/// JSON files are shared with other programs, so an unknown key is taken for one of theirs.
+fn keep_keys_of<T: DeserializeOwned>(json: &mut Value) {
+    let is_foreign = |key: &String| {
+        T::deserialize(json!({ key: null }))
+            .is_err_and(|error| error.to_string().starts_with("unknown field"))
+    };
+    if let Some(fields) = json.as_object_mut() {
+        fields.retain(|key, value| !value.is_null() && !is_foreign(key));
+    }
+}
+
 /// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`.
 fn expand(text: &str, variables: Variables) -> Result<String, String> {
     let in_home = variables("HOME").zip(text.strip_prefix('~').filter(|rest| rest.starts_with('/')));
@@ -168,6 +179,16 @@ fn expand(text: &str, variables: Variables) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_keys_of_other_programs_are_passed_over_at_each_level() {
+        let json = json!({ "serverUrl": "http://h", "autoApprove": [], "oauth": { "clientId": "me", "enabled": true } });
+        let entry = McpEntry::of_json(json);
+        assert_eq!(
+            (entry.url.unwrap(), entry.oauth.unwrap().client_id.unwrap()),
+            ("http://h".into(), "me".into())
+        );
+    }
 
     #[test]
     fn variables_are_filled_in_once_and_a_missing_one_is_named() {

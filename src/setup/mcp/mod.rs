@@ -87,14 +87,14 @@ impl Setup {
                 &folder.relate(".mcp.json"),
                 &folder.path,
             ));
-            project.extend(self.resolve_config(
-                config,
+            project.extend(self.resolve(
+                &config.mcp_servers,
                 &folder.relate(".lathe/config.toml"),
                 &folder.path,
-            )?);
+            ));
         }
         let user_file = self.folders.config.join("config.toml").display().to_string();
-        let mut all = self.resolve_config(&self.config.user, &user_file, here)?;
+        let mut all = self.resolve(&self.config.user.mcp_servers, &user_file, here);
         if self.is_trusted {
             all.append(&mut project);
         } else {
@@ -125,21 +125,6 @@ impl Setup {
             name => self.environment.get(name),
         };
         entries.into_iter().map(|(name, entry)| entry.resolve(name, source, project, &variable)).collect()
-    }
-
-    /// JSON files are shared with other programs and may hold their keys. In lathe's own, it is a typo.
-    fn resolve_config(
-        &self,
-        config: &Config,
-        source: &str,
-        project: &Path,
-    ) -> anyhow::Result<Vec<ServerSettings>> {
-        for (name, entry) in &config.mcp_servers {
-            if let Some(key) = entry.unknown.keys().next() {
-                bail!("{source}: [mcp_servers.{name}] has the unknown key `{key}`");
-            }
-        }
-        Ok(self.resolve(&config.mcp_servers, source, project))
     }
 
     /// The address is always shown as well, so a browser that fails to start needs no message.

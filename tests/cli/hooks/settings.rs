@@ -73,6 +73,16 @@ fn what_cannot_be_used_is_named_and_the_rest_runs_once() {
 }
 
 #[test]
+fn an_unknown_key_is_named_only_in_lathes_own_file() {
+    let scratch = with_hooks(json!({ "Stop": [{ "hooks": [{ "command": "true", "shell": "bash" }] }] }));
+    scratch.write_config(
+        "[[hooks.Stop]]\nmacher = ''\nhooks = [{ type = 'command', command = 'true', timout = 5 }]",
+    );
+    let run = greet(&scratch, &[]).0.succeeds().stderr_has("key `macher`").stderr_has("key `timout`");
+    assert_eq!(run.stderr.matches("unknown key").count(), 2, "{}", run.stderr);
+}
+
+#[test]
 fn in_a_subfolder_the_projects_settings_hold_as_they_were_meant() {
     let permissions = json!({ "deny": ["Read(./private/**)", "Read(/a/b/key)", "Read(*.bak)"], "allow": ["Edit(./src/**)"] });
     let guard = json!({ "command": "./guard.sh", "if": "Edit(a/b/lock)" });

@@ -25,9 +25,8 @@ fn gather_keys(scratch: &Scratch, table: &str, keys: &mut BTreeSet<String>) {
         gather_keys(scratch, &format!("{table}any-name."), keys);
     } else if complaint.contains("unknown field") {
         for key in matches(r"`(\w+)`", &complaint) {
-            if keys.insert(key.clone()) {
-                gather_keys(scratch, &format!("{table}{key}."), keys);
-            }
+            gather_keys(scratch, &format!("{table}{key}."), keys);
+            keys.insert(key);
         }
     }
 }
@@ -40,8 +39,28 @@ fn words_of_code(pattern: &str) -> BTreeSet<String> {
 fn every_config_key_is_in_the_manual() {
     let mut keys = BTreeSet::new();
     gather_keys(&Scratch::new(), "", &mut keys);
-    assert!(["model", "base_url", "cache_read"].iter().all(|key| keys.contains(*key)), "{keys:?}");
+    let samples = ["model", "base_url", "cache_read", "startup_timeout_ms", "callback_port"];
+    assert!(samples.iter().all(|key| keys.contains(*key)), "{keys:?}");
     assert_within(&keys, &words_of_code(r"(\w+)"), "the manual lacks these keys");
+}
+
+/// A fault in `[hooks]` is only a warning and lists nothing, so these names come from the source.
+#[test]
+fn the_manual_has_a_row_for_each_event_and_field_of_a_hook_and_no_other() {
+    let (page, (_, code)) =
+        (Page::named("hooks.md"), shipped_sources("crates/agent/src/hooks/config.rs").remove(0));
+    let body =
+        |name| matches(&format!(r"(?s)(?:enum|struct) {name} \{{(.*?)\n\}}"), &code).pop_first().unwrap();
+    let listed = |title| BTreeSet::from_iter(page.rows(title).flat_map(|row| matches(r"`(\w+)`", &row[0])));
+    assert_eq!(listed("Event"), matches(r"(\w+),", &body("Occasion")));
+
+    let plain = |name: &String| name.replace('_', "").to_lowercase();
+    let mut fields = matches(r"(\w+): ", &body("Handler"));
+    fields.remove("unknown");
+    assert_eq!(
+        BTreeSet::from_iter(listed("Field of a hook").iter().map(plain)),
+        fields.iter().map(plain).collect()
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::permissions::Rule;
 
@@ -79,6 +79,8 @@ struct Matcher {
 struct Group {
     matcher: Option<String>,
     hooks: Vec<Value>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -95,6 +97,8 @@ struct Handler {
     async_rewake: bool,
     status_message: Option<String>,
     on_failure: Option<OnFailure>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -108,6 +112,8 @@ enum OnFailure {
 #[derive(Debug, Default)]
 pub struct HookList {
     pub hooks: Vec<Hook>,
+    /// Typos, or what only another program knows.
+    pub unknown_keys: BTreeSet<String>,
     problems: Vec<String>,
     unsupported: BTreeSet<String>,
 }
@@ -146,8 +152,8 @@ impl HookList {
     }
 
     fn add_group(&mut self, occasion: Occasion, group: &Value) -> Result<(), String> {
-        let Group { matcher, hooks } =
-            serde_path_to_error::deserialize(group).map_err(|error| error.to_string())?;
+        let Group { matcher, hooks, unknown } = parse(group)?;
+        self.note_keys(&unknown);
         let has_subject = !matches!(occasion, Occasion::UserPromptSubmit | Occasion::Stop);
         let matcher =
             matcher.as_deref().map(str::trim).filter(|text| has_subject && !matches!(*text, "" | "*"));
@@ -155,15 +161,32 @@ impl HookList {
         let mut problem = Ok(());
         for handler in &hooks {
             match handler.get("type").and_then(Value::as_str).unwrap_or("command") {
-                "command" => match Hook::new(occasion, matcher.clone(), handler) {
-                    Ok(hook) => self.hooks.push(hook),
-                    Err(error) => problem = Err(error),
-                },
+                "command" => problem = problem.and(self.add_hook(occasion, matcher.clone(), handler)),
                 kind => drop(self.unsupported.insert(format!("{occasion} of type {kind}"))),
             }
         }
         problem
     }
+
+    fn add_hook(
+        &mut self,
+        occasion: Occasion,
+        matcher: Option<Matcher>,
+        handler: &Value,
+    ) -> Result<(), String> {
+        let handler: Handler = parse(handler)?;
+        self.note_keys(&handler.unknown);
+        self.hooks.push(Hook::new(occasion, matcher, handler)?);
+        Ok(())
+    }
+
+    fn note_keys(&mut self, unknown: &Map<String, Value>) {
+        self.unknown_keys.extend(unknown.keys().filter(|key| *key != "type").cloned());
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(written: &'a Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(written).map_err(|error| error.to_string())
 }
 
 /// A list of plain names matches them whole. Anything else is a regular expression, found anywhere.
@@ -184,9 +207,7 @@ fn compile(matcher: &str, occasion: Occasion) -> Result<Matcher, String> {
 }
 
 impl Hook {
-    fn new(occasion: Occasion, matcher: Option<Matcher>, handler: &Value) -> Result<Self, String> {
-        let handler: Handler =
-            serde_path_to_error::deserialize(handler).map_err(|error| error.to_string())?;
+    fn new(occasion: Occasion, matcher: Option<Matcher>, handler: Handler) -> Result<Self, String> {
         let is_at_end = occasion == Occasion::SessionEnd;
         let timeout = match handler.timeout {
             Some(seconds) => Duration::try_from_secs_f64(seconds)

@@ -74,7 +74,7 @@ pub struct Http {
 
 /// Most servers need none of this: lathe registers itself when the user logs in.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct OAuth {
     #[serde(alias = "clientId")]
     pub client_id: Option<String>,
