@@ -71,9 +71,17 @@ pub enum Display {
     Plain,
     Live {
         colour: bool,
-        /// Whether the terminal wraps its lines anew when it is resized.
-        reflows: bool,
+        narrowing: Narrowing,
     },
+}
+
+/// What a terminal does with the lines that no longer fit when its window gets narrower.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Narrowing {
+    Cuts,
+    Wraps,
+    /// Each added row pushes one into the history, even when there is room below, as in tmux.
+    WrapsUpwards,
 }
 
 /// Runs until the user leaves, the terminal closes or the agent ends. It then drops `commands` and
@@ -85,8 +93,8 @@ pub async fn run(
 ) -> io::Result<()> {
     match options.display {
         Display::Plain => plain::run(options, commands, events).await,
-        Display::Live { colour, reflows } => {
-            let screen = terminal::Screen::new(terminal::Size::current(), colour, reflows);
+        Display::Live { colour, narrowing } => {
+            let screen = terminal::Screen::new(terminal::Size::current(), colour, narrowing);
             interactive::run(options, screen, commands, events).await
         }
     }

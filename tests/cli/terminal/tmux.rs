@@ -31,6 +31,19 @@ impl Tmux<'_> {
         self.run(&["resize-window", "-x", &columns.to_string()]);
     }
 
+    /// Waits until lathe has been told of a new size, and has drawn a key since.
+    fn wait_for_redraw(&self) {
+        let size = self.run(&["display-message", "-p", "#{pane_height} #{pane_width}"]);
+        let device = self.run(&["display-message", "-p", "#{pane_tty}"]);
+        let mut stty = Command::new("sh");
+        stty.args(["-c", "stty size < $0", device.trim()]);
+        wait_until(|| stty.run().stdout == size);
+        self.run(&["send-keys", "§"]);
+        self.wait_for("§");
+        self.run(&["send-keys", "BSpace"]);
+        wait_until(|| !self.wait_for("").contains('§'));
+    }
+
     /// The history and the screen, as they would be copied, once they hold `text`.
     fn wait_for(&self, text: &str) -> String {
         wait_for(|| Some(self.run(&["capture-pane", "-p", "-J", "-S", "-"])).filter(|all| all.contains(text)))
@@ -103,6 +116,46 @@ fn narrowing_leaves_no_copy_of_an_unfinished_table_or_an_open_menu() {
     wait_until(|| !tmux.wait_for("/help").contains("Show what this session changed"));
     let text = tmux.wait_for("/help");
     assert_eq!(["row", "/help"].map(|word| text.matches(word).count()), [30, 1], "{text}");
+}
+
+#[test]
+#[ignore = "outside check: needs tmux"]
+fn resizing_a_fresh_window_again_and_again_leaves_no_copy_of_any_live_part() {
+    let wide = |number| format!("mark{number} {}", "wide ".repeat(20));
+    let lines: Vec<_> = (1..=14).map(wide).collect();
+    let tail = format!("printf '%s%s {}\\n' mark 1 mark 2 mark 3 mark 4; sleep 600", "wide ".repeat(14));
+    let ask = json!({ "question": "Which?", "options": lines[..3] });
+    let task = |prompt| json!({ "subagent_type": "explore", "prompt": prompt });
+    let workers = Reply::call("Agent", task(&lines[0])).and_call("Agent", task(&lines[1]));
+    let cases = [
+        ("/", Reply::empty(), "/rewind"),
+        ("/mode\r", Reply::empty(), "dontAsk"),
+        ("@mark", Reply::empty(), "mark1"),
+        (&lines.join("\n"), Reply::empty(), "mark14"),
+        ("go\r", crate::bash(&tail), "mark4"),
+        ("go\r", Reply::call("Ask", ask), "mark3"),
+        ("go\r", Reply::call("Bash", json!({ "command": "make", "unsandboxed": true })), "y  yes"),
+        ("go\r", workers, "mark2"),
+    ];
+    let check = |(keys, reply, sign): (&str, Reply, &str)| {
+        let scratch = Scratch::new();
+        (1..=5).for_each(|number| drop(scratch.write(format!("{}mark{number}", "long/".repeat(20)), "")));
+        let server = Server::new([reply, Reply::empty().stall(), Reply::empty().stall()]);
+        let tmux = Tmux(&scratch, &server).start();
+        tmux.run(&["send-keys", "-l", "/auto\r"]);
+        tmux.run(&["send-keys", "-l", keys]);
+        tmux.wait_for(sign);
+        for columns in [40, 120, 60, 120, 40] {
+            tmux.resize(columns);
+            tmux.wait_for_redraw();
+            tmux.wait_for(sign);
+        }
+        let text = tmux.wait_for(sign);
+        let once = ["mark1 ", "mark1\n", "mark9 ", "/help", "Permission mode", "auto · ", sign];
+        assert!(once.iter().all(|row| text.matches(row).count() <= 1), "{text}");
+        assert!(text.starts_with("earlier output"), "{text}");
+    };
+    std::thread::scope(|scope| cases.into_iter().for_each(|case| drop(scope.spawn(move || check(case)))));
 }
 
 #[test]

@@ -2,10 +2,12 @@
 //!
 //! Every movement is relative to the cursor, so the terminal is never asked where that is.
 //! Live rows end in hard line breaks, so a wider window never changes their number.
+//! A narrower one wraps them, and what that pushes off the top of the screen can never be erased.
 
 use std::fmt::Write;
 
 use super::Size;
+use crate::Narrowing;
 use crate::text::Line;
 
 /// The live rows. Each is narrower than the screen, and together they are no taller.
@@ -16,11 +18,19 @@ pub struct Frame {
     pub cursor: (usize, usize),
 }
 
+impl Frame {
+    /// The rows that it would gain if a window of `columns` shrank to a third, but not below 40.
+    pub fn spill(&self, columns: usize) -> usize {
+        self.rows.iter().map(|row| row.width().saturating_sub(1) / (columns / 3).max(40)).sum()
+    }
+}
+
 pub struct Screen {
     size: Size,
     colour: bool,
-    /// Whether the terminal wraps its lines anew when it gets narrower.
-    reflows: bool,
+    narrowing: Narrowing,
+    /// At least this many rows of the screen are above the live ones. Kept only where rows wrap upwards.
+    headroom: usize,
     /// The live rows as they stand on the screen.
     shown: Vec<Line>,
     stale: bool,
@@ -31,8 +41,14 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(size: Size, colour: bool, reflows: bool) -> Self {
-        Self { size, colour, reflows, shown: Vec::new(), stale: true, row: 0, column: 0, out: String::new() }
+    pub fn new(size: Size, colour: bool, narrowing: Narrowing) -> Self {
+        // Only by starting on the last row is there sure to be headroom.
+        let headroom = if narrowing == Narrowing::WrapsUpwards { size.rows - 1 } else { 0 };
+        let (shown, out) = (Vec::new(), String::new());
+        let mut screen =
+            Self { size, colour, narrowing, headroom, shown, stale: true, row: 0, column: 0, out };
+        screen.command(headroom, 'B');
+        screen
     }
 
     pub fn size(&self) -> Size {
@@ -55,7 +71,10 @@ impl Screen {
     }
 
     /// The bytes that print `finished` and put `frame` below it.
-    pub fn draw(&mut self, mut finished: Vec<Line>, frame: Frame) -> String {
+    pub fn draw(&mut self, mut finished: Vec<Line>, mut frame: Frame) -> String {
+        if self.narrowing == Narrowing::WrapsUpwards {
+            self.cushion(finished.len(), &mut frame);
+        }
         let countable = finished.iter().all(|line| line.surely_fits(self.size.columns));
         if std::mem::take(&mut self.stale) || !countable || finished.len() + frame.rows.len() > self.size.rows
         {
@@ -87,9 +106,22 @@ impl Screen {
         out
     }
 
+    /// Makes up for missing headroom with blank rows, which are then all that a narrower window pushes away.
+    fn cushion(&mut self, printed: usize, frame: &mut Frame) {
+        if self.stale {
+            let pushed: usize = self.shown.iter().map(|row| row.chop(self.size.columns).len() - 1).sum();
+            self.headroom = self.headroom.saturating_sub(pushed);
+        }
+        let free = self.size.rows.saturating_sub(frame.rows.len());
+        self.headroom = (self.headroom + printed).min(free);
+        let missing = frame.spill(self.size.columns).min(free).saturating_sub(self.headroom);
+        frame.rows.splice(..0, vec![Line::default(); missing]);
+        frame.cursor.0 += missing;
+    }
+
     /// Leaves one blank live row, with the cursor at its start.
     fn erase(&mut self) {
-        if self.reflows {
+        if self.narrowing != Narrowing::Cuts {
             // If the window has narrowed since these rows were drawn, the terminal has wrapped them.
             let mut heights = self.shown.iter().map(|row| row.chop(self.size.columns).len());
             let above: usize = heights.by_ref().take(self.row).sum();
