@@ -12,6 +12,7 @@ const LAST_MARK: char = '\u{10fffd}';
 /// What stands for an image in a prompt's text.
 pub const IMAGE_LABEL: &str = "[image]";
 
+#[derive(Clone)]
 pub enum Chip {
     Paste(String),
     Image(Vec<u8>),
@@ -38,6 +39,13 @@ impl Chips {
 
     pub fn get(&self, mark: char) -> Option<&(Chip, String)> {
         self.0.get(u32::from(mark).checked_sub(FIRST_MARK.into())? as usize)
+    }
+
+    /// Copies the chips that `text` has in `other`, and returns it with their new characters.
+    pub fn adopt(&mut self, text: &str, other: &Self) -> String {
+        text.chars()
+            .filter_map(|c| other.get(c).map_or(Some(c), |(chip, _)| self.add(chip.clone())))
+            .collect()
     }
 
     pub fn expand(&self, text: &str) -> Prompt {

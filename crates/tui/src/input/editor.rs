@@ -19,6 +19,8 @@ pub struct Editor {
     chips: Chips,
     /// What Ctrl+Y puts back.
     killed: String,
+    /// Whether the last key added to it, so that the next may too.
+    is_killing: bool,
 }
 
 impl Editor {
@@ -50,8 +52,11 @@ impl Editor {
     }
 
     pub fn key(&mut self, key: Key) {
+        let was_killing = std::mem::take(&mut self.is_killing);
+        if let Some(position) = self.kill_reach(key) {
+            return self.kill(position, was_killing);
+        }
         let buffer = &mut self.buffer;
-        let not_space = |c: char| !c.is_whitespace();
         match key {
             Key::Char(c) => buffer.insert(&unmarked(c.encode_utf8(&mut [0; 4]))),
             Key::NewLine => buffer.insert("\n"),
@@ -65,12 +70,6 @@ impl Editor {
             Key::PageDown | Key::Alt('>') => buffer.move_to(usize::MAX),
             Key::Backspace => drop(buffer.remove_to(buffer.previous_character())),
             Key::Delete | Key::Ctrl('d') => drop(buffer.remove_to(buffer.next_character())),
-            Key::Ctrl('w') => self.kill(self.buffer.previous_word(not_space)),
-            Key::WordBackspace => self.kill(self.buffer.previous_word(char::is_alphanumeric)),
-            Key::Alt('d') => self.kill(self.buffer.next_word(char::is_alphanumeric)),
-            // At a line's edge these take the line break, so that repeating them clears the text.
-            Key::Ctrl('u') => self.kill(self.buffer.line_start().min(self.buffer.previous_character())),
-            Key::Ctrl('k') => self.kill(self.buffer.line_end().max(self.buffer.next_character())),
             Key::Ctrl('y') => buffer.insert(&self.killed),
             Key::Ctrl('t') => self.transpose(),
             Key::Ctrl('_') => buffer.undo(),
@@ -79,8 +78,23 @@ impl Editor {
         }
     }
 
+    /// Clears the text in a way that Ctrl+Y can reverse, even after other text has been sent.
+    pub fn kill_all(&mut self) {
+        self.buffer.move_to(0);
+        self.kill(self.text().len(), false);
+        self.is_killing = false;
+    }
+
+    /// An empty editor, in which Ctrl+Y puts back what it would in this one.
+    pub fn successor(&self) -> Self {
+        let mut next = Self::default();
+        next.killed = next.chips.adopt(&self.killed, &self.chips);
+        next
+    }
+
     /// Moves up or down a row on screen. False at the first or last.
     pub fn move_row(&mut self, key: Key, width: usize) -> bool {
+        self.is_killing = false;
         let layout = self.layout(width);
         let row = if key == Key::Up { layout.cursor.0.checked_sub(1) } else { Some(layout.cursor.0 + 1) };
         row.and_then(|row| layout.position_in(row)).map(|position| self.buffer.move_to(position)).is_some()
@@ -101,6 +115,7 @@ impl Editor {
     }
 
     pub fn paste(&mut self, text: &str) {
+        self.is_killing = false;
         let is_big = text.len() > CHIP_BYTES || text.lines().count() > CHIP_LINES;
         let mark = is_big.then(|| self.chips.add(Chip::Paste(text.to_owned()))).flatten();
         self.buffer.insert(&mark.map_or_else(|| unmarked(text), String::from));
@@ -157,9 +172,28 @@ impl Editor {
         Layout::new(&self.buffer, &self.chips, width.saturating_sub(MARKER_WIDTH))
     }
 
-    fn kill(&mut self, position: usize) {
+    /// How far `key` kills, if it does.
+    fn kill_reach(&self, key: Key) -> Option<usize> {
+        let buffer = &self.buffer;
+        Some(match key {
+            Key::Ctrl('w') => buffer.previous_word(|c| !c.is_whitespace()),
+            Key::WordBackspace => buffer.previous_word(char::is_alphanumeric),
+            Key::Alt('d') => buffer.next_word(char::is_alphanumeric),
+            // At a line's edge these take the line break, so that repeating them clears the text.
+            Key::Ctrl('u') => buffer.line_start().min(buffer.previous_character()),
+            Key::Ctrl('k') => buffer.line_end().max(buffer.next_character()),
+            _ => return None,
+        })
+    }
+
+    /// Kills in a row come back as one.
+    fn kill(&mut self, position: usize, goes_on: bool) {
+        let is_backward = position < self.buffer.cursor();
         let removed = self.buffer.remove_to(position);
-        if !removed.is_empty() {
+        self.is_killing = goes_on || !removed.is_empty();
+        if goes_on {
+            self.killed.insert_str(if is_backward { 0 } else { self.killed.len() }, &removed);
+        } else if self.is_killing {
             self.killed = removed;
         }
     }
@@ -215,6 +249,7 @@ mod tests {
         assert_eq!(after("one two", &[Alt('b'), Ctrl('k'), Home, Ctrl('y')]), "two|one ");
         assert_eq!(after("a\nb c", &[Home, Alt('d')]), "a\n| c");
         assert_eq!(after("a\nb", &[Ctrl('u'), Ctrl('u')]), "a|");
+        assert_eq!(after("a\nb c", &[Ctrl('w'), Ctrl('u'), Ctrl('u'), Ctrl('u'), Ctrl('y')]), "a\nb c|");
         assert_eq!(after("teh", &[Ctrl('t')]), "the|");
         assert_eq!(after("a👩‍👩‍👧e\u{301}", &[Left, Backspace]), "a|e\u{301}");
     }

@@ -47,10 +47,9 @@ impl Composer {
             self.completion.update(&self.editor, commands);
             return sends;
         }
-        let browsing = self.recalled.is_some() && self.editor.is_at_end();
         match key {
             Key::Enter if !self.editor.continue_line() => return true,
-            Key::Up | Key::Down if browsing || !self.editor.move_row(key, width) => {
+            Key::Up | Key::Down if self.is_browsing() || !self.editor.move_row(key, width) => {
                 self.recall(key);
                 self.completion.close();
                 return false;
@@ -70,11 +69,16 @@ impl Composer {
         self.completion.close();
     }
 
-    /// Empties the editor.
+    /// Empties the editor. A draft that an earlier prompt stood in for is left for Ctrl+Y.
     pub fn take(&mut self) -> Prompt {
-        self.recalled = None;
+        let prompt = self.editor.prompt();
+        if let Some((_, mut draft)) = self.recalled.take().filter(|(_, draft)| !draft.is_empty()) {
+            draft.kill_all();
+            self.editor = draft;
+        }
+        self.editor = self.editor.successor();
         self.completion.close();
-        std::mem::take(&mut self.editor).prompt()
+        prompt
     }
 
     pub fn remember(&mut self, text: &str) -> std::io::Result<()> {
@@ -86,7 +90,21 @@ impl Composer {
         self.history.menu()
     }
 
+    /// Whether Up and Down go on to other prompts at once. In one that has been edited they move the cursor.
+    fn is_browsing(&mut self) -> bool {
+        self.recalled.is_some() && self.editor.is_at_end() && !self.has_edited_recalled()
+    }
+
+    fn has_edited_recalled(&mut self) -> bool {
+        let recalled = self.recalled.as_ref().and_then(|(steps, _)| self.history.back(*steps));
+        recalled.is_some_and(|text| text != self.editor.prompt().text)
+    }
+
     fn recall(&mut self, key: Key) {
+        // What was edited becomes the draft, so that it is not lost.
+        if !self.editor.is_empty() && self.has_edited_recalled() {
+            self.recalled.take_if(|(_, draft)| draft.is_empty());
+        }
         let steps = match (key, self.recalled.as_ref().map(|(steps, _)| *steps)) {
             (Key::Up, steps) => steps.map_or(0, |steps| steps + 1),
             (_, Some(steps @ 1..)) => steps - 1,
@@ -98,7 +116,7 @@ impl Composer {
             }
         };
         let Some(text) = self.history.back(steps) else { return };
-        let mut editor = Editor::default();
+        let mut editor = self.editor.successor();
         editor.paste(text);
         let replaced = std::mem::replace(&mut self.editor, editor);
         self.recalled = Some((steps, self.recalled.take().map_or(replaced, |(_, draft)| draft)));
