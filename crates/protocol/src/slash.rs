@@ -76,7 +76,8 @@ builtins! {
     Fork "fork" ["branch"] "" "Carry on in a copy of this session";
     Export "export" [] "[file]" "Save the conversation as Markdown";
     Copy "copy" [] "" "Copy the last answer to the clipboard";
-    Doctor "doctor" ["status"] "" "Check the set-up and name the sandbox in force";
+    Status "status" [] "" "Show the folder, model, mode, context and cost";
+    Doctor "doctor" [] "" "Check the set-up and name the sandbox in force";
     Exit "exit" ["quit", "q"] "" "Leave lathe";
 }
 

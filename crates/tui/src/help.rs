@@ -4,18 +4,21 @@ use lathe_protocol::slash::SlashCommand;
 
 use crate::text::{Line, Style};
 
+/// Each fits one row of 40 columns, so that the sheet fits a small window.
 const KEYS: &[(&str, &str)] = &[
-    ("enter", "Send; during a turn, steer it"),
-    ("ctrl+j", "New line; also shift+enter, alt+enter"),
-    ("esc", "Stop the turn; twice, go back"),
+    ("enter", "Send, or steer the turn"),
+    ("ctrl+s", "Stop the turn and send now"),
+    ("ctrl+j", "New line; also shift+enter"),
+    ("esc", "Stop; twice, go back"),
     ("shift+tab", "Change the permission mode"),
-    ("up, ctrl+r", "Earlier prompts, search them"),
-    ("/ @ !", "Commands, files, run a command"),
-    ("tab", "Complete; open a pasted block"),
+    ("up, ctrl+r", "Earlier prompts; search"),
+    ("/ @ !", "Commands, files, shell"),
+    ("tab", "Complete; open a paste"),
     ("ctrl+o", "Show folded output"),
+    ("alt+1..9", "Show a worker's steps"),
     ("ctrl+g", "Write in $EDITOR"),
     ("ctrl+v", "Paste an image"),
-    ("ctrl+b", "Send a command to the background"),
+    ("ctrl+b", "Background the command"),
     ("ctrl+_", "Undo typing"),
     ("ctrl+z", "Suspend"),
     ("ctrl+d", "Leave"),

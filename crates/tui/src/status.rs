@@ -9,17 +9,10 @@ use crate::text::{Line, Style};
 pub const SPINNER_STEP: Duration = Duration::from_millis(120);
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 const WAITING: &str = "Waiting for the model";
+const HINT_GAP: &str = "    ";
 
-/// Mode, model, context and cost, then `hint` if there is room. A narrow screen gets shorter words.
-pub fn line(status: &Status, hint: &str, width: usize) -> Line {
-    let (mode, mode_style) = match status.mode {
-        Mode::Default => ("ask first", Style::DIM),
-        Mode::AcceptEdits => ("accept edits", Style::GREEN),
-        Mode::Plan => ("plan", Style::CYAN),
-        Mode::Auto => ("auto", Style::MAGENTA),
-        Mode::DontAsk => ("don't ask", Style::BLUE),
-        Mode::Bypass => ("bypass", Style::RED.and(Style::BOLD)),
-    };
+/// Mode, model, context and cost, then as many of the `hints` as fit. A narrow screen gets shorter words.
+pub fn line(status: &Status, mut hints: &str, width: usize) -> Line {
     let (level, context_style) = match status.context_level {
         ContextLevel::Fine => ("", Style::DIM),
         ContextLevel::Filling => (" filling", Style::YELLOW),
@@ -29,7 +22,7 @@ pub fn line(status: &Status, hint: &str, width: usize) -> Line {
     let model = status.model.rsplit('/').next().unwrap_or_default();
     let effort = status.effort.map(|effort| format!(" {effort}")).unwrap_or_default();
     let compose = |model: &Line, context: &str| {
-        Line::new(mode, mode_style)
+        mode(status.mode)
             .with(" · ", Style::DIM)
             .join(model)
             .with(" · ", Style::DIM)
@@ -38,12 +31,31 @@ pub fn line(status: &Status, hint: &str, width: usize) -> Line {
     };
     let full = compose(&Line::dim(&format!("{model}{effort}")), &format!("context {percent}%{level}"));
     if full.width() <= width {
-        let hinted = full.clone().with(&format!("    {hint}"), Style::DIM);
-        return if hint.is_empty() || hinted.width() > width { full } else { hinted };
+        while !hints.is_empty() && full.width() + HINT_GAP.len() + hints.len() > width {
+            hints = hints.rsplit_once("  ").map_or("", |(earlier, _)| earlier);
+        }
+        return if hints.is_empty() { full } else { full.with(HINT_GAP, Style::DIM).with(hints, Style::DIM) };
     }
     let context = format!("{percent}%");
     let room = width.saturating_sub(compose(&Line::default(), &context).width());
     compose(&Line::dim(model).clip(room), &context)
+}
+
+/// The mode, which is always in sight, and a `cue` in the place of the rest.
+pub fn cued(status: Option<&Status>, cue: &str, width: usize) -> Line {
+    let start = status.map(|status| mode(status.mode).with(" · ", Style::DIM));
+    start.filter(|start| start.width() + cue.len() <= width).unwrap_or_default().with(cue, Style::PLAIN)
+}
+
+fn mode(mode: Mode) -> Line {
+    match mode {
+        Mode::Default => Line::dim("ask first"),
+        Mode::AcceptEdits => Line::new("accept edits", Style::GREEN),
+        Mode::Plan => Line::new("plan", Style::CYAN),
+        Mode::Auto => Line::new("auto", Style::MAGENTA),
+        Mode::DontAsk => Line::new("don't ask", Style::BLUE),
+        Mode::Bypass => Line::new("bypass", Style::RED.and(Style::BOLD)),
+    }
 }
 
 /// "4s", "1m12s".
@@ -70,7 +82,10 @@ impl Turn {
             Event::Activity { text } => text,
             Event::Reasoning { .. } => "Thinking",
             Event::Text { .. } => "Writing",
-            Event::ToolStarted { .. } | Event::ToolEnded { .. } | Event::Retrying { .. } => WAITING,
+            Event::Prompt { .. }
+            | Event::ToolStarted { .. }
+            | Event::ToolEnded { .. }
+            | Event::Retrying { .. } => WAITING,
             _ => return,
         };
         activity.clone_into(&mut self.activity);

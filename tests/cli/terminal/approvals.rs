@@ -134,6 +134,16 @@ fn the_models_question_takes_an_option_or_any_text() {
 }
 
 #[test]
+fn options_that_outgrow_the_window_scroll() {
+    let options: Vec<_> = (1..=40).map(|number| format!("option {number}.")).collect();
+    let server = Server::new([Reply::call("Ask", json!({ "question": "Which?", "options": options }))]);
+    let scratch = Scratch::new();
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for("1  option 1.").wait_for("… more choices");
+    terminal.press("40").wait_for("› 40  option 40.");
+}
+
+#[test]
 fn a_question_before_the_session_begins_is_asked_in_the_same_way() {
     let scratch =
         Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = [\"Bash(mkdir *)\"]\n");

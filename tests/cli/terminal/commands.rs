@@ -48,6 +48,19 @@ fn commands_complete_by_name_or_alias() {
 }
 
 #[test]
+fn a_menu_shows_all_of_the_selected_hint_and_a_few_letters_do_not_bypass() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = Terminal::sized(&mut lathe(&scratch, &server), 80, 24);
+    terminal.wait_for("ask first").send("/by").wait_for_input("> /bypass");
+    terminal.press(key::ctrl('u')).wait_for("ask first · ctrl+y brings it back");
+    terminal
+        .send("/mode")
+        .wait_for("› default")
+        .press(key::DOWN)
+        .wait_for("asks before commands that change things");
+}
+
+#[test]
 fn the_mode_changes_by_key_command_or_menu() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start(&scratch, &server);
@@ -101,6 +114,18 @@ fn a_resumed_session_says_that_it_was_compacted() {
     terminal.send("/compact").wait_for("Compacted").send("exit");
     assert_eq!(terminal.finish(), Some(0));
     Terminal::start(lathe(&scratch, &server).arg("-c")).wait_for("Earlier turns were compacted");
+}
+
+#[test]
+fn status_gives_the_figures_even_during_a_turn() {
+    let (scratch, server) = (Scratch::new(), Server::new([Reply::text("Musing").stall()]));
+    let terminal = start(&scratch, &server);
+    terminal
+        .send("go")
+        .wait_for("Musing")
+        .send("/status")
+        .wait_for("mode     default: asks")
+        .wait_for(" of 1M tokens");
 }
 
 #[test]

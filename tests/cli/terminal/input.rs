@@ -73,6 +73,27 @@ fn readline_keys_and_undo_work_over_awkward_text() {
 }
 
 #[test]
+fn a_draft_that_was_put_aside_comes_back_after_another_prompt() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.press("see ").paste(&numbered_lines(20)).press(key::ctrl('c')).send("first").wait_for_turns(1);
+    terminal.press(key::ctrl('y')).wait_for_input("> see [pasted 20 lines]");
+    terminal.press(key::UP).wait_for_input("> first").press(key::ENTER).wait_for_turns(2);
+    terminal.press(key::ctrl('y')).press(key::ENTER);
+    assert!(was_sent(&server, 2, format!("see {}", numbered_lines(20)).trim_end()));
+}
+
+#[test]
+fn up_does_not_drop_what_was_added_to_an_earlier_prompt() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.send("old").wait_for_turns(1).send("new").wait_for_turns(2);
+    terminal.press(key::UP).press("\nadded").press(key::UP).press("er").wait_for_input("> newer");
+    terminal.press(key::UP).wait_for_input("> new").press(key::DOWN).press(key::ENTER);
+    assert!(was_sent(&server, 2, "newer\nadded"));
+}
+
+#[test]
 fn each_readline_key_does_what_it_does_in_a_shell() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start(&scratch, &server);

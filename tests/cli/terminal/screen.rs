@@ -117,6 +117,7 @@ fn no_color_leaves_only_weight() {
     terminal.send("go").wait_for_turns(1);
     assert_eq!(terminal.look_of("Plan"), Look { bold: true, ..Look::default() });
     assert_eq!(terminal.look_of("'text'"), Look::default());
+    assert!(terminal.look_of("inline code").bold);
 }
 
 #[test]

@@ -161,6 +161,46 @@ fn esc_stops_a_stream_keeps_its_text_and_hands_back_what_waited() {
 }
 
 #[test]
+fn ctrl_s_stops_the_turn_and_sends_what_waited_with_the_draft() {
+    let (scratch, server) = (Scratch::new(), Server::new([bash("sleep 600"), Reply::text("Done.")]));
+    let terminal = start_in_auto_mode(&scratch, &server);
+    terminal.send("go").wait_for("running").send("not that").wait_for("next: not that");
+    terminal.press("but this").press(key::ctrl('s')).wait_for("✗ stopped").wait_for("Done.");
+    assert!(was_sent(&server, 1, "not that\nbut this") && terminal.input() == ">");
+}
+
+#[test]
+fn workers_are_counted_and_one_can_be_opened() {
+    let scratch = Scratch::new().with_file("a.txt", "one\n");
+    let task = |prompt| json!({ "subagent_type": "explore", "prompt": prompt });
+    let server = Server::scripted(move |request| match request.number {
+        0 => Reply::call("Agent", task("Look here")).and_call("Agent", task("Look there")),
+        _ if request.says("a.txt") => Reply::empty().stall(),
+        _ => read("a.txt"),
+    });
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for("2 workers");
+    server.request(4);
+    terminal.wait_until("the worker's steps", |terminal| {
+        terminal.press("\x1b2").text().contains("worker 2 (explore): Look there\n✓ read      a.txt  1 line")
+    });
+    terminal.press("\x1b3").wait_for("ask first · no such worker");
+}
+
+#[test]
+fn a_long_path_keeps_its_end_and_an_error_is_said_once() {
+    let path = format!("{}cart.py", "packages/".repeat(15));
+    let scratch = Scratch::new().with_file(&path, "one\n");
+    let job = Reply::call("Bash", json!({ "job": 7 }));
+    let server = Server::new([read(&path), read("gone.py"), job, Reply::text("Done.")]);
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for_turns(1).wait_for("✓ read      …").wait_for("/cart.py  1 line");
+    let text = terminal.text();
+    let error = server.request(3).last_result().lines().next().unwrap()[..20].to_owned();
+    assert_eq!(["gone.py", &error].map(|words| text.matches(words).count()), [1, 1], "{text}");
+}
+
+#[test]
 fn ctrl_c_stops_a_command_and_keeps_its_output() {
     let (scratch, server) = (Scratch::new(), Server::new([bash("expr 1200 + 34; sleep 600")]));
     let terminal = start_in_auto_mode(&scratch, &server);
@@ -180,10 +220,15 @@ fn what_a_result_says_only_for_the_models_sake_is_not_printed() {
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for("1234").press(key::ESC).wait_for("Stopped.");
     let text = terminal.text().split_whitespace().collect::<Vec<_>>().join(" ");
-    for shown in ["Invalid arguments", "closest match is: ctrl+o", "started as job 1", "interrupted by the"] {
+    for shown in
+        ["Invalid arguments", "nothing was changed. ctrl+o", "started as job 1", "interrupted by the"]
+    {
         assert!(text.contains(shown), "{text}");
     }
-    assert!(["schema", "Started", "[Interrupted"].iter().all(|noise| !text.contains(noise)), "{text}");
+    assert!(
+        ["schema", "Started", "[Interrupted", "closest"].iter().all(|noise| !text.contains(noise)),
+        "{text}"
+    );
 }
 
 #[test]

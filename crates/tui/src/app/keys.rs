@@ -1,6 +1,6 @@
 //! Routes keys to whatever has the focus.
 
-use lathe_protocol::{Command, Level, Prompt, QuestionKind};
+use lathe_protocol::{Command, Level, QuestionKind};
 
 use super::{App, Cue, Effect, Purpose};
 use crate::dialogs::Picker;
@@ -36,6 +36,16 @@ impl App {
             }
             Key::Ctrl('b') if is_empty && self.session.turn.is_some() => {
                 self.remark("nothing to send to the background")
+            }
+            Key::Ctrl('s') if self.session.turn.is_some() && self.session.question().is_none() => {
+                let effect = self.send_draft();
+                self.session.hurry_waiting();
+                return effect;
+            }
+            Key::Alt(digit @ '0'..='9') => {
+                if !self.session.transcript.open_worker(digit) {
+                    self.remark("no such worker is at work");
+                }
             }
             Key::BackTab => self.session.next_mode(),
             Key::Char('?') if is_empty && cue != Some(Cue::Keys) => self.cue = Some(Cue::Keys),
@@ -78,6 +88,10 @@ impl App {
             self.session.send(Command::Typing);
             return None;
         }
+        self.send_draft()
+    }
+
+    fn send_draft(&mut self) -> Option<Effect> {
         let mut prompt = self.composer.take();
         prompt.text.truncate(prompt.text.trim_end().len());
         if prompt.text.is_empty() {
@@ -130,9 +144,9 @@ impl App {
     }
 
     fn clear_draft(&mut self) {
-        self.composer.editor.set(Prompt::default());
+        self.composer.editor.kill_all();
         self.composer.completion.close();
-        self.remark("ctrl+_ brings it back");
+        self.remark("ctrl+y brings it back");
     }
 
     /// Up and Down type an option's number. They do nothing in an approval, where Up and Enter is a habit.

@@ -34,12 +34,12 @@ impl<T> List<T> {
     }
 
     /// At most `height` rows. `describe` gives an item's label and the hint beside it.
-    /// On a narrow screen only the selected item's hint is shown, below the list.
+    /// The selected item's hint goes below the list if it was cut, or the screen is too narrow for hints.
     pub fn rows(&self, width: usize, height: usize, describe: impl Fn(&T) -> (String, String)) -> Vec<Line> {
         let is_narrow = width < NARROW;
-        let hint = self.current().map(|item| describe(item).1).filter(|hint| is_narrow && !hint.is_empty());
-        let hint = hint.map(|hint| Line::dim(&hint).behind(&Line::plain("  "), width)).unwrap_or_default();
-        let height = height.saturating_sub(hint.len());
+        let hint = Line::dim(&self.current().map(|item| describe(item).1).unwrap_or_default());
+        let mut below = if hint.is_empty() { Vec::new() } else { hint.behind(&Line::plain("  "), width) };
+        let height = height.saturating_sub(if is_narrow { below.len() } else { 0 });
         let scrolls = self.items.len() > height.min(PAGE);
         let count = if scrolls { height.saturating_sub(1).clamp(1, PAGE) } else { self.items.len() };
         let first = self.selected.saturating_sub(count / 2).min(self.items.len().saturating_sub(count));
@@ -47,6 +47,9 @@ impl<T> List<T> {
         let labels = shown.iter().map(|(label, _)| Line::plain(label).width()).max().unwrap_or_default();
         let hints = shown.iter().map(|(_, hint)| Line::plain(hint).width()).max().unwrap_or_default();
         let column = (labels + 2).min(width.saturating_sub(hints + 2).max(width * 2 / 3));
+        if !is_narrow && (column + 2 + hint.width() <= width || count + below.len() >= height) {
+            below.clear();
+        }
         let row = |(index, (label, hint)): (usize, &(String, String))| {
             let (marker, style) =
                 if first + index == self.selected { ("› ", Style::ACCENT) } else { ("  ", Style::PLAIN) };
@@ -59,6 +62,6 @@ impl<T> List<T> {
         };
         let position =
             scrolls.then(|| Line::dim(&format!("  {} of {}", self.selected + 1, self.items.len())));
-        shown.iter().enumerate().map(row).chain(position).chain(hint).collect()
+        shown.iter().enumerate().map(row).chain(position).chain(below).collect()
     }
 }

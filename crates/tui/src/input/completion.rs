@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lathe_protocol::slash::SlashCommand;
+use lathe_protocol::slash::{Builtin, SlashCommand};
 use lathe_workspace::Workspace;
 
 use super::Editor;
@@ -126,8 +126,12 @@ impl Completion {
     }
 
     pub fn rows(&self, width: usize, height: usize) -> Vec<Line> {
-        self.candidates
-            .rows(width, height, |candidate| (shortened(&candidate.label, width), candidate.hint.clone()))
+        self.candidates.rows(width, height, |candidate| {
+            (
+                Line::plain(&candidate.label).clip_start(width.saturating_sub(2)).to_string(),
+                candidate.hint.clone(),
+            )
+        })
     }
 
     fn accept(&mut self, editor: &mut Editor) {
@@ -151,11 +155,13 @@ fn matching_commands(commands: &[SlashCommand], typed: &str) -> Vec<Candidate> {
     };
     let mut ranked: Vec<_> = commands.iter().filter_map(|command| Some((rank(command)?, command))).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
-    let candidate = |(_, command): (_, &SlashCommand)| Candidate {
+    let candidate = |((is_inexact, ..), command): ((bool, _, _), &SlashCommand)| Candidate {
         text: format!("/{} ", command.name),
         label: help::usage(command),
         hint: command.summary.clone(),
-        is_complete: !command.arguments.starts_with('<'),
+        // A few letters and Enter must not turn the sandbox off.
+        is_complete: !command.arguments.starts_with('<')
+            && (!is_inexact || Builtin::named(&command.name) != Some(Builtin::Bypass)),
     };
     ranked.into_iter().map(candidate).collect()
 }
@@ -168,12 +174,4 @@ fn mention(path: String) -> Candidate {
         (false, false) => format!("@{path} "),
     };
     Candidate { text, label: path, hint: String::new(), is_complete: false }
-}
-
-/// Cuts the start, since paths differ at their ends.
-fn shortened(label: &str, width: usize) -> String {
-    match label.chars().count().checked_sub(width.saturating_sub(2)) {
-        Some(excess @ 1..) => std::iter::once('…').chain(label.chars().skip(excess + 1)).collect(),
-        _ => label.to_owned(),
-    }
 }

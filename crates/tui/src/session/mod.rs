@@ -38,6 +38,8 @@ pub struct Session {
     pub waiting: VecDeque<Prompt>,
     /// Prompts that were stopped before their turn began, and may yet be handed back.
     stopped: Vec<Prompt>,
+    /// Whether the prompts that are handed back next are to be sent again at once.
+    resends: bool,
     /// The first is the one on screen.
     questions: VecDeque<Question>,
     /// Which of the page's blocks it is.
@@ -69,6 +71,7 @@ impl Session {
             commands: Builtin::list(),
             waiting: VecDeque::new(),
             stopped: Vec::new(),
+            resends: false,
             questions: VecDeque::new(),
             question_block: 0,
             resumable: None,
@@ -95,7 +98,11 @@ impl Session {
             Event::TurnStarted => self.turn = Some(Turn::begin()),
             Event::Prompt { text } => self.joined(&text),
             Event::Returned { text, withdrawn } => {
-                return Some(Request::Edit(self.returned(text, withdrawn)));
+                let prompt = self.returned(text, withdrawn);
+                if !std::mem::take(&mut self.resends) {
+                    return Some(Request::Edit(prompt));
+                }
+                self.prompt(prompt);
             }
             Event::Retrying { reason, attempt, delay_ms } => {
                 let (reason, wait) = (reason.trim_end_matches('.'), elapsed(delay_ms.div_ceil(1000)));
@@ -110,7 +117,7 @@ impl Session {
             Event::EditFile { path } => return Some(Request::EditFile(path)),
             Event::Menu(menu) => return Some(Request::Pick(menu)),
             Event::TurnEnded(_) => {
-                self.turn = None;
+                (self.turn, self.resends) = (None, false);
                 self.transcript.handle(event);
                 return Some(Request::Notify("lathe has finished"));
             }

@@ -46,6 +46,14 @@ impl Session {
         None
     }
 
+    /// Stops the turn, so that the prompts that wait for its next step begin a turn of their own.
+    pub fn hurry_waiting(&mut self) {
+        if !self.waiting.is_empty() && self.turn.as_ref().is_some_and(|turn| !turn.stopping) {
+            self.resends = true;
+            self.interrupt();
+        }
+    }
+
     pub fn waiting_rows(&self, width: usize) -> Vec<Line> {
         let row =
             |prompt: &Prompt| Line::dim("next: ").with(&words::headline(&prompt.text, width), Style::PLAIN);

@@ -45,9 +45,10 @@ impl Style {
         self.attributes & other.attributes == other.attributes
     }
 
-    /// What a terminal is to show of this style.
+    /// What a terminal is to show of this style. Without colours, inline code stands out by its weight.
     pub fn drawn(self, colour: bool) -> Self {
-        Self { colour: if colour { self.colour } else { 0 }, attributes: self.attributes & !1 }
+        let style = if !colour && self.has(Self::UNBROKEN) { self.and(Self::BOLD) } else { self };
+        Self { colour: if colour { style.colour } else { 0 }, attributes: style.attributes & !1 }
     }
 
     /// Writes the sequence that takes the terminal from `self` to `next`.

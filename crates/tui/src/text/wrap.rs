@@ -76,6 +76,20 @@ impl Line {
         }
     }
 
+    /// One row, starting with "…" if it had to be cut: paths differ at their ends.
+    pub fn clip_start(&self, width: usize) -> Self {
+        let mut rest = self.width();
+        if rest <= width {
+            return self.clone();
+        }
+        let end = self.graphemes().skip_while(|(text, _)| {
+            let is_cut = rest >= width;
+            rest = rest.saturating_sub(text.width());
+            is_cut
+        });
+        end.fold(Self::dim("…"), |line, (text, style)| line.with(text, style))
+    }
+
     pub fn padded(self, width: usize) -> Self {
         let padding = " ".repeat(width.saturating_sub(self.width()));
         self.with(&padding, Style::PLAIN)
@@ -149,5 +163,6 @@ mod tests {
         assert_eq!(texts(Line::plain("日本語。です").wrap(6)), ["日本", "語。で", "す"]);
         assert_eq!(texts(Line::plain("a日本").chop(4)), ["a日", "本"]);
         assert_eq!(Line::plain("a日本語").clip(5).to_string(), "a日…");
+        assert_eq!(Line::plain("日本語a").clip_start(5).to_string(), "…語a");
     }
 }

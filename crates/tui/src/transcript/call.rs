@@ -16,6 +16,8 @@ const OWN_TAIL: usize = 200;
 const DIFF_LINES: usize = 40;
 const COMMAND_LINES: usize = 4;
 const OUTPUT_COLUMNS: usize = 500;
+/// A path is not cut shorter than this to keep the figures beside it.
+const PATH_COLUMNS: usize = 40;
 const VERB_WIDTH: usize = 10;
 
 pub struct Call {
@@ -73,7 +75,9 @@ impl Call {
         let time =
             if seconds == 0 { String::new() } else { format!("  {}", crate::status::elapsed(seconds)) };
         let heading = label(Line::dim("· "), self.verbs().0, Style::PLAIN);
-        let heading = heading.with(&words::headline(&self.subject, width), Style::PLAIN);
+        let subject = Line::plain(&words::headline(&self.subject, OUTPUT_COLUMNS));
+        let room = width.saturating_sub(heading.width() + time.len());
+        let heading = heading.join(&if self.has_path() { subject.clip_start(room) } else { subject });
         let mut rows: Vec<_> =
             output_lines(&self.tail).rev().take(LIVE_TAIL).map(|line| Line::dim(&line).clip(width)).collect();
         rows.push(heading.clip(width.saturating_sub(time.len())).with(&time, Style::DIM));
@@ -92,27 +96,35 @@ impl Call {
         let mut heading =
             label(Line::new(mark, colour), verb, if succeeded { Style::PLAIN } else { Style::BOLD });
         if !succeeded && self.kind != ToolKind::Run {
-            heading.push(&format!("{} ", self.name), Style::PLAIN);
+            heading.push(&self.name, Style::PLAIN);
+            heading.push(if self.subject.is_empty() { "  " } else { " " }, Style::PLAIN);
         }
         let figures = self.figures(ending);
-        let subject = Line::plain(&words::headline(&self.subject, 2 * width));
-        let whole = heading
-            .clone()
-            .join(&subject)
-            .with(if subject.is_empty() { "" } else { "  " }, Style::PLAIN)
-            .join(&figures);
+        let subject = Line::plain(&words::headline(&self.subject, OUTPUT_COLUMNS));
+        let gap = if subject.is_empty() || figures.is_empty() { "" } else { "  " };
+        let row = |subject: &Line| heading.clone().join(subject).with(gap, Style::PLAIN).join(&figures);
+        let whole = row(&subject);
         if whole.width() <= width && !self.subject.trim().contains('\n') {
             return vec![whole];
         }
+        let room = width.saturating_sub(whole.width().saturating_sub(subject.width()));
         // Its question has just shown all of it.
         if matches!(self.shown, Some(Detail::Command(_))) {
-            let room = width.saturating_sub(heading.width() + figures.width() + 2).max(width / 4);
-            return heading.join(&subject.clip(room)).with("  ", Style::PLAIN).join(&figures).wrap(width);
+            return row(&subject.clip(room.max(width / 4))).wrap(width);
         }
-        let indent = Line::plain("  ");
+        if self.has_path() && room >= PATH_COLUMNS {
+            return vec![row(&subject.clip_start(room))];
+        }
         if self.kind != ToolKind::Run {
-            let mut lines = heading.join(&subject).hang(&Line::default(), &indent, width.saturating_sub(2));
-            lines.extend(figures.behind(&indent, width));
+            let indent = Line::plain("  ");
+            let mut lines = if self.has_path() {
+                vec![heading.clone().join(&subject.clip_start(width.saturating_sub(heading.width())))]
+            } else {
+                heading.join(&subject).hang(&Line::default(), &indent, width.saturating_sub(2))
+            };
+            if !figures.is_empty() {
+                lines.extend(figures.behind(&indent, width));
+            }
             return lines;
         }
         // A command that does not fit goes below, where the terminal wraps it and it copies whole.
@@ -123,8 +135,15 @@ impl Call {
         lines
     }
 
+    fn has_path(&self) -> bool {
+        matches!(self.kind, ToolKind::Read | ToolKind::Edit)
+    }
+
     /// "exit code 1 · 2.7s".
     fn figures(&self, ending: &Ending) -> Line {
+        // An error often starts with words that stand in the heading.
+        let path = format!("{}: ", self.subject);
+        let plainly = |text: &str| Line::dim(text.trim_start_matches(&path).trim_start_matches("Refused: "));
         let succeeded = ending.outcome == ToolOutcome::Succeeded;
         let summary = match ending.diffs.as_slice() {
             [only] => diff::counts(only),
@@ -132,10 +151,16 @@ impl Call {
             _ if ending.outcome == ToolOutcome::Refused && self.was_asked => Line::default(),
             _ if !succeeded && ending.summary.ends_with('…') => {
                 let cause = ending.output.trim().lines().next().unwrap_or_default();
-                let rest = if cause.ends_with(':') { " ctrl+o" } else { "" };
-                Line::dim(&(words::headline(cause, OUTPUT_COLUMNS) + rest))
+                // A sentence that ends in a colon leads in to lines that are folded.
+                let cause = match cause.strip_suffix(':') {
+                    Some(said) => {
+                        format!("{}. ctrl+o", said.rsplit_once(". ").map_or(said, |(rest, _)| rest))
+                    }
+                    None => cause.to_owned(),
+                };
+                plainly(&words::headline(&cause, OUTPUT_COLUMNS))
             }
-            _ => Line::dim(&ending.summary.trim().replace('\n', " ")),
+            _ => plainly(&ending.summary.trim().replace('\n', " ")),
         };
         let has_run = succeeded || self.kind == ToolKind::Run && ending.outcome != ToolOutcome::Refused;
         if !has_run || ending.duration_ms == 0 {
@@ -149,18 +174,27 @@ impl Call {
         if !ending.diffs.is_empty() {
             return self.diff_body(&ending.diffs);
         }
-        let output = without_summary(&ending.output, &ending.summary);
-        match (ending.outcome, self.kind) {
+        if self.kind != ToolKind::Run {
+            return Body { lines: Vec::new(), is_whole: ending.output.trim().is_empty() };
+        }
+        let output = &without_summary(&ending.output, &ending.summary);
+        match ending.outcome {
+            // Why a command never ran is all there is to say, and its heading says it.
+            ToolOutcome::Failed
+                if !output.contains('\n') && self.figures(ending).to_string().starts_with(output) =>
+            {
+                Body { lines: Vec::new(), is_whole: true }
+            }
             _ if self.is_own => tail(output, OWN_TAIL),
-            (ToolOutcome::Failed | ToolOutcome::Interrupted, ToolKind::Run) => tail(output, FAILURE_TAIL),
-            (ToolOutcome::Succeeded, ToolKind::Run) => {
+            ToolOutcome::Failed | ToolOutcome::Interrupted => tail(output, FAILURE_TAIL),
+            ToolOutcome::Succeeded => {
                 let last =
                     output_lines(output).rev().filter(|line| !line.trim().is_empty()).take(SUCCESS_TAIL);
                 let mut lines: Vec<_> = last.map(|line| Line::dim(&line).clip(width)).collect();
                 lines.reverse();
                 Body { is_whole: lines.iter().map(Line::to_string).eq(output.lines()), lines }
             }
-            _ => Body { lines: Vec::new(), is_whole: output.is_empty() },
+            ToolOutcome::Refused => Body { lines: Vec::new(), is_whole: output.is_empty() },
         }
     }
 
@@ -182,12 +216,17 @@ fn label(mark: Line, verb: &str, style: Style) -> Line {
     mark.join(&verb.padded(VERB_WIDTH))
 }
 
-/// A last line such as "[Exit code 1]" is there for the model's sake, and already stands in the heading.
-fn without_summary<'a>(output: &'a str, summary: &str) -> &'a str {
-    let output = output.trim_end();
-    let (earlier, last) = output.rsplit_once('\n').unwrap_or(("", output));
-    let note = last.strip_prefix(['[', '(']).and_then(|last| last.strip_suffix([']', ')']));
-    if note.is_some_and(|note| note.eq_ignore_ascii_case(summary)) { earlier.trim_end() } else { output }
+/// A closing note such as "[Exit code 1]" is there for the model's sake, and already stands in the heading.
+fn without_summary(output: &str, summary: &str) -> String {
+    let mut lines: Vec<_> = output.trim_end().lines().collect();
+    let mut notes = lines.iter().rev().map_while(|line| match *line {
+        "" => Some(""),
+        line => line.strip_prefix(['[', '('])?.strip_suffix([']', ')']),
+    });
+    if let Some(back) = notes.position(|note| !note.is_empty() && note.eq_ignore_ascii_case(summary)) {
+        lines.remove(lines.len() - 1 - back);
+    }
+    lines.join("\n").trim_end().to_owned()
 }
 
 fn tail(output: &str, most: usize) -> Body {
@@ -203,4 +242,16 @@ fn tail(output: &str, most: usize) -> Body {
 
 fn fold_hint(hidden: usize, noun: &str) -> Option<Line> {
     (hidden > 0).then(|| Line::dim(&format!("… {}: ctrl+o", words::count(hidden, noun))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_closing_note_that_repeats_the_summary_is_dropped() {
+        let shown = |output| without_summary(output, "exit code 1");
+        assert_eq!(shown("no\n[Exit code 1]\n\n[Changed a.rs]\n"), "no\n\n[Changed a.rs]");
+        assert_eq!(shown("[Exit code 1]\nsaid the log"), "[Exit code 1]\nsaid the log");
+    }
 }

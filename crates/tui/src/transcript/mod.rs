@@ -109,6 +109,11 @@ impl Transcript {
         std::iter::once(&mut self.tools).chain(self.workers.tools())
     }
 
+    /// False if no worker's number ends in `digit`.
+    pub fn open_worker(&mut self, digit: char) -> bool {
+        self.workers.open(digit, &mut self.page)
+    }
+
     /// The agent's, or a worker's.
     pub fn is_running_command(&self) -> bool {
         self.tools.is_running_command() || self.workers.is_running_command()

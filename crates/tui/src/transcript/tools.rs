@@ -1,5 +1,6 @@
 //! The tool calls that are under way, and what is printed and folded when one ends.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use lathe_protocol::{Detail, Event, ToolKind, ToolOutcome};
@@ -8,6 +9,9 @@ use super::call::{Body, Call, Ending};
 use super::{Block, Page};
 use crate::text::{Line, output_lines};
 
+/// How many rows of what a worker has done are kept.
+const STEP_ROWS: usize = 40;
+
 #[derive(Default)]
 pub struct Tools {
     open: Vec<Call>,
@@ -15,6 +19,8 @@ pub struct Tools {
     own_commands: Vec<String>,
     /// The sub-agent whose calls these are.
     worker: Option<u32>,
+    /// The headings of its latest calls.
+    pub steps: VecDeque<Line>,
 }
 
 impl Tools {
@@ -103,6 +109,8 @@ impl Tools {
         let Some(index) = self.open.iter().position(|call| call.id == id) else { return };
         let mut call = self.open.remove(index);
         if let Some(worker) = self.worker {
+            self.steps.extend(call.heading(&ending, page.width));
+            self.steps.drain(..self.steps.len().saturating_sub(STEP_ROWS));
             call.subject = format!("{} (worker {worker})", call.subject);
         }
         let Body { lines, is_whole } = call.body(&ending, page.width);

@@ -43,6 +43,17 @@ impl Workers {
         }
     }
 
+    /// Prints the task and the latest steps of the first worker whose number ends in `digit`.
+    pub fn open(&self, digit: char, page: &mut Page) -> bool {
+        let found = self.0.iter().find(|(number, _)| digit.to_digit(10) == Some(*number % 10));
+        let Some((number, worker)) = found else { return false };
+        let title = format!("worker {number} ({}): {}", worker.status.role, worker.status.task);
+        page.begin(Block::Other);
+        page.print(Line::new(&title, Style::BOLD).wrap(page.width));
+        page.print(worker.tools.steps.iter().cloned().chain(worker.tools.live(page.width)));
+        true
+    }
+
     pub fn tools(&mut self) -> impl Iterator<Item = &mut Tools> {
         self.0.values_mut().map(|worker| &mut worker.tools)
     }
@@ -61,12 +72,24 @@ impl Workers {
         });
         shown.truncate(LIVE_ROWS);
         shown.sort_by_key(|worker| worker.status.worker);
-        let mut rows: Vec<_> = shown.iter().map(|worker| worker.row(task_width, width)).collect();
+        let mut rows = Vec::from_iter((self.0.len() > 1).then(|| self.heading(width)));
+        rows.extend(shown.iter().map(|worker| worker.row(task_width, width)));
         rows.extend(
             (self.0.len() > LIVE_ROWS)
                 .then(|| Line::dim(&format!("  and {} more", self.0.len() - LIVE_ROWS))),
         );
         rows
+    }
+
+    /// "3 workers, 1 waiting for you".
+    fn heading(&self, width: usize) -> Line {
+        let mut heading = Line::plain(&words::count(self.0.len(), "worker"));
+        let asking = self.0.values().filter(|worker| worker.status.state == WorkerState::Asking).count();
+        if asking > 0 {
+            heading.push(&format!(", {asking} waiting for you"), Style::MAGENTA);
+        }
+        let hinted = heading.clone().with("    alt+number opens one", Style::DIM);
+        if hinted.width() <= width { hinted } else { heading.clip(width) }
     }
 }
 

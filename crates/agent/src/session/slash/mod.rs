@@ -46,6 +46,7 @@ impl Controls {
             Builtin::Jobs => self.jobs(arguments),
             Builtin::Todos => self.show_todos(),
             Builtin::Cost => self.cost(),
+            Builtin::Status => self.show_status(),
             _ => return None,
         })
     }
@@ -101,6 +102,7 @@ impl Session {
             | Builtin::Jobs
             | Builtin::Mcp
             | Builtin::Todos
+            | Builtin::Status
             | Builtin::Cost => Ok(()), // The controls have obeyed these already.
         }
     }

@@ -1,4 +1,4 @@
-//! `/jobs`, `/todos`, `/cost` and `/usage`: what is going on, and what it has cost.
+//! `/jobs`, `/todos`, `/status`, `/cost` and `/usage`: what is going on, and what it has cost.
 
 use lathe_protocol::words;
 use lathe_shell::JobInfo;
@@ -37,6 +37,20 @@ impl Controls {
             [] => self.services.front.confirm("The task list is empty."),
             todos => self.services.front.show(todo::describe(todos)),
         }
+    }
+
+    pub(super) fn show_status(&self) -> Obeyed {
+        let status = self.services.front.status().ok_or("The session has not begun yet.")?;
+        let [used, window] = [status.context_tokens, status.context_window].map(words::tokens);
+        let effort = status.effort.map(|effort| format!(", {effort} effort")).unwrap_or_default();
+        let rows = [
+            ("folder", self.services.workspace.root().display().to_string()),
+            ("model", status.model + &effort),
+            ("mode", format!("{}: {}", status.mode, status.mode.summary())),
+            ("context", format!("{used} of {window} tokens")),
+            ("cost", words::cost(&status.spend)),
+        ];
+        self.services.front.show(Table::new(rows.map(|(name, value)| [name.to_owned(), value])))
     }
 
     pub(super) fn cost(&self) -> Obeyed {
