@@ -488,3 +488,48 @@ fn a_custom_role_has_its_own_prompt_tools_and_model() {
     let told = results_of(&server, LEAD);
     assert!(told[1] == "job-leaker is done." && told[2].contains("explore, plan, code"), "{told:?}");
 }
+
+#[test]
+fn a_worker_whose_edit_is_declined_is_not_done_whatever_it_says() {
+    let scratch = Scratch::new();
+    let todos = json!([{"id": "a", "task": "job-a"}, {"id": "b", "task": "job-b", "after": ["a"]}]);
+    let server =
+        cast([(LEAD, vec![run_todos(todos)]), ("job-a", vec![write("kept"), read("nowhere"), write("a")])]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    terminal.send("go").wait_for("Write kept?").wait_for("what to do instead").send("y");
+    terminal
+        .wait_for("Write a?")
+        .wait_for("what to do instead")
+        .send("leave that file alone")
+        .wait_for_turns(1);
+
+    terminal.wait_for("Read nowhere (worker 1)").wait_for("Write a (worker 1)").wait_for("worker 1 failed");
+    let report = &results_of(&server, LEAD)[0];
+    let declined = "Write a was not allowed: The user declined this and said: leave that file alone";
+    assert!(
+        [declined, "Files changed: kept", "a [failed]", "b [pending]"]
+            .iter()
+            .all(|line| report.contains(line)),
+        "{report}"
+    );
+}
+
+#[test]
+fn the_lead_hears_of_each_call_that_a_worker_did_not_make_good() {
+    let edit =
+        |old: &str| Reply::call("Edit", json!({"file_path": "a", "old_string": old, "new_string": "new"}));
+    for (calls, state, told) in [
+        (vec![edit("missing"), edit("old")], "done", "job-a is done.\nFiles changed: a"),
+        (vec![edit("missing")], "failed", "Edit a failed: "),
+        (vec![write("other")], "failed", "other is not among the files that you may change"),
+        (vec![edit("old"), bash("make check")], "done", "Bash make check was not allowed: "),
+        (vec![bash("make check")], "failed", "So the task is not done"),
+    ] {
+        let scratch = Scratch::new().with_file("a", "old\n");
+        let server = cast([(LEAD, vec![agents([coder("job-a", &["a"])])]), ("job-a", calls)]);
+        let run = headless(&scratch, &server, "go").args(["--permission-mode", "acceptEdits"]).run();
+        run.stderr_has(&format!("worker 1 {state}"));
+        let report = &results_of(&server, LEAD)[0];
+        assert!(report.contains(told), "{report}");
+    }
+}

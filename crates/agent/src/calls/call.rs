@@ -103,6 +103,7 @@ impl Runner {
                 let name = tool.map_or(call.name, |tool| tool.name().to_owned());
                 (name, serde_json::from_str(&call.arguments).unwrap_or_default())
             });
+        let subject = action.as_ref().map(|action| action.subject()).unwrap_or_default();
         let action = action.and_then(|action| match &self.services.remit {
             Some(remit) => remit.check(&name, &action.effects(), &self.services).map(|()| action),
             None => Ok(action),
@@ -111,7 +112,7 @@ impl Runner {
             id: call.id,
             name,
             kind: tool.map_or(ToolKind::Other, |tool| tool.kind()),
-            subject: action.as_ref().map(|action| action.subject()).unwrap_or_default(),
+            subject,
             arguments,
             effects: action.as_ref().map(|action| action.effects()).unwrap_or_default(),
             opinion: None,

@@ -9,6 +9,7 @@ mod remit;
 mod role;
 mod row;
 pub mod schedule;
+mod setbacks;
 mod worker;
 
 use std::collections::BTreeMap;

@@ -6,17 +6,19 @@ use std::time::Instant;
 use lathe_protocol::{Event, Question, WorkerState, WorkerStatus, words};
 
 use super::Crew;
+use super::setbacks::{Attempt, Setbacks};
 use crate::Front;
 
 const THINKING: &str = "thinking";
 
 pub struct Row {
     pub status: WorkerStatus,
+    pub setbacks: Setbacks,
     /// The lead's.
     front: Front,
     crew: Crew,
     started: Option<Instant>,
-    open_calls: HashMap<String, String>,
+    open_calls: HashMap<String, Attempt>,
     /// Those of `status`.
     files: HashSet<String>,
 }
@@ -35,7 +37,8 @@ impl Row {
             duration_ms: 0,
             spend: Default::default(),
         };
-        Self { status, front, crew, started: None, open_calls: HashMap::new(), files: HashSet::new() }
+        let (setbacks, open_calls, files) = Default::default();
+        Self { status, setbacks, front, crew, started: None, open_calls, files }
     }
 
     pub fn begin(&mut self) {
@@ -72,12 +75,16 @@ impl Row {
             }
             Event::Status(status) => return self.status.spend = status.spend,
             Event::Retrying { reason, .. } => self.show(WorkerState::Running, &format!("retrying: {reason}")),
-            Event::ToolStarted { id, name, subject, .. } => {
-                self.open_calls.insert(id.clone(), format!("{name} {subject}"));
+            Event::ToolStarted { id, name, kind, subject, changing, .. } => {
+                let (name, subject) = (name.clone(), subject.clone());
+                self.open_calls
+                    .insert(id.clone(), Attempt { name, kind: *kind, subject, is_changing: *changing });
                 self.show_work();
             }
-            Event::ToolEnded { id, diffs, .. } => {
-                self.open_calls.remove(id);
+            Event::ToolEnded { id, outcome, summary, output, diffs, .. } => {
+                if let Some(attempt) = self.open_calls.remove(id) {
+                    self.setbacks.note(attempt, *outcome, summary, output);
+                }
                 for diff in diffs {
                     self.status.added += diff.added;
                     self.status.removed += diff.removed;
@@ -95,7 +102,7 @@ impl Row {
     }
 
     fn show_work(&mut self) {
-        let action = self.open_calls.values().next().map_or(THINKING, String::as_str).to_owned();
+        let action = self.open_calls.values().next().map_or(THINKING.to_owned(), Attempt::to_string);
         self.show(WorkerState::Running, &action);
     }
 }

@@ -69,22 +69,29 @@ impl Worker {
             _ => (Err(Outcome::Interrupted), String::new()),
         };
         let answer = estimate::shorten(answer.trim(), output_limit as u64 / 4);
-        let (state, report) = match result {
-            Ok(()) | Err(Outcome::Finished)
-                if answer.trim_start_matches(['*', '#', ' ']).starts_with(GAVE_UP) =>
-            {
-                (WorkerState::Failed, answer)
-            }
-            Ok(()) | Err(Outcome::Finished) => (WorkerState::Done, answer),
-            Err(Outcome::Failed(why) | Outcome::Stopped(why) | Outcome::OutOfTokens(why)) => {
-                (WorkerState::Failed, format!("{why}\n{answer}"))
-            }
-            Err(Outcome::Interrupted) => {
-                (WorkerState::Interrupted, format!("Interrupted by the user.\n{answer}"))
-            }
-        };
+        let (state, report) = self.judge(result.err().unwrap_or(Outcome::Finished), &answer);
         self.row.show(state, &report);
         Conclusion { status: self.row.status, report, _ticket: self.ticket }
+    }
+
+    /// Goes by what happened as well as by what the worker says. The first line is the one that the user sees.
+    fn judge(&self, outcome: Outcome, answer: &str) -> (WorkerState, String) {
+        let Row { setbacks, status, .. } = &self.row;
+        let report = format!("{answer}\n{setbacks}");
+        match outcome {
+            Outcome::Finished if answer.trim_start_matches(['*', '#', ' ']).starts_with(GAVE_UP) => {
+                (WorkerState::Failed, report)
+            }
+            Outcome::Finished if setbacks.left_task_undone(!status.files.is_empty()) => (
+                WorkerState::Failed,
+                format!("{setbacks}So the task is not done. The worker said:\n{answer}"),
+            ),
+            Outcome::Finished => (WorkerState::Done, report),
+            Outcome::Failed(why) | Outcome::Stopped(why) | Outcome::OutOfTokens(why) => {
+                (WorkerState::Failed, format!("{why}\n{report}"))
+            }
+            Outcome::Interrupted => (WorkerState::Interrupted, format!("Interrupted by the user.\n{report}")),
+        }
     }
 
     async fn work(&mut self, cancel: CancellationToken) -> (Result<(), Outcome>, String) {
@@ -227,10 +234,10 @@ impl Plugin for Allowance {
 
 impl fmt::Display for Conclusion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if self.report.is_empty() {
+        formatter.write_str(if self.report.trim().is_empty() {
             "The worker gave no report."
         } else {
-            self.report.trim_end()
+            self.report.trim()
         })?;
         match self.status.files.as_slice() {
             [] => Ok(()),

@@ -104,7 +104,7 @@ impl Tools {
             .collect()
     }
 
-    /// A worker's calls show in its own row, so only its edits are printed.
+    /// A worker's calls show in its own row, so only its edits and what did not go through are printed.
     fn end(&mut self, id: &str, ending: Ending, page: &mut Page) {
         let Some(index) = self.open.iter().position(|call| call.id == id) else { return };
         let mut call = self.open.remove(index);
@@ -116,7 +116,8 @@ impl Tools {
         let Body { lines, is_whole } = call.body(&ending, page.width);
         let is_covered =
             call.is_covered && matches!(ending.outcome, ToolOutcome::Succeeded | ToolOutcome::Interrupted);
-        let is_printed = self.worker.is_none() && !is_covered || !ending.diffs.is_empty();
+        let is_setback = matches!(ending.outcome, ToolOutcome::Refused | ToolOutcome::Failed);
+        let is_printed = self.worker.is_none() && !is_covered || is_setback || !ending.diffs.is_empty();
         if is_printed {
             page.begin(Block::Tool);
             page.print(call.heading(&ending, page.width));
