@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use lathe_workspace::{MASK, Plan, Secrets, Workspace};
+use lathe_workspace::{MASK, Plan, Workspace};
 
 use crate::{Input, SEPARATOR, Target};
 
@@ -114,7 +114,8 @@ fn edit(input: Input<'_>) {
 
 fn secrets(input: Input<'_>) {
     let [before, after] = input.parts();
-    let secrets = Secrets::new(Path::new(PROJECT));
+    let workspace = Workspace::new(PROJECT.into(), None);
+    let secrets = workspace.secrets();
     secrets.learn_key(KEY);
     let text = [before, KEY, after].concat();
     let masked = secrets.mask(&text);

@@ -68,7 +68,7 @@ impl Setup {
             // `.env` files are hidden already, and can be opened to the project's own commands.
             _ if guarded::is_env_file(path) || needed.iter().any(|folder| folder.starts_with(path)) => false,
             Some(inside) if inside.split('/').any(|name| is_build_folder(name) || name == ".git") => false,
-            Some(inside) => !path.exists() || git::tracked(top, &[inside]).is_empty(),
+            Some(inside) => !path.exists() || git::tracked(top, &[inside.as_ref()]).is_empty(),
             None => true,
         };
         let rules = self.rules()?;

@@ -121,3 +121,23 @@ fn the_mask_is_never_written_over_a_secret_but_the_lines_around_it_can_be_edited
     assert_eq!(scratch.read("app.py"), format!("key = '{CANARY}'\nport = 3\n"));
     assert_kept_secret(CANARY, &scratch, &server);
 }
+
+/// macOS refuses such names.
+#[cfg(target_os = "linux")]
+#[test]
+fn an_env_file_is_guarded_under_a_name_that_is_not_utf8_and_at_any_depth() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let folder = std::path::Path::new(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    let scratch = Scratch::new().with_file(folder.join("tracked.env"), "SHOWN=yes\n").with_git();
+    scratch.write(folder.join(".env"), "PORT=3000\n");
+    scratch.write("a/b/c/d/e/f/.env", format!("PORT=4000\nKEY={CANARY}\n"));
+    scratch.write("show", "cat */.env */tracked.env a/b/c/d/e/f/.env; cut -d= -f2 a/b/c/d/e/f/.env");
+    let server = Server::new([bash("sh show"), Reply::text("Done.")]);
+    let doctor = headless(&scratch, &server, "/doctor").run().stdout;
+    headless(&scratch, &server, "go").args(["--allow", "Bash"]).run().succeeds();
+    assert_kept_secret(CANARY, &scratch, &server);
+    let shown = server.request(1).last_result().to_owned();
+    assert!(shown.contains("SHOWN=yes"), "{shown}");
+    assert_eq!(shown.contains("PORT"), doctor.contains("For the full sandbox"), "{shown}{doctor}");
+}

@@ -2,15 +2,18 @@
 
 mod repository;
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use repository::Repository;
 
 /// Those of `paths` that git tracks.
-pub fn tracked(folder: &Path, paths: &[&str]) -> Vec<String> {
-    entries(git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths))
-        .unwrap_or_default()
+pub fn tracked(folder: &Path, paths: &[&Path]) -> Vec<PathBuf> {
+    let listed = git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths).output();
+    let names = listed.iter().flat_map(|listed| listed.stdout.split(|byte| *byte == 0));
+    names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into()).collect()
 }
 
 /// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.

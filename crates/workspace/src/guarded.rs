@@ -1,5 +1,6 @@
 //! The paths that hold secrets or decide what runs later. The permission gate and the sandbox share these lists.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 /// Files and folders under the home folder that hold the user's credentials.
@@ -92,18 +93,20 @@ pub fn is_secret(path: &Path, home: Option<&Path>) -> bool {
 
 /// Whether it is named like `.env`, `.env.local`, `.envrc` or `prod.env`, and not like an example of one.
 pub fn is_env_file(path: &Path) -> bool {
-    has_env_name(path) && !is_env_example(path)
+    path.file_name().is_some_and(is_env_name)
 }
 
-fn is_env_example(path: &Path) -> bool {
-    has_env_name(path) && file_name(path).split(['.', '-', '_']).any(|word| EXAMPLE_WORDS.contains(&word))
-}
-
-fn has_env_name(path: &Path) -> bool {
-    let name = file_name(path);
+/// Quick enough for every name in a huge tree.
+pub(crate) fn is_env_name(name: &OsStr) -> bool {
+    let ends = [name.as_encoded_bytes().first_chunk::<4>(), name.as_encoded_bytes().last_chunk()];
+    if !ends.iter().flatten().any(|end| end.eq_ignore_ascii_case(b".env")) {
+        return false;
+    }
+    let name = fold(name.as_ref());
     let is_variant = |rest: &str| rest == "rc" || rest == "~" || rest.starts_with(['.', '-', '_']);
     (name.ends_with(".env") || name.strip_prefix(".env").is_some_and(is_variant))
         && !has_extension(&name, SOURCE_EXTENSIONS)
+        && !name.split(['.', '-', '_']).any(|word| EXAMPLE_WORDS.contains(&word))
 }
 
 fn is_key_file(path: &Path) -> bool {

@@ -17,7 +17,7 @@ pub struct Workspace {
     root: PathBuf,
     home: Option<PathBuf>,
     added: Arc<RwLock<Vec<PathBuf>>>,
-    secrets: Arc<Secrets>,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) tree: Arc<Tree>,
     pub(crate) reads: Mutex<HashMap<PathBuf, Seen>>,
     /// Held while files are changed.
@@ -29,12 +29,13 @@ pub struct Workspace {
 impl Workspace {
     /// `root` must be canonical.
     pub fn new(root: PathBuf, home: Option<PathBuf>) -> Self {
+        let tree = Arc::<Tree>::default();
         Self {
-            secrets: Arc::new(Secrets::new(&root)),
+            secrets: Arc::new(Secrets::new(&root, tree.clone())),
             root,
             home,
             added: Arc::default(),
-            tree: Arc::default(),
+            tree,
             reads: Mutex::default(),
             writing: Arc::default(),
             recorder: Arc::default(),

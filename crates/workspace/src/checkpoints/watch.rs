@@ -31,9 +31,10 @@ impl Watch {
         }
         for folder in workspace.dirs().into_iter().skip(self.folders.len()) {
             if !is_too_wide(&folder, workspace.home()) {
-                let (tree, store, elsewhere) =
-                    (workspace.tree.clone(), store.with_project(&folder), self.folders.clone());
-                let thread = thread::Builder::new().spawn(move || Survey::take(tree, store, elsewhere));
+                let (tree, secrets) = (workspace.tree.clone(), workspace.secrets.clone());
+                let (store, elsewhere) = (store.with_project(&folder), self.folders.clone());
+                let thread =
+                    thread::Builder::new().spawn(move || Survey::take(tree, secrets, store, elsewhere));
                 self.surveying.extend(thread.ok().map(|thread| (folder.clone(), thread)));
             }
             self.folders.push(folder);

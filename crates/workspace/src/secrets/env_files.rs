@@ -1,17 +1,22 @@
-//! Finds a project's `.env` files and notices when they change. They are usually ignored by git, so a walk
-//! that follows ignore rules would miss them.
+//! Finds a project's `.env` files and notices when they change. They are usually ignored by git, so the
+//! search goes by the [`Tree`]'s listings and not by its rules.
+//!
+//! Every read waits for the search, so it keeps near the top. The checkpoints' survey adds what lies deeper.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::recognise;
 use crate::open::small_text;
+use crate::tree::Tree;
 use crate::{git, guarded, stamp};
 
 const MOST_DEPTH: usize = 4;
 const MOST_FOLDERS: usize = 500;
+/// Each is checked at every read, and costs every command a mount.
+const MOST_FILES: usize = 200;
 const MOST_BYTES: u64 = 1 << 20;
 /// How often the folders below the root are checked for new files.
 const DEEP_CHECK: Duration = Duration::from_secs(2);
@@ -30,6 +35,7 @@ pub enum Reach {
 
 pub struct EnvFiles {
     root: PathBuf,
+    tree: Arc<Tree>,
     folders: BTreeMap<PathBuf, Stamp>,
     files: BTreeMap<PathBuf, Stamp>,
     untracked: Option<Vec<PathBuf>>,
@@ -37,15 +43,28 @@ pub struct EnvFiles {
 }
 
 impl EnvFiles {
-    pub fn new(root: &Path) -> Self {
+    pub fn new(root: &Path, tree: Arc<Tree>) -> Self {
         let folders = BTreeMap::from([(root.to_owned(), None)]);
-        Self { root: root.to_owned(), folders, files: BTreeMap::new(), untracked: None, deep_checked: None }
+        Self {
+            root: root.to_owned(),
+            tree,
+            folders,
+            files: BTreeMap::new(),
+            untracked: None,
+            deep_checked: None,
+        }
     }
 
     pub fn add(&mut self, file: &Path) {
         if !self.files.contains_key(file) {
             self.files.insert(file.to_owned(), None);
             self.untracked = None;
+        }
+    }
+
+    pub fn add_if_room(&mut self, file: &Path) {
+        if self.files.len() < MOST_FILES {
+            self.add(file);
         }
     }
 
@@ -58,8 +77,8 @@ impl EnvFiles {
 
     pub fn untracked(&mut self) -> Vec<PathBuf> {
         let untracked = self.untracked.get_or_insert_with(|| {
-            let inside = self.files.keys().filter_map(|file| file.strip_prefix(&self.root).ok()?.to_str());
-            let names: Vec<&str> = inside.collect();
+            let inside = self.files.keys().filter_map(|file| file.strip_prefix(&self.root).ok());
+            let names: Vec<&Path> = inside.collect();
             let tracked = if names.is_empty() { Vec::new() } else { git::tracked(&self.root, &names) };
             let untracked = names.into_iter().filter(|name| !tracked.iter().any(|known| known == name));
             untracked.map(|name| self.root.join(name)).collect()
@@ -85,20 +104,20 @@ impl EnvFiles {
 
     fn list(&mut self, folder: &Path, pending: &mut VecDeque<PathBuf>) {
         let depth = folder.components().count() - self.root.components().count();
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if guarded::is_env_file(Path::new(&name)) {
-                    self.add(&entry.path());
+        let Ok(listing) = self.tree.list(folder) else { return };
+        for (name, kind) in listing.entries() {
+            if !kind.is_dir() {
+                if guarded::is_env_name(name) {
+                    self.add(&folder.join(name));
                 }
                 continue;
             }
             let is_skipped =
                 name.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|skip| name == *skip);
             let has_room = depth < MOST_DEPTH && self.folders.len() < MOST_FOLDERS;
-            if has_room && !is_skipped && !self.folders.contains_key(&entry.path()) {
-                self.folders.insert(entry.path(), None);
-                pending.push_back(entry.path());
+            if has_room && !is_skipped && !self.folders.contains_key(&folder.join(name)) {
+                self.folders.insert(folder.join(name), None);
+                pending.push_back(folder.join(name));
             }
         }
     }

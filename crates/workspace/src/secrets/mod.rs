@@ -7,12 +7,14 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use parking_lot::Mutex;
 
 use crate::guarded;
 use crate::open::small_text;
+use crate::tree::Tree;
 use env_files::{EnvFiles, Reach};
 
 /// Written in two parts so that lathe can edit this file.
@@ -37,10 +39,10 @@ struct State {
 }
 
 impl Secrets {
-    pub fn new(root: &Path) -> Self {
+    pub(crate) fn new(root: &Path, tree: Arc<Tree>) -> Self {
         Self {
             state: Mutex::new(State {
-                env_files: EnvFiles::new(root),
+                env_files: EnvFiles::new(root, tree),
                 values: BTreeSet::new(),
                 matcher: None,
             }),
@@ -63,6 +65,11 @@ impl Secrets {
     pub fn learn_private_keys(&self, file: &Path) {
         let text = small_text(file, LARGEST_KEY_FILE);
         self.state.lock().values.extend(recognise::private_key_lines(&text).map(str::to_owned));
+    }
+
+    /// Takes note of a `.env` file that may lie beyond the reach of the search for them.
+    pub(crate) fn notice_env_file(&self, file: &Path) {
+        self.state.lock().env_files.add_if_room(file);
     }
 
     /// The project's `.env` files that git does not track. Cheap after the first call.

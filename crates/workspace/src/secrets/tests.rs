@@ -9,7 +9,7 @@ fn project(files: &[(&str, &str)]) -> (tempfile::TempDir, Secrets) {
     for (name, text) in files {
         crate::atomic::replace(&root.path().join(name), text.as_bytes()).unwrap();
     }
-    let secrets = Secrets::new(root.path());
+    let secrets = Secrets::new(root.path(), Arc::default());
     (root, secrets)
 }
 

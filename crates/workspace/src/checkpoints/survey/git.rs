@@ -3,6 +3,7 @@
 //! Git runs outside the sandbox here, so it is pointed at an empty repository of lathe's own and only lent
 //! the project's index and objects. It never sees the project's config, which can name programs to run.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -15,10 +16,12 @@ use crate::stamp;
 
 pub(super) type ObjectId = [u8; 20];
 
-/// The content of the file that has this stamp.
-pub(super) struct Blob {
-    pub stamp: u64,
-    pub id: ObjectId,
+/// The content of the file that has each stamp.
+pub(super) type Blobs = HashMap<u64, ObjectId>;
+
+struct Blob {
+    stamp: u64,
+    id: ObjectId,
     size: u32,
 }
 
@@ -51,12 +54,11 @@ impl Git {
         git
     }
 
-    /// The blobs that hold the very bytes of files with `wanted` stamps, sorted by those.
-    pub fn blobs(&self, wanted: impl Fn(u64) -> bool) -> io::Result<Vec<Blob>> {
+    /// The blobs that hold the very bytes of files with `wanted` stamps.
+    pub fn blobs(&self, wanted: impl Fn(u64) -> bool) -> io::Result<Blobs> {
         let mut blobs = self.indexed(wanted)?;
         self.keep_same_size(&mut blobs)?;
-        blobs.sort_unstable_by_key(|blob| blob.stamp);
-        Ok(blobs)
+        Ok(blobs.into_iter().map(|blob| (blob.stamp, blob.id)).collect())
     }
 
     /// Files that pass through a filter, such as Git LFS, are left out, since their blobs are not their content.
@@ -69,11 +71,11 @@ impl Git {
         // Each entry is "MODE ID STAGE\tPATH\0", then five lines of labelled numbers.
         while git.output.read_until(0, &mut head)? > 0 {
             (0..5).try_for_each(|_| git.output.read_until(b'\n', &mut details).map(drop))?;
-            let numbers = details
-                .split(|byte| !byte.is_ascii_digit())
-                .filter_map(|digits| digits.to_str().ok()?.parse().ok());
-            if let [ctime, ctime_ns, mtime, mtime_ns, _device, inode, _user, _group, size, ..] = numbers.collect::<Vec<u32>>()[..]
-                && let Some(id) = head.fields().nth(1).and_then(parse_id)
+            let numbers = details.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
+            let mut numbers = numbers.map_while(|digits| digits.to_str().ok()?.parse::<u32>().ok());
+            if let [Some(ctime), Some(ctime_ns), Some(mtime), Some(mtime_ns), _device, Some(inode), _user, _group, Some(size)] =
+                std::array::from_fn(|_| numbers.next())
+                && let Some(id) = head.split(|byte| *byte == b' ').nth(1).and_then(parse_id)
                 // A file written in the same instant as the index may have changed again unnoticed.
                 && (mtime, mtime_ns) < written
             {
@@ -147,5 +149,7 @@ fn parse_id(text: &[u8]) -> Option<ObjectId> {
 }
 
 fn write_id(out: &mut impl Write, id: ObjectId) -> io::Result<()> {
-    out.write_all((hex::encode(id) + "\n").as_bytes())
+    let mut line = [b'\n'; 41];
+    hex::encode_to_slice(id, &mut line[..40]).map_err(io::Error::other)?;
+    out.write_all(&line)
 }

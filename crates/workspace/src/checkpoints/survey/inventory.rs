@@ -12,6 +12,7 @@ use super::entry::{Difference, Entry, Kind, Saved};
 use crate::checkpoints::history::Store;
 use crate::tree::{GitRules, Tree, is_history_folder};
 use crate::watcher::Watcher;
+use crate::{Secrets, guarded};
 
 /// Folders that are found after this many entries are skipped.
 const MOST_ENTRIES: usize = 300_000;
@@ -23,6 +24,14 @@ fn position(listing: &Listing, name: &OsStr) -> Result<usize, usize> {
     listing.binary_search_by(|(known, _)| known.as_ref().cmp(name))
 }
 
+/// A name in a folder whose listing is taken out of the inventory meanwhile, to spare a look-up for each file.
+struct Place<'a> {
+    listing: &'a mut Listing,
+    folder: &'a Path,
+    name: &'a OsStr,
+    path: &'a Path,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Look {
     Full,
@@ -32,6 +41,8 @@ pub(crate) enum Look {
 
 pub(super) struct Inventory {
     tree: Arc<Tree>,
+    /// Is told of each `.env` file, as nothing else sees the whole project.
+    secrets: Arc<Secrets>,
     root: PathBuf,
     folders: HashMap<OsString, Listing>,
     entries: usize,
@@ -47,15 +58,16 @@ pub(super) struct Inventory {
     /// During a glance and until the next look, the new folders that it passed over.
     passed_over: Option<BTreeSet<PathBuf>>,
     repository_tops: BTreeSet<PathBuf>,
-    folders_with_news: BTreeSet<OsString>,
+    folders_with_news: Vec<OsString>,
     /// `None` during the first scan, when everything is new.
     differences: Option<Vec<Difference>>,
 }
 
 impl Inventory {
-    pub fn scan(tree: Arc<Tree>, store: &Store, elsewhere: Vec<PathBuf>) -> Self {
+    pub fn scan(tree: Arc<Tree>, secrets: Arc<Secrets>, store: &Store, elsewhere: Vec<PathBuf>) -> Self {
         let mut inventory = Self {
             tree,
+            secrets,
             root: store.project.clone(),
             folders: HashMap::new(),
             entries: 0,
@@ -67,7 +79,7 @@ impl Inventory {
             skipped: BTreeSet::new(),
             passed_over: None,
             repository_tops: BTreeSet::new(),
-            folders_with_news: BTreeSet::new(),
+            folders_with_news: Vec::new(),
             differences: None,
         };
         if has_more_entries_than(&store.project, inventory.watch_from) {
@@ -121,44 +133,60 @@ impl Inventory {
     fn visit_folder(&mut self, folder: &Path) {
         // Watching comes first, so that no change falls between the look and the watch.
         self.watcher.take_if(|watcher| !watcher.add(folder));
-        let known = self.folders.entry(folder.into()).or_default();
         let found = match self.tree.list(folder) {
             Ok(found) => Some(found),
             Err(error) if is_absence(&error) => None,
             // What cannot be listed must not pass for deleted.
-            Err(_) => return,
+            Err(_) => {
+                self.folders.entry(folder.into()).or_default();
+                return;
+            }
         };
-        let gone = known.iter().filter(|(name, _)| !found.as_ref().is_some_and(|found| found.has(name)));
-        let gone: Vec<_> = gone.map(|(name, _)| folder.join(name.as_ref())).collect();
-        known.reserve_exact(found.as_ref().map_or(0, |found| found.len()).saturating_sub(known.len()));
-        gone.iter().rev().for_each(|path| self.set(path, None));
-        found
-            .iter()
-            .flat_map(|found| found.entries())
-            .for_each(|(name, _)| self.visit(&folder.join(name), false));
+        let listing = &mut self.folders.remove(folder.as_os_str()).unwrap_or_default();
+        self.forget(folder, listing, |name| found.as_ref().is_some_and(|found| found.has(name)));
+        listing.reserve_exact(found.as_ref().map_or(0, |found| found.len()).saturating_sub(listing.len()));
+        let path = &mut PathBuf::new();
+        for (name, _) in found.iter().flat_map(|found| found.entries()) {
+            folder.clone_into(path);
+            path.push(name);
+            self.compare(Place { listing, folder, name, path }, false);
+        }
+        self.folders.insert(folder.into(), std::mem::take(listing));
+    }
+
+    /// Takes every entry of `folder` for deleted, but those that `stay`.
+    fn forget(&mut self, folder: &Path, listing: &mut Listing, stays: impl Fn(&OsStr) -> bool) {
+        let gone: Vec<_> =
+            listing.iter().map(|(name, _)| name).filter(|name| !stays(name)).cloned().collect();
+        for name in gone.iter().rev() {
+            self.set(Place { listing, folder, name, path: &folder.join(name.as_ref()) }, None);
+        }
+    }
+
+    fn visit(&mut self, path: &Path, had_event: bool) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let Some((key, mut listing)) = self.folders.remove_entry(folder.as_os_str()) else { return };
+        self.compare(Place { listing: &mut listing, folder, name, path }, had_event);
+        self.folders.insert(key, listing);
     }
 
     /// A racy file counts as changed if it `had_event`, or if there are no events to go by.
-    fn visit(&mut self, path: &Path, had_event: bool) {
-        let Some(folder) = path.parent().filter(|folder| self.folders.contains_key(folder.as_os_str()))
-        else {
-            return;
-        };
+    fn compare(&mut self, place: Place, had_event: bool) {
+        let Place { folder, name, path, .. } = place;
         let metadata = match path.symlink_metadata() {
             Ok(metadata) => metadata,
-            Err(error) if is_absence(&error) => return self.set(path, None),
+            Err(error) if is_absence(&error) => return self.set(place, None),
             Err(_) => return,
         };
-        let name = path.file_name().unwrap_or_default();
         if name == ".git" {
             self.repository_tops.insert(folder.to_owned());
         }
-        let old = self.get(path).cloned();
-        let kind = match old.as_ref().map(|old| &old.kind) {
+        let old = position(place.listing, name).ok().map(|index| &place.listing[index].1);
+        let kind = match old.map(|old| &old.kind) {
             _ if metadata.is_symlink() => Kind::Link(Box::new(path.read_link().unwrap_or_default())),
             _ if metadata.is_file() && !self.coverage.is_own_output(&metadata) => Kind::File(Saved::NotYet),
             _ if !metadata.is_dir() || is_history_folder(name) => {
-                return self.set(path, None);
+                return self.set(place, None);
             }
             // A folder keeps its verdict. Else a change of ignore rules would make old files look new.
             Some(kind @ (Kind::Folder | Kind::Skipped)) => kind.clone(),
@@ -181,24 +209,15 @@ impl Inventory {
             _ => old.kind == new.kind && (old.mode == new.mode || !is_folder),
         });
         if !is_unchanged {
-            self.set(path, Some(new));
+            self.set(place, Some(new));
         }
         if is_folder {
             self.visit_folder(path);
         }
     }
 
-    fn set(&mut self, path: &Path, new: Option<Entry>) {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+    fn set(&mut self, Place { listing, folder, name, path }: Place, new: Option<Entry>) {
         let kind = new.as_ref().map(|new| &new.kind);
-        if kind != Some(&Kind::Folder)
-            && let Some(inside) = self.folders.get(path.as_os_str())
-        {
-            let inside: Vec<_> = inside.iter().rev().map(|(name, _)| path.join(name.as_ref())).collect();
-            inside.iter().for_each(|path| self.set(path, None));
-            self.folders.remove(path.as_os_str());
-        }
-        let Some(listing) = self.folders.get_mut(folder.as_os_str()) else { return };
         let before = match (position(listing, name), new.clone()) {
             (Ok(index), Some(new)) => Some(std::mem::replace(&mut listing[index].1, new)),
             (Ok(index), None) => Some(listing.remove(index).1),
@@ -211,10 +230,20 @@ impl Inventory {
         self.entries = self.entries + usize::from(new.is_some()) - usize::from(before.is_some());
         if before.is_some() {
             self.skipped.remove(path);
+            if kind != Some(&Kind::Folder)
+                && let Some(mut inside) = self.folders.remove(path.as_os_str())
+            {
+                self.forget(path, &mut inside, |_| false);
+            }
+        }
+        if matches!(kind, Some(Kind::File(_) | Kind::Link(_))) && guarded::is_env_name(name) {
+            self.secrets.notice_env_file(path);
         }
         match kind {
             Some(Kind::Skipped) => _ = self.skipped.insert(path.to_owned()),
-            Some(Kind::File(_)) => _ = self.folders_with_news.insert(folder.into()),
+            Some(Kind::File(_))
+                if self.folders_with_news.last().is_some_and(|last| last == folder.as_os_str()) => {}
+            Some(Kind::File(_)) => self.folders_with_news.push(folder.into()),
             _ => _ = self.hard_links.remove(path),
         }
         if let Some(differences) = &mut self.differences {
@@ -241,10 +270,12 @@ impl Inventory {
         folders: &[OsString],
         mut save: impl FnMut(&Path, &Entry, &mut GitRules) -> Saved,
     ) {
+        let mut path = PathBuf::new();
         for folder in folders {
             let entries = self.folders.get_mut(folder).into_iter().flatten();
             for (name, entry) in entries.filter(|(_, entry)| entry.is_unsaved()) {
-                let path = Path::new(folder).join(name.as_ref());
+                path.as_mut_os_string().clone_from(folder);
+                path.push(name.as_ref());
                 entry.kind = Kind::File(save(&path, entry, &mut self.coverage.rules));
             }
         }
@@ -267,7 +298,9 @@ impl Inventory {
 
     /// The folders that have new or changed files, those nearest the top first.
     pub fn take_folders_with_news(&mut self) -> Vec<OsString> {
-        let mut folders = Vec::from_iter(std::mem::take(&mut self.folders_with_news));
+        let mut folders = std::mem::take(&mut self.folders_with_news);
+        folders.sort_unstable();
+        folders.dedup();
         folders.sort_by_cached_key(|folder| Path::new(folder).components().count());
         folders
     }

@@ -19,13 +19,14 @@ use std::thread;
 
 use self::entry::Saved;
 pub(super) use self::entry::{Difference, Entry, Kind};
-use self::git::Blob;
+use self::git::Blobs;
 use self::inventory::Inventory;
 pub(super) use self::inventory::Look;
 pub(super) use self::mirror::{copy_folder, prune_mirrors};
 pub(super) use self::repository::Repository;
 use self::shelf::Shelf;
 use super::history::Store;
+use crate::Secrets;
 use crate::tree::Tree;
 
 /// In a folder full of repositories, the rest are covered like any other files but their histories are not.
@@ -40,7 +41,7 @@ pub(super) struct Survey {
 
 impl Survey {
     /// Leaves out the folders that are surveyed `elsewhere`.
-    pub fn take(tree: Arc<Tree>, store: Store, elsewhere: Vec<PathBuf>) -> Self {
+    pub fn take(tree: Arc<Tree>, secrets: Arc<Secrets>, store: Store, elsewhere: Vec<PathBuf>) -> Self {
         let _ = Store::make_private(&store.folder);
         let above = store.project.ancestors().find(|folder| folder.join(".git").exists());
         let repository = above.and_then(|top| Repository::open(&store, top));
@@ -49,7 +50,7 @@ impl Survey {
             let large = repository.as_ref().filter(|repository| repository.is_large());
             let asking = large
                 .and_then(|large| thread::Builder::new().spawn_scoped(scope, || large.blobs(|_| true)).ok());
-            (Inventory::scan(tree, &store, elsewhere), asking.and_then(|asking| asking.join().ok()))
+            (Inventory::scan(tree, secrets, &store, elsewhere), asking.and_then(|asking| asking.join().ok()))
         });
         let (shelf, repositories) = (Shelf::new(&store.folder), repository.into_iter().collect());
         let mut survey = Self { store, inventory, shelf, repositories };
@@ -123,7 +124,7 @@ impl Survey {
 
     /// Makes sure of the content of each file that is new or changed, as far as the limits allow.
     /// The first repository's blobs may be `known` already.
-    fn save_contents(&mut self, known: Option<Vec<Blob>>) {
+    fn save_contents(&mut self, known: Option<Blobs>) {
         for top in self.inventory.take_repository_tops() {
             if self.repositories.len() < MOST_REPOSITORIES
                 && !self.repositories.iter().any(|known| known.top() == top)
@@ -138,7 +139,7 @@ impl Survey {
         }
     }
 
-    fn find_in_git(&mut self, folders: &[OsString], mut known: Option<Vec<Blob>>) {
+    fn find_in_git(&mut self, folders: &[OsString], mut known: Option<Blobs>) {
         if self.inventory.unsaved(folders).map(|entry| entry.size).sum::<u64>()
             <= self.store.limits.without_git
         {
@@ -150,8 +151,7 @@ impl Survey {
                 repository.blobs(|stamp| wanted.contains(&stamp))
             });
             self.inventory.save_each(folders, |_, entry, _| {
-                let found = blobs.binary_search_by_key(&entry.stamp, |blob| blob.stamp);
-                found.map_or(Saved::NotYet, |index| Saved::InGit { repository: number, id: blobs[index].id })
+                blobs.get(&entry.stamp).map_or(Saved::NotYet, |&id| Saved::InGit { repository: number, id })
             });
         }
     }

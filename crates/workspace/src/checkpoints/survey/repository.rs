@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::git::{Blob, BlobReader, Git, ObjectId};
+use super::git::{BlobReader, Blobs, Git, ObjectId};
 use super::mirror::Mirror;
 use crate::checkpoints::history::Store;
 
@@ -111,8 +111,8 @@ impl Repository {
         Ok(blob)
     }
 
-    /// What git has of the files with `wanted` stamps, sorted by those. Without git, nothing.
-    pub(super) fn blobs(&self, wanted: impl Fn(u64) -> bool) -> Vec<Blob> {
+    /// What git has of the files with `wanted` stamps. Without git, nothing.
+    pub(super) fn blobs(&self, wanted: impl Fn(u64) -> bool) -> Blobs {
         self.git.blobs(wanted).unwrap_or_default()
     }
 
