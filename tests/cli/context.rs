@@ -61,7 +61,7 @@ fn old_tool_output_is_dropped_before_anything_is_summarised() {
 #[test]
 fn instructions_todos_and_files_outlive_summaries_that_omit_them() {
     for api in Api::ALL {
-        let scratch = project(30, 100);
+        let scratch = project(30, 100).with_file("AGENTS.md", "Prices are in cents.");
         let server = server(Reply::text("A vague summary."), |step| match step {
             0 => Reply::call("Todo", json!({"todos": [{"id": "1", "task": "Check the rounding"}]}))
                 .and_call("Write", json!({"file_path": "notes.md", "content": "x"})),
@@ -74,7 +74,9 @@ fn instructions_todos_and_files_outlive_summaries_that_omit_them() {
         let requests = server.requests();
         assert!(requests.iter().filter(|request| is_for_summary(request)).count() >= 3);
         let [.., before_resume, last] = requests.as_slice() else { unreachable!() };
-        for kept in [FIRST, "Check the rounding", "notes.md", "A vague summary.", "file 0029"] {
+        for kept in
+            [FIRST, "Prices are in cents.", "Check the rounding", "notes.md", "A vague summary.", "file 0029"]
+        {
             assert!(last.says(kept), "{kept} was lost over {api:?}");
         }
         last.extends(before_resume).unwrap();
@@ -84,17 +86,22 @@ fn instructions_todos_and_files_outlive_summaries_that_omit_them() {
 
 #[test]
 fn a_window_smaller_than_believed_is_survived_even_without_a_summary() {
-    for api in Api::ALL {
+    let (failure, summary) = (Reply::error(400, "no summaries today"), Reply::text("Vague."));
+    for (api, summary) in
+        Api::ALL.map(|api| (api, failure.clone())).into_iter().chain([(Api::Anthropic, summary)])
+    {
         let scratch = project(12, 5_000);
-        let server = server(Reply::error(400, "no summaries today"), |step| match step {
+        let server = server(summary, |step| match step {
+            3 => Reply::text("Halfway."),
             0..6 => wordy(11).and_call("Glob", json!({"pattern": format!("f{step}")})),
             6 => (1..8).fold(read("f0"), |reply, file| {
                 reply.and_call("Read", json!({"file_path": format!("f{file}")}))
             }),
             _ => Reply::text("Done."),
         });
-        headless_on(api, &scratch, &server, FIRST).run().succeeds().stdout_has("Done.");
-        assert!(server.last_request().says(FIRST));
+        headless_on(api, &scratch, &server, FIRST).run().succeeds();
+        headless_on(api, &scratch, &server, "the newest wish").arg("-c").run().succeeds().stdout_has("Done.");
+        assert!(server.last_request().says(FIRST) && server.last_request().says("the newest wish"));
         server.assert_nothing_rejected();
     }
 }
@@ -206,4 +213,18 @@ fn compact_context_and_side_questions_work_on_request() {
             && !last.says("Answer 0.")
             && !last.says("what is a lathe")
     );
+}
+
+#[test]
+fn a_worker_keeps_its_role_task_and_rules_through_summaries() {
+    let scratch = project(12, 100).with_file("AGENTS.md", "Prices are in cents.");
+    let server = server(Reply::text("Vague."), |step| match step {
+        0 => Reply::call("Agent", json!({"subagent_type": "explore", "prompt": FIRST})),
+        1..12 => wordy(step),
+        _ => Reply::text("Done."),
+    });
+    headless(&scratch, &server, "go").envs([WINDOW]).run().succeeds();
+    let workers_last = server.request(server.request_count() - 2);
+    assert!(workers_last.system.contains("You are a worker"));
+    assert!(["Vague.", FIRST, "Prices are in cents."].iter().all(|text| workers_last.says(text)));
 }

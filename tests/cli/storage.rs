@@ -171,3 +171,20 @@ fn a_flood_of_bad_definitions_gives_a_few_warnings() {
     assert_eq!(run.stdout.lines().count(), 11, "{}", run.stdout);
     run.stdout_has("c0.md: it is larger than 1 MiB").stdout_has("191 more such warnings");
 }
+
+#[test]
+fn definitions_and_instructions_past_their_limits_are_skipped_with_a_warning() {
+    for (folder, files, bytes, warning) in [
+        ("commands", 66, 1 << 20, "the files before it hold over 64 MiB"),
+        ("commands", 10_001, 1, "only 10000 files and folders are looked at"),
+        ("rules", 2_001, 1, "instructions are limited to 2000 files"),
+    ] {
+        let (scratch, server) = (Scratch::new().with_file("AGENTS.md", "A RULE"), agreeable());
+        let first = scratch.write(format!(".claude/{folder}/0.md"), "x".repeat(bytes));
+        (1..files).for_each(|number| {
+            std::fs::hard_link(&first, first.with_file_name(format!("{number}.md"))).unwrap()
+        });
+        headless(&scratch, &server, "go").run().succeeds().stderr_has(warning);
+        assert!(server.request(0).says("A RULE"));
+    }
+}
