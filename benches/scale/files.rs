@@ -169,18 +169,17 @@ pub fn undo_many() {
 
         let server = Server::new([]);
         let terminal = terminal(&scratch, &server);
+        let shows = |texts: [&str; 2]| {
+            terminal.wait_until(texts[0], |terminal| texts.iter().any(|text| terminal.text().contains(text)))
+        };
         terminal.send("/undo");
-        let typing = milliseconds(|| {
-            _ = terminal
-                .press(key::ESC)
-                .press("z")
-                .wait_until("z", |terminal| terminal.input().ends_with('z'))
-        });
-        terminal.wait_for("Undid");
-        assert_eq!(changed(), 0);
-        println!(
-            "{files} files: undo {undo:.0} ms, redo {redo:.0} ms; Esc and a key meanwhile: {typing:.0} ms"
-        );
+        shows(["Undoing", "Undid"]);
+        terminal.press(key::ESC);
+        let escape = milliseconds(|| _ = shows(["No file was changed", "Undid"]));
+        let was_stopped = !terminal.text().contains("Undid");
+        assert_eq!(changed(), if was_stopped { files } else { 0 });
+        let how = if was_stopped { "stopped" } else { "finished" };
+        println!("{files} files: undo {undo:.0} ms, redo {redo:.0} ms; after Esc it {how} in {escape:.0} ms");
     }
 }
 

@@ -84,12 +84,12 @@ fn checkpoint(input: Input<'_>) {
     fs::write(log.unwrap(), input.bytes).unwrap();
 
     checkpoints.diff(&|_| true).ok();
-    checkpoints.undo().ok();
+    checkpoints.undo(&|| false).ok();
     if let Ok(content) = fs::read(workspace.root().join("a")) {
         assert!(
             [&b"old\n"[..], b"new\n", b""].contains(&content.as_slice()),
             "undo wrote what the file never held"
         );
     }
-    checkpoints.redo().ok();
+    checkpoints.redo(&|| false).ok();
 }

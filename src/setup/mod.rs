@@ -174,6 +174,6 @@ impl Setup {
             None if self.cli.continue_latest => sessions.latest()?,
             Some(None) | None => return Ok(sessions.create_as(&self.new_session_id, front)),
         };
-        Ok(if self.cli.fork { sessions.fork(&path, front) } else { sessions.open(&path, front) }?)
+        Ok(if self.cli.fork { sessions.fork(&path, front, &|| false) } else { sessions.open(&path, front) }?)
     }
 }

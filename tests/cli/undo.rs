@@ -321,3 +321,29 @@ fn nothing_is_missed_when_the_system_runs_out_of_watches() {
     in_namespaces(&scratch, &server, script).stdout_has("Restored: 99/f\nDeleted: 99/g");
     assert!(["99/f", "99/g"].iter().all(|name| server.request(3).last_result().contains(name)));
 }
+
+#[test]
+fn esc_stops_an_undo_or_a_rewind_that_has_not_yet_changed_a_file() {
+    let scratch = Scratch::new();
+    turn(&scratch, [write("a", "x")]);
+    let server = Server::new([Reply::text("Still here.")]);
+    let terminal = Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).arg("-c"));
+    let records = scratch.files(scratch.data().join("checkpoints/records")).remove(0);
+    for (stops, (command, activity)) in (1..).zip([("/undo", "Undoing"), ("/rewind 1 both", "Rewinding")]) {
+        // As another lathe's undo would, this holds it up.
+        let lock = File::open(records.parent().unwrap()).unwrap();
+        lock.lock().unwrap();
+        terminal.send(command).wait_for(activity).press(key::ESC).wait_for("Stopping");
+        // The answer to this shows that the agent has heard the Esc before it.
+        terminal.send("/jobs").wait_until("the jobs", |terminal| {
+            terminal.text().matches("no background jobs").count() == stops
+        });
+        lock.unlock().unwrap();
+        terminal.wait_until("the stop", |terminal| {
+            terminal.text().matches("No file was changed.").count() == stops
+        });
+    }
+    terminal.send("go on").wait_for("Still here.");
+    assert!(scratch.exists("a") && server.request(0).says("tidy up"));
+    terminal.send("/undo").wait_for("Deleted: a");
+}

@@ -17,7 +17,7 @@ use crate::jsonl;
 const SNAPSHOT_START: &[u8] = b"\n{\"snapshot\":";
 const CHUNK: usize = 128 * 1024;
 /// Several times the largest request that a provider takes. A longer line counts as damaged.
-const LONGEST_RECORD: usize = 256 << 20;
+pub(super) const LONGEST_RECORD: usize = if cfg!(test) { 1 << 20 } else { 256 << 20 };
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {

@@ -1,12 +1,13 @@
 //! Where sessions are kept: `PROJECT/ID.jsonl` under one folder. Nothing here ever deletes one.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use lathe_protocol::{Level, words};
+use lathe_workspace::Cancelled;
 
 use super::log::{self, Log, LogError};
 use super::record::{Ancestor, Reason, Record, Summary};
@@ -15,6 +16,8 @@ use crate::{Front, Table, jsonl};
 
 /// Enough for any summary line but one with an outlandish path.
 const TAIL_BYTES: u64 = 2048;
+/// A copy can be cancelled after each of these.
+const COPIED_AT_A_TIME: u64 = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -143,10 +146,14 @@ impl Sessions {
     }
 
     /// Opens a copy under a new id. The original may be in use.
-    pub fn fork(&self, path: &Path, front: &Front) -> Result<Conversation, SessionError> {
+    pub fn fork(
+        &self,
+        path: &Path,
+        front: &Front,
+        cancelled: Cancelled,
+    ) -> Result<Conversation, SessionError> {
         let copy = self.path_of(&Self::new_id());
-        let copied = jsonl::create(&copy).and_then(|mut file| io::copy(&mut File::open(path)?, &mut file));
-        let length = copied.map_err(|error| {
+        let length = copy_log(path, &copy, cancelled).map_err(|error| {
             fs::remove_file(&copy).ok();
             SessionError::Uncopied(id_of(path), error)
         })?;
@@ -198,6 +205,17 @@ impl Sessions {
         let former = self.projects().filter(|project| *project != self.project).filter(was_this_folder);
         former.flat_map(|old| logs_in(&old)).filter(move |path| listing(path).is_some_and(ran_here))
     }
+}
+
+/// Returns the length of the copy.
+fn copy_log(from: &Path, to: &Path, cancelled: Cancelled) -> io::Result<u64> {
+    let (original, mut copy) = (File::open(from)?, jsonl::create(to)?);
+    while io::copy(&mut (&original).take(COPIED_AT_A_TIME), &mut copy)? > 0 {
+        if cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+    }
+    Ok(copy.metadata()?.len())
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

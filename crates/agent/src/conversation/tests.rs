@@ -238,3 +238,21 @@ fn the_first_format_opens_whole() {
         [TouchedFile { path: "cart.py".into(), changed: false, seen: None }]
     );
 }
+
+#[test]
+fn a_record_past_the_limit_is_skipped_and_costs_no_other() {
+    let line = |length: usize| format!("{{\"note\":\"{}\"}}\n", "x".repeat(length - "{'note':''}\n".len()));
+    let text = [log::LONGEST_RECORD, log::LONGEST_RECORD + 2, 3 * log::LONGEST_RECORD, 20].map(line).concat();
+    let are_whole: Vec<_> = log::records(text.as_bytes()).map(|line| line.unwrap().is_some()).collect();
+    assert_eq!(are_whole, [true, false, false, true]);
+}
+
+#[test]
+fn a_fork_that_is_cancelled_leaves_no_copy() {
+    let (folder, (front, _events)) = (tempfile::tempdir().unwrap(), Front::new(false));
+    let sessions = Sessions::new(folder.path().to_owned(), "project", folder.path().to_owned());
+    let mut original = sessions.create(&front);
+    original.add_prompt("hello".to_owned(), Vec::new(), None);
+    assert!(sessions.fork(original.path(), &front, &|| true).is_err());
+    assert_eq!(sessions.list().len(), 1);
+}

@@ -1,9 +1,11 @@
 //! What a turn is made of: how it starts, which plugins take part, and how it is reported.
 
+use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use lathe_protocol::{Content, Event, Level, Outcome, Prompt, TurnSummary};
+use lathe_workspace::Cancelled;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -114,9 +116,28 @@ impl Session {
         result
     }
 
-    /// If `work` is slow it becomes a turn, so that the user sees it and can interrupt it.
+    /// For `work` that can be dropped at any point. `None` if the user interrupts it.
     pub(super) async fn wait_for<T>(&mut self, activity: &str, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = pin!(self.agent.turn.cancel.clone().run_until_cancelled_owned(work));
+        self.attend(activity, self.agent.turn.cancel.clone().run_until_cancelled_owned(work)).await
+    }
+
+    /// For `work` that must itself choose where to stop, and then fails with [`ErrorKind::Interrupted`].
+    pub(super) async fn see_through<T: Send + 'static>(
+        &mut self,
+        activity: &str,
+        work: impl FnOnce(Cancelled) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<Option<T>> {
+        let cancel = self.agent.turn.cancel.clone();
+        let work = blocking(move || match work(&|| cancel.is_cancelled()) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => None,
+            ended => Some(ended),
+        });
+        self.attend(activity, work).await.transpose()
+    }
+
+    /// If `work` is slow it becomes a turn, so that the user sees it and can interrupt it.
+    async fn attend<T>(&mut self, activity: &str, work: impl Future<Output = Option<T>>) -> Option<T> {
+        let mut work = pin!(work);
         if let Ok(outcome) = timeout(UNNOTICED_WAIT, &mut work).await {
             return outcome;
         }

@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use lathe_protocol::{Detail, Event, FileDiff, MenuItem, words};
 use lathe_shell::Shell;
 use lathe_tools::{Context, Effect, Output};
+use lathe_workspace::Cancelled;
 use lathe_workspace::checkpoints::{Checkpoints, Report, TurnLabel};
 
 use super::Session;
@@ -20,6 +21,7 @@ use crate::{Front, blocking};
 
 /// A shorter wait for the checkpoints is not worth a word.
 const UNNOTICED_WAIT: Duration = Duration::from_millis(200);
+const COMPARING: &str = "Comparing the files";
 
 /// Brackets each call that may change files behind the workspace's back.
 pub struct Checkpointing {
@@ -98,9 +100,10 @@ impl Session {
         }
     }
 
-    pub(super) async fn diff(&self) -> Obeyed {
+    pub(super) async fn diff(&mut self) -> Obeyed {
         let all = self.turns_from(0);
-        let diffs = self.ask_checkpoints(move |checkpoints| checkpoints.diff(&all)).await?;
+        let comparing = self.ask_checkpoints(move |checkpoints| checkpoints.diff(&all));
+        let Some(diffs) = self.wait_for(COMPARING, comparing).await.transpose()? else { return Ok(()) };
         if diffs.is_empty() {
             return self.front().confirm("This session has changed no files.");
         }
@@ -118,7 +121,7 @@ impl Session {
                 );
             }
         };
-        self.show_report(&self.ask_checkpoints(undo).await?)
+        self.revert("Undoing", undo).await.map(drop)
     }
 
     /// Takes back whichever came last: an undo of files, or a rewind of the chat with its files.
@@ -130,8 +133,8 @@ impl Session {
             }
             None => 1,
         };
-        if undos > 0 {
-            self.show_report(&self.ask_checkpoints(Checkpoints::redo).await?)?;
+        if undos > 0 && self.revert("Redoing", Checkpoints::redo).await?.is_none() {
+            return Ok(());
         }
         let Some(rewound) = rewound.filter(|rewound| undos <= rewound.had_files.into()) else {
             return Ok(());
@@ -164,8 +167,9 @@ impl Session {
         let (began, mut had_files) = (Timestamp::now(), false);
         if has_files {
             let turns = self.turns_from(first.offset);
-            let report = self.ask_checkpoints(move |checkpoints| checkpoints.rewind(&turns)).await?;
-            self.show_report(&report)?;
+            let rewinding =
+                self.revert("Rewinding", move |checkpoints, cancelled| checkpoints.rewind(&turns, cancelled));
+            let Some(report) = rewinding.await? else { return Ok(()) };
             had_files = !report.is_empty();
         }
         if has_chat {
@@ -181,12 +185,13 @@ impl Session {
         Ok(())
     }
 
-    async fn offer_turns(&self, turns: &[Turn]) -> Obeyed {
+    async fn offer_turns(&mut self, turns: &[Turn]) -> Obeyed {
         let Some(first) = turns.first() else {
             return self.front().confirm("There is nothing to go back to yet.");
         };
         let all = self.turns_from(0);
-        let changes = self.ask_checkpoints(move |checkpoints| checkpoints.turns(&all)).await?;
+        let comparing = self.ask_checkpoints(move |checkpoints| checkpoints.turns(&all));
+        let Some(changes) = self.wait_for(COMPARING, comparing).await.transpose()? else { return Ok(()) };
         let reversals = self.reversals_since(first.time).await?;
         let entry = |(index, turn): (usize, &Turn)| {
             let label = self.label(turn);
@@ -210,10 +215,13 @@ impl Session {
         )
     }
 
-    async fn offer_ways(&self, number: &str, first: &Turn, dropped: usize) -> Obeyed {
+    async fn offer_ways(&mut self, number: &str, first: &Turn, dropped: usize) -> Obeyed {
         let chat = format!("Drops {} from the conversation.", words::count(dropped, "turn"));
         let turns = self.turns_from(first.offset);
-        let plan = self.ask_checkpoints(move |checkpoints| checkpoints.plan_rewind(&turns)).await?;
+        let checkpoints = self.agent.services.checkpoints.clone();
+        let planning =
+            self.see_through(COMPARING, move |cancelled| checkpoints.plan_rewind(&turns, cancelled));
+        let Some(plan) = planning.await.map_err(unusable)? else { return Ok(()) };
         let way = |label: &str, what: &str, preview: String| MenuItem {
             preview: format!("{preview}\n/redo brings everything back."),
             ..item(label, "", format!("/rewind {number} {what}"))
@@ -240,8 +248,21 @@ impl Session {
         self.todos.load(self.agent.conversation.state().todos.clone());
     }
 
-    fn show_report(&self, report: &Report) -> Obeyed {
-        if report.has_conflict() { Err(report.to_string()) } else { self.front().show(report) }
+    /// Takes changes back and shows the report. `None` if the user interrupted it in time.
+    async fn revert(
+        &mut self,
+        activity: &str,
+        how: impl FnOnce(&Checkpoints, Cancelled) -> io::Result<Report> + Send + 'static,
+    ) -> Result<Option<Report>, String> {
+        let checkpoints = self.agent.services.checkpoints.clone();
+        let report = self.see_through(activity, move |cancelled| how(&checkpoints, cancelled)).await;
+        let report = report.map_err(unusable)?;
+        match &report {
+            None => self.front().confirm("No file was changed.")?,
+            Some(report) if report.has_conflict() => return Err(report.to_string()),
+            Some(report) => self.front().show(report)?,
+        }
+        Ok(report)
     }
 
     async fn reversals_since(&self, time: Timestamp) -> Result<Vec<Report>, String> {
@@ -249,14 +270,17 @@ impl Session {
         self.ask_checkpoints(move |checkpoints| checkpoints.reversals_since(time)).await
     }
 
-    async fn ask_checkpoints<T: Send + 'static>(
+    fn ask_checkpoints<T: Send + 'static, Q: FnOnce(&Checkpoints) -> io::Result<T> + Send + 'static>(
         &self,
-        question: impl FnOnce(&Checkpoints) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, String> {
+        question: Q,
+    ) -> impl Future<Output = Result<T, String>> + use<T, Q> {
         let checkpoints = self.agent.services.checkpoints.clone();
-        let answer = blocking(move || question(&checkpoints)).await;
-        answer.map_err(|error| format!("Cannot use the checkpoints: {error}."))
+        blocking(move || question(&checkpoints).map_err(unusable))
     }
+}
+
+fn unusable(error: io::Error) -> String {
+    format!("Cannot use the checkpoints: {error}.")
 }
 
 /// "src/cart.py +1 -1", or "3 files +18 -6".

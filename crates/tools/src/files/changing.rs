@@ -2,11 +2,13 @@
 
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use async_trait::async_trait;
 use lathe_protocol::{Detail, FileDiff};
-use lathe_workspace::{FileError, Plan, Workspace};
+use lathe_workspace::{FileError, Plan, Problem, Workspace};
 
 use super::blocking;
 use crate::{Action, Context, Effect, Output, ToolError};
@@ -31,10 +33,11 @@ impl Changing {
     }
 }
 
-fn plan(workspace: &Workspace, steps: &Steps) -> Result<Plan, FileError> {
+fn draft(workspace: &Workspace, steps: &Steps) -> Result<(Plan, Vec<FileDiff>), FileError> {
     let mut plan = Plan::default();
     steps(&mut plan, workspace)?;
-    Ok(plan)
+    let diffs = plan.diffs(workspace);
+    Ok((plan, diffs))
 }
 
 #[async_trait]
@@ -49,23 +52,34 @@ impl Action for Changing {
 
     async fn preview(&mut self) -> Result<Option<Detail>, ToolError> {
         let (workspace, steps) = (self.workspace.clone(), self.steps.clone());
-        let (diffs, plan) = blocking(move || {
-            let plan = plan(&workspace, &*steps)?;
-            Ok((plan.diffs(&workspace), plan))
-        })
-        .await?;
+        let (plan, diffs) = blocking(move || Ok(draft(&workspace, &*steps)?)).await?;
         self.previewed = Some((plan, diffs.clone()));
         Ok(Some(Detail::Diffs(diffs)))
     }
 
-    async fn run(self: Box<Self>, _: Context) -> Result<Output, ToolError> {
+    /// An interrupt that comes before the writing begins ends the call at once, with nothing written.
+    async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
         let Self { workspace, steps, previewed, .. } = *self;
-        blocking(move || {
-            let (previewed, diffs) = previewed.unzip();
-            let plan = workspace.commit(|| previewed.map_or_else(|| plan(&workspace, &*steps), Ok))?;
-            Ok(report(&plan, diffs.unwrap_or_else(|| plan.diffs(&workspace))))
-        })
-        .await
+        // Whichever sets this first, the writing or the interrupt, has its way.
+        let is_decided = Arc::new(AtomicBool::new(false));
+        let comes_first = move || !is_decided.swap(true, SeqCst);
+        let may_write = comes_first.clone();
+        let mut work = pin!(blocking(move || {
+            let mut shown = Vec::new();
+            let plan = workspace.commit(|| {
+                let (plan, diffs) = previewed.map_or_else(|| draft(&workspace, &*steps), Ok)?;
+                shown = diffs;
+                workspace.about(workspace.root(), || may_write().then_some(plan).ok_or(Problem::Cancelled))
+            })?;
+            Ok(report(&plan, shown))
+        }));
+        match context.cancel.run_until_cancelled(&mut work).await {
+            Some(ended) => ended,
+            None if comes_first() => {
+                Err(ToolError("Interrupted by the user. Nothing was written.".to_owned()))
+            }
+            None => work.await,
+        }
     }
 }
 

@@ -126,28 +126,29 @@ impl Checkpoints {
     }
 
     /// Takes back the newest turn in this folder that changed files. On a conflict, nothing changes.
-    pub fn undo(&self) -> io::Result<Report> {
-        self.revert(Target::NewestTurn, How::Carefully)
+    /// Nor if it is `cancelled` before the first file is put back; after that it is carried through.
+    pub fn undo(&self, cancelled: Cancelled) -> io::Result<Report> {
+        self.revert(Target::NewestTurn, How::Carefully, cancelled)
     }
 
     /// Like [`Self::undo`], but a file with a conflict loses the user's change too. Redo brings it back.
-    pub fn undo_forcibly(&self) -> io::Result<Report> {
-        self.revert(Target::NewestTurn, How::Forcibly)
+    pub fn undo_forcibly(&self, cancelled: Cancelled) -> io::Result<Report> {
+        self.revert(Target::NewestTurn, How::Forcibly, cancelled)
     }
 
     /// Takes back the newest undo or rewind.
-    pub fn redo(&self) -> io::Result<Report> {
-        self.revert(Target::NewestUndo, How::Carefully)
+    pub fn redo(&self, cancelled: Cancelled) -> io::Result<Report> {
+        self.revert(Target::NewestUndo, How::Carefully, cancelled)
     }
 
     /// What [`Self::rewind`] would do.
-    pub fn plan_rewind(&self, turns: Wanted) -> io::Result<Report> {
-        self.revert(Target::Turns(turns), How::OnPaper)
+    pub fn plan_rewind(&self, turns: Wanted, cancelled: Cancelled) -> io::Result<Report> {
+        self.revert(Target::Turns(turns), How::OnPaper, cancelled)
     }
 
     /// Takes back these turns together, so that one redo brings them all back.
-    pub fn rewind(&self, turns: Wanted) -> io::Result<Report> {
-        self.revert(Target::Turns(turns), How::Carefully)
+    pub fn rewind(&self, turns: Wanted, cancelled: Cancelled) -> io::Result<Report> {
+        self.revert(Target::Turns(turns), How::Carefully, cancelled)
     }
 
     /// Those of the turns that changed files and are not undone, oldest first.
@@ -171,9 +172,9 @@ impl Checkpoints {
         Ok(records.map(|record| history::retell(&self.workspace, record)).collect())
     }
 
-    fn revert(&self, target: Target, how: How) -> io::Result<Report> {
+    fn revert(&self, target: Target, how: How, cancelled: Cancelled) -> io::Result<Report> {
         let _writing = self.workspace.writing.lock();
-        self.recorder.while_paused(|| history::revert(&self.store, &self.workspace, target, how))
+        self.recorder.while_paused(|| history::revert(&self.store, &self.workspace, target, how, cancelled))
     }
 }
 

@@ -99,11 +99,11 @@ impl Project {
     }
 
     fn undo(&self) -> Report {
-        self.checkpoints.undo().unwrap()
+        self.checkpoints.undo(&|| false).unwrap()
     }
 
     fn redo(&self) -> Report {
-        self.checkpoints.redo().unwrap()
+        self.checkpoints.redo(&|| false).unwrap()
     }
 
     fn read(&self, name: &str) -> String {

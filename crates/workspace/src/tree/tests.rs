@@ -147,7 +147,7 @@ proptest! {
                     checkpoints.after_command("act");
                 }
                 (Actor::Outsider, _) => act.perform(root),
-                (Actor::Undo, _) => drop(checkpoints.undo_forcibly().unwrap()),
+                (Actor::Undo, _) => drop(checkpoints.undo_forcibly(&|| false).unwrap()),
             }
             checkpoints.end_turn();
             // A change must be noticed both while it is fresh and once it no longer is.

@@ -3,13 +3,12 @@
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufWriter};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
 
 use lathe_protocol::{MenuItem, words};
 
 use super::{Obeyed, Session, item};
-use crate::conversation::{Conversation, Listing, Record, SessionError, Sessions, export};
-use crate::{Front, blocking};
+use crate::blocking;
+use crate::conversation::{Listing, Record, SessionError, export};
 
 const EVERY_FOLDER: &str = "all";
 const HISTORY_LENGTH: usize = 20;
@@ -29,7 +28,12 @@ impl Session {
         if path == self.agent.conversation.path() {
             return self.front().confirm("That is this session.");
         }
-        let conversation = self.load(Sessions::open, path).await?;
+        let (sessions, front) = (self.sessions.clone(), self.front().clone());
+        let opened =
+            self.wait_for("Opening the session", blocking(move || sessions.open(&path, &front))).await;
+        let Some(conversation) = opened.transpose().map_err(|error| error.to_string())? else {
+            return Ok(());
+        };
         if let Ok(model) =
             self.roster.resolve(&conversation.state().prefix.model, &self.agent.model.provider.name)
         {
@@ -80,15 +84,6 @@ impl Session {
         self.wait_for("Listing the sessions", listing).await
     }
 
-    async fn load(
-        &self,
-        how: fn(&Sessions, &Path, &Front) -> Result<Conversation, SessionError>,
-        log: PathBuf,
-    ) -> Result<Conversation, String> {
-        let (sessions, front) = (self.sessions.clone(), self.front().clone());
-        blocking(move || how(&sessions, &log, &front)).await.map_err(|error| error.to_string())
-    }
-
     pub(super) fn rename(&mut self, title: &str) -> Obeyed {
         if title.is_empty() {
             return Err("Give the title: /rename Fix the cart".to_owned());
@@ -101,8 +96,16 @@ impl Session {
         self.require_content()?;
         self.agent.conversation.save().map_err(|error| format!("Cannot save the session first: {error}."))?;
         let original = self.agent.conversation.id().to_owned();
-        self.agent.conversation =
-            self.load(Sessions::fork, self.agent.conversation.path().to_owned()).await?;
+        let (sessions, front) = (self.sessions.clone(), self.front().clone());
+        let log = self.agent.conversation.path().to_owned();
+        let copying = self.see_through("Copying the session", move |cancelled| {
+            sessions.fork(&log, &front, cancelled).map_err(|error| match &error {
+                SessionError::Uncopied(_, cause) => io::Error::new(cause.kind(), error),
+                _ => io::Error::other(error),
+            })
+        });
+        let Some(fork) = copying.await.map_err(|error| error.to_string())? else { return Ok(()) };
+        self.agent.conversation = fork;
         self.agent.services.hooks.session_forked(&self.agent);
         self.announce();
         self.front().confirm(format!("You are now in a copy. /resume {original} goes back to the original."))

@@ -1,5 +1,6 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use futures_util::FutureExt;
 use lathe_workspace::MASK;
 
 use super::*;
@@ -213,4 +214,25 @@ async fn secrets_are_masked_before_any_cut_and_the_mask_is_never_written() {
     }
     project.fails("Write", json!({"path": "f.py", "content": format!("key = '{MASK}'")}), "mask").await;
     project.fails("Edit", edit("f.py", "name = 2", MASK), "mask").await;
+}
+
+#[tokio::test]
+async fn an_interrupt_that_comes_before_the_writing_prevents_it() {
+    let project = Project::new();
+    project.put("a", "old\n");
+    let holders = Arc::strong_count(&project.workspace);
+    let mut call = std::pin::pin!(project.run("Edit", edit("a", "old", "new")));
+    // Another write holds the call up, as a long diff would.
+    let other_write = || {
+        assert!(call.as_mut().now_or_never().is_none());
+        project.context.cancel.cancel();
+        assert!(call.now_or_never().unwrap().unwrap_err().0.contains("Nothing was written"));
+        Ok(Default::default())
+    };
+    project.workspace.commit(other_write).unwrap();
+    // The abandoned work has the workspace until it ends.
+    while Arc::strong_count(&project.workspace) > holders {
+        std::thread::yield_now();
+    }
+    assert_eq!(project.get("a"), "old\n");
 }

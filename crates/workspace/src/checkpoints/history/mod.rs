@@ -25,7 +25,7 @@ pub(super) use self::store::Store;
 pub(super) use self::writer::Writer;
 use super::Wanted;
 use super::report::{Report, some_of};
-use crate::Workspace;
+use crate::{Cancelled, Workspace};
 
 #[derive(Clone, Copy)]
 pub(super) enum Target<'a> {
@@ -41,7 +41,13 @@ pub(super) enum How {
     Forcibly,
 }
 
-pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: How) -> io::Result<Report> {
+pub(super) fn revert(
+    store: &Store,
+    workspace: &Workspace,
+    target: Target,
+    how: How,
+    cancelled: Cancelled,
+) -> io::Result<Report> {
     let _alone = store.lock()?;
     let records = store.select(target)?;
     let mut report = Report {
@@ -55,7 +61,7 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
             "that turn is still running, here or in another lathe; wait for it to end",
         ));
     }
-    let mut restoration = Restoration::plan(workspace, &records, how, &mut report)?;
+    let mut restoration = Restoration::plan(workspace, &records, how, cancelled, &mut report)?;
     // A turn that only commits changed no files, so an undo passes over it.
     if let Some(first) = records.first().filter(|_| !report.is_redo)
         && !records.iter().any(Record::moved_head)
@@ -74,6 +80,9 @@ pub(super) fn revert(store: &Store, workspace: &Workspace, target: Target, how: 
     }
     if how != How::OnPaper && !records.is_empty() {
         let unsaved = |error: io::Error| {
+            if error.kind() == io::ErrorKind::Interrupted {
+                return error;
+            }
             let store = store.folder.display();
             let text = format!(
                 "no file was changed, since the present state must first be saved in {store}: {error}"

@@ -11,13 +11,14 @@ use super::record::{Line, Record};
 use super::reverse::{Outcome, Reversal, steps_by_path};
 use super::state::State;
 use super::{How, Store, Writer};
-use crate::Workspace;
 use crate::checkpoints::Report;
 use crate::checkpoints::survey::copy_folder;
 use crate::tree::GitRules;
+use crate::{Cancelled, Workspace};
 
 pub(super) struct Restoration<'a> {
     workspace: &'a Workspace,
+    cancelled: Cancelled<'a>,
     /// A folder sorts before what is in it.
     moves: BTreeMap<PathBuf, Move>,
     /// Destroyed `.git` folders, and their copies.
@@ -30,6 +31,7 @@ impl<'a> Restoration<'a> {
         workspace: &'a Workspace,
         records: &[Record],
         how: How,
+        cancelled: Cancelled<'a>,
         report: &mut Report,
     ) -> io::Result<Self> {
         if !records.iter().all(Record::has_content) {
@@ -38,13 +40,18 @@ impl<'a> Restoration<'a> {
         // Of several copies of one repository, the oldest wins.
         let rescued = records.iter().flat_map(Record::rescued).filter(|(_, copy)| copy.exists());
         let rescued: Vec<_> = rescued.map(|(name, copy)| (workspace.root().join(name), copy)).collect();
-        let mut plan =
-            Self { workspace, moves: BTreeMap::new(), repositories: rescued.into_iter().rev().collect() };
+        let mut plan = Self {
+            workspace,
+            cancelled,
+            moves: BTreeMap::new(),
+            repositories: rescued.into_iter().rev().collect(),
+        };
 
         let borrowed: BTreeSet<_> =
             records.iter().flat_map(Record::borrowed).map(|name| workspace.root().join(name)).collect();
         let mut rules = GitRules::new(workspace.root());
         for (path, steps) in steps_by_path(workspace.root(), records) {
+            stop_if(cancelled)?;
             let name = workspace.display(&path);
             // What cannot be read cannot be saved.
             let now = State::of(&path).unwrap_or(State::Unsaved { size: 0 });
@@ -153,7 +160,7 @@ impl<'a> Restoration<'a> {
         report.restored.splice(..0, self.repositories.keys().map(|path| self.workspace.display(path) + "/"));
     }
 
-    /// Comes after [`Self::save`].
+    /// Comes after [`Self::save`]. It cannot be cancelled: going back would take as long as going on.
     pub fn carry_out(self, writer: &mut Writer, report: &mut Report) -> io::Result<()> {
         let mut failures = moves::carry_out(&self.moves);
         for (path, copy) in &self.repositories {
@@ -174,6 +181,7 @@ impl<'a> Restoration<'a> {
     /// Also proves that all the content is there, before anything is changed.
     pub fn save(&mut self, store: &Store, writer: &mut Writer) -> io::Result<()> {
         for (path, Move { now, to, .. }) in &mut self.moves {
+            stop_if(self.cancelled)?;
             let name = self.workspace.display(path);
             *to = writer.adopt(to).map_err(about(&name))?;
             let before = writer.adopt(now).map_err(about(&name))?;
@@ -211,6 +219,14 @@ fn is_part_of(remains: &Path, whole: &Path) -> io::Result<bool> {
         let name = entry?.file_name();
         Ok(so_far && is_part_of(&remains.join(&name), &whole.join(name))?)
     })
+}
+
+fn stop_if(cancelled: Cancelled) -> io::Result<()> {
+    if cancelled() {
+        Err(io::Error::new(io::ErrorKind::Interrupted, "stopped before any file was changed"))
+    } else {
+        Ok(())
+    }
 }
 
 fn about(name: &str) -> impl Fn(io::Error) -> io::Error {

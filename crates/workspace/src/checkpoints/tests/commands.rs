@@ -42,7 +42,7 @@ fn undo_never_writes_through_a_link_that_replaced_a_folder() {
     project.turn("remove", || project.command("rm dir/a"));
     project.user("rmdir dir; ln -s ../outside dir");
     assert_eq!(project.undo().conflicts, ["dir/a"]);
-    project.checkpoints.undo_forcibly().unwrap();
+    project.checkpoints.undo_forcibly(&|| false).unwrap();
     assert_eq!(project.user("ls ../outside"), "");
 }
 

@@ -141,7 +141,7 @@ proptest! {
         }
         perform(&last, &project.root, "");
         let end = project.snapshot();
-        let report = if force { project.checkpoints.undo_forcibly() } else { project.checkpoints.rewind(&|_| true) }.unwrap();
+        let report = if force { project.checkpoints.undo_forcibly(&|| false) } else { project.checkpoints.rewind(&|_| true, &|| false) }.unwrap();
         prop_assert!(report.failed.is_empty(), "{report}");
         if !report.has_conflict() {
             project.redo();

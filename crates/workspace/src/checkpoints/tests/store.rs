@@ -34,7 +34,7 @@ fn a_record_of_format_1_is_undone() {
     assert_eq!(project.user("cat a é; ls new 2>&- || test -x a"), "one\none\n");
 
     fs::write(project.records().join("91798000000000000000.jsonl"), "{\"version\":2}\n").unwrap();
-    assert!(project.checkpoints.undo().unwrap_err().to_string().contains("newer lathe"));
+    assert!(project.checkpoints.undo(&|| false).unwrap_err().to_string().contains("newer lathe"));
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_record_cut_off_at_any_byte_restores_what_it_holds() {
     let whole = fs::read(log).unwrap();
     for length in 0..=whole.len() {
         fs::write(log, &whole[..length]).unwrap();
-        let plan = project.checkpoints.plan_rewind(&|label| label.turn == "fix").unwrap();
+        let plan = project.checkpoints.plan_rewind(&|label| label.turn == "fix", &|| false).unwrap();
         assert_eq!(plan.restored.len(), usize::from(length >= whole.len() - 1));
     }
 }
@@ -56,7 +56,7 @@ fn damaged_content_is_never_written_to_the_project() {
     project.turn("fix", || project.command("echo two >a; rm b; echo >c"));
     fs::write(&project.stored("content")[0], [0; 99]).unwrap();
     let before = project.snapshot();
-    assert!(project.checkpoints.undo().unwrap_err().to_string().contains("damaged"));
+    assert!(project.checkpoints.undo(&|| false).unwrap_err().to_string().contains("damaged"));
     assert_eq!(project.snapshot(), before);
     assert!(project.redo().is_empty());
 }
@@ -68,7 +68,7 @@ fn a_turn_is_undone_only_once_its_lathe_is_through_with_it() {
     running.begin("killed");
     running.edit("a", "one", "two");
     running.checkpoints.before_command(&|| false);
-    assert!(other.checkpoints.undo().unwrap_err().to_string().contains("still running"));
+    assert!(other.checkpoints.undo(&|| false).unwrap_err().to_string().contains("still running"));
 
     drop(running);
     let report = other.undo();
@@ -107,7 +107,7 @@ fn the_store_is_private_and_drops_its_oldest_content() {
     assert!(stored.values().map(|(_, bytes)| bytes.len()).sum::<usize>() <= 100_000);
     assert!(stored.values().all(|(mode, _)| mode & 0o077 == 0));
 
-    let error = project.checkpoints.rewind(&|label| label.turn == "0").unwrap_err();
+    let error = project.checkpoints.rewind(&|label| label.turn == "0", &|| false).unwrap_err();
     assert!(error.to_string().contains("no longer stored"));
     assert_eq!(project.undo().restored, ["a"]);
     assert!(project.read("a").starts_with("7\n"));
@@ -138,9 +138,9 @@ fn checkpoints_follow_a_renamed_project_and_leave_those_of_its_successor() {
 
     let workspace = Arc::new(Workspace::new(renamed.clone(), None));
     let moved = Checkpoints::new(project.checkpoints.store.folder.clone(), workspace);
-    assert_eq!(moved.undo().unwrap().restored.len(), usize::from(knows_births));
+    assert_eq!(moved.undo(&|| false).unwrap().restored.len(), usize::from(knows_births));
     assert_eq!(fs::read_to_string(renamed.join("a")).unwrap() == "one\n", knows_births);
-    assert!(moved.undo().unwrap().is_empty());
+    assert!(moved.undo(&|| false).unwrap().is_empty());
     assert_eq!(successor.undo().deleted, ["b"]);
 }
 
@@ -157,4 +157,14 @@ fn an_undo_that_was_cut_short_is_finished_by_the_next_and_one_redo_takes_back_bo
     assert_eq!(project.redo().to_string(), "Redid \"fix\".\nRestored: a, b");
     assert_eq!(project.user("cat a b"), "two\ntwo\n");
     assert!(project.redo().is_empty());
+}
+
+#[test]
+fn a_store_inside_the_project_does_not_take_itself_in() {
+    let mut project = Project::new(LIMITS, "echo one >a");
+    let workspace = Arc::new(Workspace::new(project.root.clone(), None));
+    project.checkpoints = Checkpoints::new(project.root.join("data/checkpoints"), workspace);
+    project.turn("fix", || project.command("echo two >a; echo log >data/session"));
+    let report = project.undo();
+    assert_eq!((report.restored, report.deleted), (vec!["a".to_owned()], vec![]));
 }

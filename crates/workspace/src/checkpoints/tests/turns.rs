@@ -45,7 +45,7 @@ fn a_conflict_changes_nothing_unless_forced() {
     assert!(report.has_conflict() && report.conflicts == ["a"] && report.restored.is_empty());
     assert_eq!(project.snapshot(), mine);
 
-    assert_eq!(project.checkpoints.undo_forcibly().unwrap().overwritten, ["a", "test.log"]);
+    assert_eq!(project.checkpoints.undo_forcibly(&|| false).unwrap().overwritten, ["a", "test.log"]);
     assert_eq!(project.snapshot(), start);
     project.redo();
     assert_eq!(project.snapshot(), mine);
@@ -71,11 +71,11 @@ fn a_rewind_takes_back_several_turns_and_one_redo_returns_them() {
     assert_eq!(listed, [("1", 1), ("2", 1), ("3", 1)]);
 
     let later = |label: &TurnLabel| label.turn != "1";
-    assert!(project.checkpoints.rewind(&|_| false).unwrap().is_empty());
-    let preview = project.checkpoints.plan_rewind(&later).unwrap();
+    assert!(project.checkpoints.rewind(&|_| false, &|| false).unwrap().is_empty());
+    let preview = project.checkpoints.plan_rewind(&later, &|| false).unwrap();
     assert_eq!(preview.to_string(), "Undoes 2 turns, from \"2\" on.\nRestores: f");
     assert_eq!(project.read("f"), "1\n2\n3\n");
-    project.checkpoints.rewind(&later).unwrap();
+    project.checkpoints.rewind(&later, &|| false).unwrap();
     assert_eq!(project.read("f"), "1\n");
     project.redo();
     assert_eq!(project.read("f"), "1\n2\n3\n");
@@ -137,4 +137,22 @@ fn tool_writes_are_covered_outside_the_project_and_in_the_home_folder() {
         "{report}"
     );
     assert!(!outside.parent().unwrap().exists() && project.root.join("made").exists());
+}
+
+#[test]
+fn an_undo_that_is_cancelled_at_any_point_changes_every_file_or_none() {
+    let project = Project::new(LIMITS, "echo one | tee a b c");
+    let before = project.snapshot();
+    project.turn("fix", || project.command("echo two | tee a b new; rm c"));
+    let (after, mut stops) = (project.snapshot(), 0);
+    loop {
+        let asked = std::sync::atomic::AtomicUsize::new(0);
+        let cancelled = || asked.fetch_add(1, std::sync::atomic::Ordering::Relaxed) >= stops;
+        let Err(error) = project.checkpoints.undo(&cancelled) else { break };
+        assert_eq!((error.kind(), project.snapshot()), (io::ErrorKind::Interrupted, after.clone()));
+        assert!(project.redo().is_empty());
+        stops += 1;
+    }
+    assert!(stops > 4, "it can be stopped while it saves as well as while it plans");
+    assert_eq!(project.snapshot(), before);
 }
