@@ -453,6 +453,8 @@ fn a_plan_runs_only_once_it_is_approved() {
     terminal.send("y").wait_for_turns(1);
     assert!(scratch.exists("b") && !scratch.exists("early"));
     server.assert_each_extends_the_last();
+    // The flag's mode was for that run alone.
+    Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic)).wait_for("ask first");
 }
 
 #[test]

@@ -64,6 +64,8 @@ pub enum Verdict {
 pub struct Gate {
     workspace: Arc<Workspace>,
     mode: Mutex<Mode>,
+    /// What the project remembered until plan mode was picked.
+    pick_before_plan: Mutex<Option<Mode>>,
     rules: RwLock<Vec<Entry>>,
     readable: RwLock<BTreeSet<PathBuf>>,
     has_sandbox: Box<dyn Fn() -> bool + Send + Sync>,
@@ -80,6 +82,7 @@ impl Gate {
         Self {
             workspace,
             mode: mode.into(),
+            pick_before_plan: None.into(),
             rules: rules.into(),
             readable: RwLock::default(),
             has_sandbox,
@@ -136,7 +139,23 @@ impl Gate {
     /// The mode changes even if it cannot be remembered. Bypass never is.
     pub fn set_mode(&self, mode: Mode) -> io::Result<()> {
         *self.mode.lock() = mode;
-        if mode == Mode::Bypass { Ok(()) } else { self.store.update(|stored| stored.mode = Some(mode)) }
+        if mode == Mode::Bypass {
+            return Ok(());
+        }
+        self.store.update(|stored| match stored.mode.replace(mode) {
+            Some(Mode::Plan) => {}
+            earlier => *self.pick_before_plan.lock() = earlier,
+        })
+    }
+
+    /// Going back to `mode` is no pick: it may have come from a flag, for one run.
+    pub fn leave_plan_mode(&self, mode: Mode) -> io::Result<()> {
+        *self.mode.lock() = mode;
+        self.store.update(|stored| {
+            if stored.mode == Some(Mode::Plan) {
+                stored.mode = *self.pick_before_plan.lock();
+            }
+        })
     }
 
     /// The grant holds for this session even if it cannot be saved.

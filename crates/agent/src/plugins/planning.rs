@@ -1,5 +1,6 @@
 //! Plan mode's way out: the plan is put to the user, and their yes starts the work.
 
+use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -43,7 +44,11 @@ impl Planning {
         } else if before != Mode::Plan {
             self.state.lock().mode_before = before;
         }
-        if let Err(error) = self.gate.set_mode(mode) {
+        self.announce(mode, self.gate.set_mode(mode));
+    }
+
+    fn announce(&self, mode: Mode, remembered: io::Result<()>) {
+        if let Err(error) = remembered {
             self.front.notice(Level::Warning, format!("The mode holds for this session only: {error}."));
         }
         if let Some(status) = self.front.status() {
@@ -83,7 +88,7 @@ impl Planning {
         };
         match answer? {
             Answer::Yes | Answer::Always(_) => {
-                self.set_mode(mode);
+                self.announce(mode, self.gate.leave_plan_mode(mode));
                 Some("The user approved the plan, and plan mode is over. Carry it out.".to_owned())
             }
             Answer::Text(note) => {
