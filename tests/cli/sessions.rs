@@ -157,6 +157,16 @@ fn continuing_never_starts_empty_in_silence() {
 }
 
 #[test]
+fn a_resumed_session_knows_that_its_jobs_were_stopped() {
+    let scratch = Scratch::new();
+    let job = Reply::call("Bash", json!({"command": "sleep 600", "run_in_background": true}));
+    let server = Server::new([job, Reply::text("It runs."), Reply::text("It did.")]);
+    headless(&scratch, &server, "serve").run().succeeds();
+    headless(&scratch, &server, "go on").arg("-c").run().succeeds();
+    assert!(server.last_request().says("which stopped these jobs:\n1: sleep 600"));
+}
+
+#[test]
 fn an_old_session_of_a_renamed_folder_is_continued() {
     let (scratch, server) = (Scratch::new(), agreeable());
     headless(&scratch, &server, "about carts").run().succeeds();

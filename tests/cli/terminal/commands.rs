@@ -135,6 +135,23 @@ fn login_is_pointed_to_the_subcommand() {
 }
 
 #[test]
+fn a_resumed_transcript_shows_long_questions_their_answers_and_visits_to_jobs() {
+    let scratch = Scratch::new();
+    let server = Server::new([
+        Reply::call("Ask", json!({"question": "Two ways:\n\nKeep the old flag, or drop it?"})),
+        Reply::call("Bash", json!({"job": 4})),
+        Reply::text("Done."),
+    ]);
+    let terminal = start(&scratch, &server);
+    terminal.send("tidy up").wait_for("or drop it?").send("keep it").wait_for("Done.");
+    drop(terminal);
+    Terminal::start(lathe(&scratch, &server).arg("--continue"))
+        .wait_for("Keep the old flag, or drop it?")
+        .wait_for("The user answered: keep it")
+        .wait_for("failed    job 4");
+}
+
+#[test]
 fn a_resumed_transcript_tells_refused_and_stopped_calls_from_failed_ones() {
     let scratch = Scratch::new();
     let server =

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use lathe_models::{Model, Roster};
 use lathe_protocol::slash::{Builtin, SlashCommand};
-use lathe_protocol::{Command, Event, Level, SessionInfo};
+use lathe_protocol::{Command, Event, Level, SessionInfo, words};
 use lathe_shell::ShellEvent;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
@@ -73,6 +73,7 @@ impl Session {
             never = controls.listen(commands, shell_events) => match never {},
             never = services.hooks.call_for_attention(&services) => match never {},
         }
+        self.note_ending_jobs();
         self.agent.conversation.close();
         services.hooks.session_ended(&services).await;
         services.mcp.shut_down().await;
@@ -96,6 +97,17 @@ impl Session {
             }
             self.agent.conversation.come_to_rest();
             self.agent.report_status();
+        }
+    }
+
+    /// Otherwise the model of a resumed session would count on its servers still running.
+    fn note_ending_jobs(&mut self) {
+        let jobs = self.agent.services.shell.jobs();
+        let running = jobs.iter().filter(|job| job.state.has_processes());
+        let list: String =
+            running.map(|job| format!("\n{}: {}", job.id, words::headline(&job.command, 60))).collect();
+        if !list.is_empty() && self.agent.conversation.is_saved() {
+            self.agent.conversation.add_note(format!("lathe exited here, which stopped these jobs:{list}"));
         }
     }
 

@@ -1,10 +1,12 @@
 //! Showing a resumed conversation, as the events that first showed it.
 
-use lathe_protocol::{Content, Event, Level, Message, ToolOutcome, words};
+use lathe_protocol::{Content, Detail, Event, Level, Message, ToolOutcome, words};
+use lathe_tools::Tool;
 
 use crate::agent::Agent;
 use crate::calls::Runner;
 use crate::conversation::{as_typed, history, prompt_text};
+use crate::tools::Ask;
 
 const MOST_MESSAGES: usize = 40;
 
@@ -48,12 +50,26 @@ fn repeat(agent: &Agent, messages: &[Message]) {
         });
         for call in reply.calls() {
             let Some(result) = results.clone().find(|result| result.call_id == call.id) else { continue };
-            front.send(runner.prepare(call.clone()).started_event());
+            let mut prepared = runner.prepare(call.clone());
+            if let Some(job) = prepared.arguments.get("job").filter(|job| job.is_number()) {
+                // The job is gone, or its number is now another's.
+                prepared.subject = format!("job {job}");
+            }
             let output = Content::joined_text(&result.content);
+            let mut summary = summary(&output, result.outcome());
+            if prepared.name == Ask::NAME {
+                // A plan and the user's answers are as much the conversation as the replies are.
+                if let Some(text) = prepared.arguments["question"].as_str().filter(|text| text.contains('\n'))
+                {
+                    front.send(Event::Report { detail: Detail::Markdown(text.to_owned()) });
+                }
+                summary = words::headline(&output, 120);
+            }
+            front.send(prepared.started_event());
             front.send(Event::ToolEnded {
                 id: call.id.clone(),
                 outcome: result.outcome(),
-                summary: summary(&output, result.outcome()),
+                summary,
                 output,
                 diffs: Vec::new(),
                 duration_ms: 0,
@@ -64,8 +80,9 @@ fn repeat(agent: &Agent, messages: &[Message]) {
 
 /// The summary is not stored, but the output tells most of it: "[Exit code 1]", or the cause of a failure.
 fn summary(output: &str, outcome: ToolOutcome) -> String {
-    let last_note = output.lines().next_back().and_then(|line| line.strip_prefix('[')?.strip_suffix(']'));
-    match (outcome, last_note) {
+    let last_lines = output.lines().rev().filter(|line| !line.is_empty());
+    let first_note = last_lines.map_while(|line| line.strip_prefix('[')?.strip_suffix(']')).last();
+    match (outcome, first_note) {
         _ if output == "(no output)" => "no output".to_owned(),
         (ToolOutcome::Failed | ToolOutcome::Interrupted, Some(note)) => note.to_lowercase(),
         (ToolOutcome::Failed, None) => words::headline(output, 120),
