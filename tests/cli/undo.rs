@@ -48,6 +48,23 @@ fn undo_takes_back_tools_and_commands_and_keeps_the_users_work() {
 }
 
 #[test]
+fn a_commands_result_names_the_files_that_it_changed() {
+    let scratch = Scratch::new().with_file("a", "1\n").with_file("b", "b\n").with_file("same", "s\n");
+    let server = Server::new([
+        bash("echo 2 >a; rm b; echo >c; echo s >same; echo >brief; sleep 0.5; rm brief"),
+        bash("touch f1 f2 f3 f4 f5 f6 f7"),
+        bash("touch a; echo quiet"),
+        Reply::text("Done."),
+    ]);
+    headless(&scratch, &server, "tidy up").args(["--allow", "Bash"]).run().succeeds();
+    let request = server.last_request();
+    let [mixed, many, none] = [0, 1, 2].map(|index| &request.results()[index].text);
+    assert!(mixed.ends_with("\n[Changed while it ran: a, b (deleted), c (new)]"), "{mixed}");
+    assert!(many.ends_with("f5 (new) and 2 more]"), "{many}");
+    assert_eq!(none, "quiet");
+}
+
+#[test]
 fn an_undo_that_passes_over_a_commit_says_that_it_stays() {
     let scratch = Scratch::new().with_file("a", "one\n");
     let commit = "git add a && git -c user.name=A -c user.email=a@a.test commit -qm a";

@@ -42,7 +42,7 @@ fn a_limit_that_leaves_the_project_holds_until_the_user_agrees() {
     std::fs::remove_file(scratch.path(".lathe/config.toml")).unwrap();
     touch(&[]).0.stderr_has("no longer deny Bash(touch *)");
     assert!(!scratch.exists("ran"));
-    assert_eq!(touch(&["--trust"]).1, "(no output)");
+    assert!(touch(&["--trust"]).1.starts_with("(no output)"));
 
     let server = model([]);
     let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));

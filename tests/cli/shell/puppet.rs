@@ -73,9 +73,10 @@ impl Puppet {
 pub struct Said(pub String);
 
 impl Said {
+    /// Apart from the list of changed files.
     #[track_caller]
     pub fn is(&self, text: &str) {
-        assert_eq!(self.0, text);
+        assert_eq!(self.0.split("\n\n[Changed while it ran: ").next(), Some(text));
     }
 
     #[track_caller]

@@ -59,10 +59,13 @@ impl CallHook for Checkpointing {
         }
     }
 
-    async fn after(&self, call: &Call, _: &mut Output, _: &Runner) {
+    async fn after(&self, call: &Call, output: &mut Output, _: &Runner) {
         if Self::needs_watching(call) {
             let (checkpoints, command) = (self.checkpoints.clone(), call.subject.clone());
-            blocking(move || checkpoints.after_command(&command)).await;
+            // A formatter or a script can change far more than the model or the user expects.
+            if let Some(files) = blocking(move || checkpoints.after_command(&command)).await {
+                output.add_note(&format!("[Changed while it ran: {}]", words::headline(&files, 400)));
+            }
         }
         note_jobs(&self.checkpoints, &self.shell);
     }

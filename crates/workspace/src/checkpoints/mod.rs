@@ -111,8 +111,19 @@ impl Checkpoints {
         self.recorder.before_command(&self.workspace, cancelled);
     }
 
-    pub fn after_command(&self, command: &str) {
-        self.recorder.after_command(command);
+    /// Names what the command changed, unless another ran beside it: "a.rs, b.rs (new) and 3 more".
+    pub fn after_command(&self, command: &str) -> Option<String> {
+        let name = |(path, was_there): (PathBuf, bool)| {
+            let change = match (was_there, path.symlink_metadata().is_ok()) {
+                (true, true) => "",
+                (true, false) => " (deleted)",
+                (false, true) => " (new)",
+                (false, false) => return None,
+            };
+            Some(self.workspace.display(&path) + change)
+        };
+        let names: Vec<_> = self.recorder.after_command(command).into_iter().filter_map(name).collect();
+        (!names.is_empty()).then(|| report::some_of(&names, 5))
     }
 
     /// The files that this turn's commands have changed, in order. The list only grows until the next turn.

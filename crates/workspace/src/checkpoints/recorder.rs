@@ -1,6 +1,6 @@
 //! Telling the agent's changes from the user's, and writing down the agent's.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -44,6 +44,8 @@ struct Turn {
     writer: Option<Writer>,
     warning: Option<String>,
     changed_by_commands: Vec<PathBuf>,
+    /// What the running command has changed, and whether it was there before. `None` if commands overlap.
+    changed_by_this_command: Option<BTreeMap<PathBuf, bool>>,
     /// The identities of the files whose old content is in the record.
     saved: HashSet<u64>,
 }
@@ -72,6 +74,7 @@ impl Recorder {
             writer: None,
             warning: None,
             changed_by_commands: Vec::new(),
+            changed_by_this_command: None,
             saved: HashSet::new(),
         });
     }
@@ -112,6 +115,9 @@ impl Recorder {
             let _ = thread::Builder::new().spawn(move || Self::keep_glancing(&recorder, &ended));
             watch.glancing = Some(glancing);
         }
+        if let Some(turn) = self.turn.lock().as_mut() {
+            turn.changed_by_this_command = (watch.running_commands == 0).then(BTreeMap::new);
+        }
         watch.running_commands += 1;
         self.write(|writer, _| writer.add(&Line::CommandBegan));
     }
@@ -135,7 +141,7 @@ impl Recorder {
         }
     }
 
-    pub(super) fn after_command(&self, command: &str) {
+    pub(super) fn after_command(&self, command: &str) -> BTreeMap<PathBuf, bool> {
         let watch = &mut *self.watch.lock();
         self.settle(watch, Look::Full);
         watch.running_commands = watch.running_commands.saturating_sub(1);
@@ -153,6 +159,7 @@ impl Recorder {
                 })
             })
         });
+        self.turn.lock().as_mut().and_then(|turn| turn.changed_by_this_command.take()).unwrap_or_default()
     }
 
     /// Writes down what a command did to a repository's history.
@@ -242,8 +249,12 @@ impl Recorder {
             let surveys = &mut watch.surveys;
             differences.retain(|(survey, difference)| !surveys[*survey].is_trivial(difference));
             let Some((began, mut saved)) = self.turn.lock().as_mut().map(|turn| {
-                let files = differences.iter().filter(|(_, difference)| !difference.is_of_folders());
-                turn.changed_by_commands.extend(files.map(|(_, difference)| difference.path.clone()));
+                for (_, file) in differences.iter().filter(|(_, difference)| !difference.is_of_folders()) {
+                    turn.changed_by_commands.push(file.path.clone());
+                    if let Some(changed) = &mut turn.changed_by_this_command {
+                        changed.entry(file.path.clone()).or_insert(file.before.is_some());
+                    }
+                }
                 (turn.began - CLOCK_SLACK, std::mem::take(&mut turn.saved))
             }) else {
                 return;
