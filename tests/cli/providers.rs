@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server};
+use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server, Terminal, key};
 use serde_json::{Value, json};
 
 use crate::{LATHE, headless, headless_on, read};
@@ -73,6 +73,26 @@ fn a_stalled_stream_or_a_long_wait_can_be_interrupted() {
         running.interrupt();
         running.finish().exits(130);
     }
+}
+
+#[test]
+fn esc_ends_a_stalled_stream_and_its_retry_is_shown() {
+    let scratch = impatient("idle_timeout_ms = 200");
+    let server = Server::new([Reply::text("One").stall(), Reply::empty().stall(), Reply::text("Two")]);
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    terminal.send("Count").wait_for("stalled");
+    server.request(1);
+    terminal.press(key::ESC).wait_for("Stopped").send("Go on").wait_for("Two");
+    assert_eq!(terminal.text().matches("One").count(), 1);
+    server.assert_nothing_rejected();
+}
+
+#[test]
+fn a_malformed_call_that_never_changes_is_warned_about_and_then_stopped() {
+    let server = Server::scripted(|_| Reply::empty().and_raw_call("Read", "{oops}"));
+    headless(&impatient(""), &server, "Go").run().exits(3).stderr_has("no progress");
+    assert!(server.last_request().says("You are repeating calls"));
+    server.assert_nothing_rejected();
 }
 
 #[test]

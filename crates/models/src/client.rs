@@ -52,6 +52,15 @@ impl Default for Patience {
 }
 
 impl Patience {
+    /// Gemini and Ollama say nothing while the model writes a call, which on a CPU can take any time.
+    fn longest_gap(&self, api: Api) -> Option<Duration> {
+        match api {
+            Api::Ollama => None,
+            Api::Gemini => Some(self.idle_timeout.saturating_mul(4)),
+            Api::Anthropic | Api::Chat | Api::Responses => Some(self.idle_timeout),
+        }
+    }
+
     /// How long to wait after the failure of attempt number `attempt`, or `None` to give up.
     fn delay(&self, failure: &Failure, attempt: u32) -> Option<Duration> {
         let attempts = match failure.retry {
@@ -93,7 +102,7 @@ impl Client {
         on: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
         let mut shown = EchoFilter::new(on);
-        let mut attempt = 1;
+        let (mut attempt, mut left_out) = (1, Vec::new());
         loop {
             let outcome = self.attempt(model, request, &mut |progress| shown.pass(progress)).await;
             let failure = match outcome.and_then(|reply| self.unless_empty(reply, request, attempt)) {
@@ -108,7 +117,11 @@ impl Client {
                 attempt += 1;
                 continue;
             }
+            if failure.kind == ErrorKind::Invalid && model.extras.give_up(&failure.message, &mut left_out) {
+                continue;
+            }
             let Some(delay) = self.patience.delay(&failure, attempt) else {
+                model.extras.restore(&left_out);
                 return Err(self.give_up(failure, model, attempt).await);
             };
             shown.pass(Progress::Retrying { reason: failure.describe(&model.provider), attempt, delay });
@@ -204,9 +217,8 @@ impl Client {
                 body.release();
                 break;
             }
-            // Ollama says nothing while the model writes a call, so silence is no sign of a stall.
-            if decoder.has_content() && provider.api != Api::Ollama {
-                limit = self.patience.idle_timeout;
+            if decoder.has_content() {
+                limit = self.patience.longest_gap(provider.api).unwrap_or(limit);
             }
             if decoder.size() > before {
                 since = Instant::now();

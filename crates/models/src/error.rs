@@ -44,6 +44,7 @@ const CURES: &[(&str, &str)] = &[
     ("does not support tools", "Pick a model that can call tools."),
     ("No CA certificates", "Install them (the ca-certificates package), or set SSL_CERT_FILE."),
     ("certificate", "Check the base URL, or add the server's authority to the system's certificates."),
+    ("HTTPS to an IPv6 address", "Give the server's name instead, or add its address to NO_PROXY."),
     ("through the proxy", "Check HTTPS_PROXY, ALL_PROXY and NO_PROXY."),
 ];
 

@@ -61,7 +61,7 @@ pub(crate) fn turns<'a>(model: &Model, messages: &'a [Message]) -> Vec<Turn<'a>>
     let mut shaper = Shaper {
         model,
         model_name: model.name(),
-        wants_short_ids: model.provider.is_on("mistral.ai"),
+        wants_short_ids: model.is_mistral(),
         turns: Vec::with_capacity(messages.len() + 1),
         ids: HashSet::with_capacity(messages.len() / 2),
         unanswered: VecDeque::new(),
@@ -155,7 +155,8 @@ impl<'a> Shaper<'a, '_> {
         let Some((id, name)) = self.unanswered.pop_front() else { return };
         let mut parts: Vec<_> = result.content.iter().filter_map(|item| readable(self.model, item)).collect();
         let holds_media = match self.model.provider.api {
-            Api::Anthropic | Api::Responses => true,
+            Api::Anthropic => !result.is_error,
+            Api::Responses => true,
             Api::Chat | Api::Ollama => false,
             // Gemini 3 brought both thinking levels and files inside results.
             Api::Gemini => self.model.info.thinking == Thinking::Levels,

@@ -1,5 +1,6 @@
 //! Asks a self-hosted server about a model. Its window depends on how the server was started, so no
-//! catalogue can know it, and each kind of server keeps it in a place of its own.
+//! catalogue can know it, and each kind of server keeps it in a place of its own. A hosted model that the
+//! catalogue lacks is looked up in its provider's list.
 
 use std::time::Duration;
 
@@ -41,14 +42,18 @@ type Said = Result<Option<Served>, NotYet>;
 
 impl Client {
     /// Updates `model` with what its server says, and returns a warning for the user if there is one.
-    /// It does nothing for a hosted model, or for one that has been inspected.
+    /// It does nothing for a model of the catalogue, or for one that has been inspected.
     pub async fn inspect(&self, model: &mut Model, depth: Depth) -> Option<String> {
         if !model.needs_inspection {
             return None;
         }
-        let inspection = Inspection { client: self, model, depth };
-        let served = inspection.of_any_server().await.ok()?.unwrap_or_default();
+        let served = Inspection { client: self, model, depth }.of_own_server().await.ok()?;
         model.needs_inspection = depth == Depth::Glance;
+        let Some(served) = served else {
+            let listed = self.list_models(&model.provider).await.unwrap_or_default();
+            listed.iter().find(|listed| listed.is_named(&model.id))?.apply(&mut model.info);
+            return None;
+        };
         let info = &mut model.info;
         if let Some(window) = served.window {
             info.learn_window(window);
@@ -69,19 +74,18 @@ struct Inspection<'a> {
 }
 
 impl Inspection<'_> {
-    async fn of_any_server(&self) -> Said {
+    async fn of_own_server(&self) -> Said {
+        let provider = &self.model.provider;
+        if provider.api != Api::Ollama && !provider.is_self_hosted() {
+            return Ok(None);
+        }
         if let Some(served) = self.ollama().await? {
             return Ok(Some(served));
         }
         if let Some(served) = self.llama_cpp().await? {
             return Ok(Some(served));
         }
-        if let Some(served) = self.lm_studio().await? {
-            return Ok(Some(served));
-        }
-        let listed = self.client.list_models(&self.model.provider).await.unwrap_or_default();
-        let own = listed.into_iter().find(|listed| listed.is_named(&self.model.id));
-        Ok(own.map(|listed| Served { window: listed.window, price: listed.price, ..Served::default() }))
+        self.lm_studio().await
     }
 
     async fn llama_cpp(&self) -> Said {

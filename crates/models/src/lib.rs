@@ -16,6 +16,7 @@ pub mod catalogue;
 mod client;
 mod echo;
 mod error;
+mod extras;
 mod failure;
 mod history;
 mod http;
@@ -34,6 +35,7 @@ mod wire;
 
 pub use client::{Client, Patience};
 pub use error::{ErrorKind, ModelError};
+pub use extras::Extras;
 pub use failure::Failure;
 pub use http::http_client;
 pub use info::{ModelInfo, ModelOverrides, Price, Thinking, WindowSource};

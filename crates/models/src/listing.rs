@@ -2,9 +2,10 @@
 
 use std::num::NonZeroU64;
 
+use lathe_protocol::Effort;
 use serde_json::Value;
 
-use crate::{ModelInfo, Price, Provider, catalogue};
+use crate::{ModelInfo, ModelOverrides, Price, Provider, Thinking, catalogue};
 
 /// Where Anthropic, Gemini, OpenRouter, Groq, vLLM and llama.cpp put the window.
 const WINDOW_FIELDS: &[&str] = &[
@@ -25,6 +26,8 @@ pub struct Listed {
     pub price: Option<Price>,
     /// The day on which it will be shut down, if that is announced.
     pub retires: Option<String>,
+    /// What Anthropic says of it.
+    abilities: Option<ModelOverrides>,
 }
 
 impl Listed {
@@ -38,6 +41,11 @@ impl Listed {
             info.learn_window(window);
         }
         info.price = info.price.take().or_else(|| self.price.clone());
+        if let Some(abilities) = self.abilities.as_ref().filter(|_| info.thinking == Thinking::Unknown) {
+            let users_limit = info.max_output;
+            abilities.apply(info);
+            info.max_output = users_limit.or(info.max_output);
+        }
     }
 }
 
@@ -68,6 +76,27 @@ fn read_entry(entry: &Value, provider: &Provider) -> Option<Listed> {
         window: WINDOW_FIELDS.iter().find_map(|field| positive(entry.pointer(field)?)),
         price: price(&entry["pricing"]).or(is_own_vllm.then_some(Price::FREE)),
         retires: retires.and_then(|when| when.split('T').next()).map(str::to_owned),
+        abilities: abilities(entry),
+    })
+}
+
+fn abilities(entry: &Value) -> Option<ModelOverrides> {
+    let can = |place: &str| entry["capabilities"].pointer(&format!("/{place}/supported"))?.as_bool();
+    let thinking = match (can("thinking/types/adaptive")?, can("thinking/types/enabled")?) {
+        (true, _) => Thinking::Levels,
+        (false, true) => Thinking::Budget,
+        (false, false) => Thinking::Never,
+    };
+    let takes = |effort: &Effort| match effort {
+        Effort::None => can("thinking/types/disabled") == Some(true),
+        _ => thinking == Thinking::Budget || can(&format!("effort/{}", effort.name())) == Some(true),
+    };
+    Some(ModelOverrides {
+        max_output: entry["max_tokens"].as_u64().and_then(NonZeroU64::new),
+        pdfs: can("pdf_input"),
+        thinking: Some(thinking),
+        efforts: Some(Effort::ALL.iter().copied().filter(takes).collect()),
+        ..ModelOverrides::default()
     })
 }
 

@@ -3,6 +3,7 @@
 use crate::{Api, Key, Provider};
 
 pub(crate) const OPENAI_HOST: &str = "api.openai.com";
+pub(crate) const GEMINI_HOST: &str = "generativelanguage.googleapis.com";
 const OLLAMA_PORT: &str = "11434";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

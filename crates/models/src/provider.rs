@@ -7,6 +7,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use crate::Key;
+use crate::presets::{GEMINI_HOST, OPENAI_HOST};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -95,6 +96,16 @@ impl Provider {
 
     pub(crate) fn is_openrouter(&self) -> bool {
         self.name == "openrouter" || self.is_on("openrouter.ai")
+    }
+
+    /// Whether its list of models is known to give their windows.
+    pub(crate) fn lists_limits(&self) -> bool {
+        matches!(self.api, Api::Anthropic | Api::Gemini) || self.is_openrouter() || self.is_on("groq.com")
+    }
+
+    /// Whether it is a maker's own service, where no id starts with a vendor's name.
+    pub(crate) fn is_a_maker(&self) -> bool {
+        ["anthropic.com", OPENAI_HOST, GEMINI_HOST, "deepseek.com"].iter().any(|host| self.is_on(host))
     }
 
     pub(crate) fn reply_url(&self, model: &str) -> Result<Url, String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lathe_protocol::{Effort, Message, ToolCall, ToolSpec};
 
-use crate::{Api, ModelInfo, Provider, WindowSource, catalogue, wire};
+use crate::{Api, Extras, ModelInfo, Provider, WindowSource, catalogue, wire};
 
 #[derive(Debug, Clone)]
 pub struct Model {
@@ -13,6 +13,7 @@ pub struct Model {
     pub info: ModelInfo,
     /// Its server has yet to be asked about it: see [`crate::Client::inspect`].
     pub needs_inspection: bool,
+    pub extras: Extras,
 }
 
 impl Model {
@@ -20,13 +21,21 @@ impl Model {
     pub fn new(provider: Provider, id: &str) -> Self {
         let info = catalogue::lookup(&provider, id);
         let is_unknown = info.window_source == WindowSource::Guess;
-        let needs_inspection = provider.api == Api::Ollama || is_unknown && provider.is_self_hosted();
-        Self { provider, id: id.to_owned(), info, needs_inspection }
+        let can_tell = || provider.is_self_hosted() || provider.lists_limits();
+        let needs_inspection = provider.api == Api::Ollama || is_unknown && can_tell();
+        Self { provider, id: id.to_owned(), info, needs_inspection, extras: Extras::default() }
     }
 
     /// `provider/id`.
     pub fn name(&self) -> String {
         format!("{}/{}", self.provider.name, self.id)
+    }
+
+    /// Wherever Mistral's models are served, their tokeniser has rules of its own for a conversation.
+    pub(crate) fn is_mistral(&self) -> bool {
+        let id = self.id.to_ascii_lowercase();
+        self.provider.is_on("mistral.ai")
+            || ["istral", "devstral", "codestral"].iter().any(|name| id.contains(name))
     }
 }
 

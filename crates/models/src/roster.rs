@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use crate::{Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSource, catalogue};
+use crate::{Api, Client, Depth, Model, ModelError, ModelOverrides, Provider, WindowSource, catalogue};
 
 /// A server on this machine answers at once, if it is a model server at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -56,21 +56,27 @@ impl Roster {
     pub fn provider(&self, name: &str) -> Result<&Provider, String> {
         self.providers.iter().find(|provider| provider.name == name).ok_or_else(|| match self.unusable.get(name) {
             Some(remedy) => remedy.clone(),
-            None => {
-                let known = self.providers.iter().map(|provider| &provider.name).chain(self.unusable.keys());
-                let known = known.cloned().collect::<Vec<_>>().join(", ");
-                format!("There is no provider `{name}`. Choose from {known}, or add [providers.{name}] to config.toml.")
-            }
+            None => format!(
+                "There is no provider `{name}`. Choose from {}, or add [providers.{name}] to config.toml.",
+                self.names()
+            ),
         })
+    }
+
+    /// Whether there is such a provider, usable or not.
+    pub fn knows(&self, name: &str) -> bool {
+        self.unusable.contains_key(name) || self.providers.iter().any(|known| known.name == name)
+    }
+
+    pub fn names(&self) -> String {
+        let known = self.providers.iter().map(|provider| &provider.name).chain(self.unusable.keys());
+        known.cloned().collect::<Vec<_>>().join(", ")
     }
 
     /// The provider that `name` starts with, if any, and the rest. An id may have slashes of its own.
     pub fn split<'a>(&self, name: &'a str) -> (Option<&'a str>, &'a str) {
-        let is_provider = |word: &str| {
-            self.unusable.contains_key(word) || self.providers.iter().any(|known| known.name == word)
-        };
         match name.split_once('/') {
-            Some((provider, id)) if is_provider(provider) => (Some(provider), id),
+            Some((provider, id)) if self.knows(provider) => (Some(provider), id),
             _ => (None, name),
         }
     }
@@ -79,6 +85,25 @@ impl Roster {
     pub fn resolve(&self, name: &str, usual: &str) -> Result<Model, String> {
         let (provider, id) = self.split(name.trim());
         self.model(provider.or(self.maker_of(id)).unwrap_or(usual), id)
+    }
+
+    /// Gateways and local servers have ids with slashes, so only [`Self::require_listed`] can tell.
+    pub fn may_misspell_a_provider(&self, name: &str) -> bool {
+        name.split_once('/').is_some_and(|(start, _)| !self.knows(start))
+    }
+
+    /// A provider that cannot list its models gets the benefit of the doubt.
+    pub async fn require_listed(&self, model: &Model, client: &Client) -> Result<(), String> {
+        let Ok(served) = client.list_models(&model.provider).await else { return Ok(()) };
+        // OpenRouter lists a model without variants such as `:nitro`.
+        let plain = model.id.split(':').next().unwrap_or_default();
+        if served.iter().any(|listed| listed.is_named(&model.id) || listed.is_named(plain)) {
+            return Ok(());
+        }
+        let (provider, name) = (&model.provider.name, model.name());
+        let start = model.id.split('/').next().unwrap_or_default();
+        let hint = |unknown| format!("{unknown} For a model that {provider} does not list, write {name}.");
+        self.provider(start).map(drop).map_err(hint)
     }
 
     /// The model that a role's file names, which may be a family such as `haiku`. `None` means the lead's.
@@ -99,6 +124,12 @@ impl Roster {
         let provider = self.provider(provider)?.clone();
         if id.is_empty() {
             return Err(format!("The model has no id. Name one as {}/ID.", provider.name));
+        }
+        // Gemini's own listing writes its ids as `models/ID`.
+        if let Some((unknown, _)) = id.split_once('/').filter(|(start, _)| *start != "models")
+            && provider.is_a_maker()
+        {
+            self.provider(unknown)?;
         }
         let id = newest_of(id, &provider.name).unwrap_or(id);
         let mut model = Model::new(provider, id);
@@ -158,7 +189,7 @@ impl Roster {
         let mut offers = Vec::new();
         for listed in client.list_models(provider).await? {
             let Ok(mut model) = self.model(&provider.name, &listed.id) else { continue };
-            if offers.len() < MOST_INSPECTED {
+            if offers.len() < MOST_INSPECTED && (provider.is_self_hosted() || provider.api == Api::Ollama) {
                 client.inspect(&mut model, Depth::Glance).await;
             }
             if !matches!(model.info.window_source, WindowSource::Server(_)) {
@@ -172,4 +203,22 @@ impl Roster {
 
 fn newest_of(family: &str, provider: &str) -> Option<&'static str> {
     FAMILIES.contains(&family).then(|| catalogue::ids(provider).into_iter().find(|id| id.contains(family)))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::PRESETS;
+
+    #[test]
+    fn a_misspelt_provider_is_never_an_id_at_a_maker() {
+        let providers = PRESETS.iter().map(|preset| preset.provider(None, None)).collect();
+        let roster = Roster { providers, ..Roster::default() };
+        for usual in ["anthropic", "openai", "gemini", "deepseek"] {
+            assert!(roster.resolve("nope/x", usual).unwrap_err().contains("no provider `nope`"));
+        }
+        for (name, usual) in [("qwen/x", "openrouter"), ("hf.co/a/b:q4", "ollama"), ("models/x", "gemini")] {
+            assert_eq!(roster.resolve(name, usual).unwrap().id, name);
+        }
+    }
 }

@@ -31,7 +31,7 @@ impl Parameters {
 /// Some tools need a user, an MCP server or a certain model.
 fn offered() -> BTreeMap<String, Parameters> {
     let server = Server::scripted(|_| Reply::text("Done."));
-    for (api, model) in [(Api::Anthropic, "claude-sonnet-5-6"), (Api::Chat, "openai/gpt-6.2-sol")] {
+    for (api, model) in [(Api::Anthropic, "claude-sonnet-5-6"), (Api::Responses, "openai/gpt-6.2-sol")] {
         let scratch = Scratch::new();
         let mut command = scratch.wired(LATHE, &server, api);
         command.env("LATHE_MCP_SERVERS", "notes=true").args(["--model", model, "hi"]);

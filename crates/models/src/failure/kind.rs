@@ -13,6 +13,7 @@ const BILLING: &[&str] = &[
     "insufficient balance",
     "spend_limit",
     "usage_limit_exceeded",
+    "specified api usage limits",
     "perday",
 ];
 const BAD_KEY: &[&str] =
@@ -72,7 +73,7 @@ const UNKNOWN_MODEL: &[&str] = &[
     "invalid model",
     "supported api model names",
 ];
-const TOO_MUCH_MEDIA: &[&str] = &["too many images", "too much media"];
+const TOO_MUCH_MEDIA: &[&str] = &["too many images", "too much media", "number of images", "image(s) may be"];
 /// The codes of a safety filter at OpenAI and OpenRouter, which gives them the status of a bad key.
 const DECLINED: &[&str] =
     &["bio_policy", "misalignment_policy_violation", "content_policy_violation", "refusal"];
@@ -120,6 +121,8 @@ pub(super) fn classify(status: Option<u16>, error: &Value, message: &str, names_
         _ if codes(error).any(|code| DECLINED.contains(&code)) => ErrorKind::Declined,
         Some(401 | 403) => ErrorKind::Auth,
         _ if says(BAD_KEY) => ErrorKind::Auth,
+        // It is more than a whole minute's allowance, so no wait would let it through.
+        Some(429) if says(&["request too large"]) => ErrorKind::Overflow { window: None },
         Some(429) => ErrorKind::Unavailable,
         _ if says(OVERFLOW) => ErrorKind::Overflow { window: window_in(&said) },
         Some(413) => ErrorKind::Overflow { window: None },

@@ -63,6 +63,10 @@ impl Failure {
         if !error.is_connect() {
             return Self::passing(format!("the connection to {server} broke: {cause}"));
         }
+        // reqwest leaves the brackets on such an address when it begins TLS in a tunnel.
+        if cause == "Invalid Server Name" && server.contains('[') {
+            return Self::invalid(format!("HTTPS to an IPv6 address, {server}, does not work over a proxy"));
+        }
         let is_proxied =
             causes.iter().any(|cause| cause.starts_with("tunnel error") || cause.contains("socks proxy"));
         let way = if is_proxied { " through the proxy" } else { "" };
@@ -242,6 +246,10 @@ mod tests {
             (500, "tools param requires --jinja flag", Invalid),
             (500, "the image service fell over", Unavailable),
             (400, "too many images: 101 > 100", TooMuchMedia),
+            (400, "Total number of images exceeds the maximum allowed of 8.", TooMuchMedia),
+            (400, "At most 1 image(s) may be provided in one prompt.", TooMuchMedia),
+            (400, "You have reached your specified API usage limits.", Billing),
+            (429, "Request too large for m on tokens per min: Limit 30000", Overflow { window: None }),
             (529, "Overloaded", Unavailable),
             (413, "Request too large", Overflow { window: None }),
             (422, "unknown field", Invalid),
@@ -257,10 +265,28 @@ mod tests {
             "input length and `max_tokens` exceed context limit: 7000 + 2000 > 8192, decrease it",
             "This model's maximum context length is 8192 tokens. However, you requested 9000",
             "The input token count (9000) exceeds the maximum number of tokens allowed (8192).",
+            "This model's maximum prompt length is 8192 but the request contains 9000 tokens.",
+            "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8192. Given: 9000",
+            "Your request exceeded model token limit: 8192",
+            "request (9000 tokens) exceeds the available context size (8192 tokens)",
             "Input tokens exceed the configured limit of 8,192 tokens.",
             "Prompt contains 9000 tokens, too large for model with 8192 maximum context length",
         ] {
             assert_eq!(saying(400, message), Overflow { window: Some(8192) }, "{message}");
+        }
+    }
+
+    #[test]
+    fn an_overflow_that_names_no_window_is_one_too() {
+        for message in [
+            "Your input exceeds the context window of this model.",
+            "Please reduce the length of the messages or completion.",
+            "The number of tokens to keep is greater than the context length.",
+            "the prompt is longer than the context length currently available",
+            "invalid params, context window exceeds limit",
+            "Input is too long for requested model.",
+        ] {
+            assert_eq!(saying(400, message), Overflow { window: None }, "{message}");
         }
     }
 

@@ -81,6 +81,9 @@ const FILTERED: &str = "the provider's content filter stopped the reply";
 /// OpenAI wants a name with each file.
 const PDF_NAME: &str = "document.pdf";
 
+/// Google's documented stand-in for the signature of a call that another model made.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
 /// Asks for everything up to here to be cached.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

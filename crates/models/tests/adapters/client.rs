@@ -163,6 +163,23 @@ fn lasting_refusals_fail_at_once_and_never_show_the_key() {
 }
 
 #[test]
+fn an_extra_that_is_refused_is_left_out_from_then_on() {
+    for (api, field, refusal) in [
+        (Api::Responses, "summary", "Your organization must be verified to generate reasoning summaries."),
+        (Api::Anthropic, "display", "thinking.adaptive.display: Extra inputs are not permitted"),
+        (Api::Anthropic, "eager_input_streaming", "tools.0.custom.eager_input_streaming: Extra inputs"),
+        (Api::Chat, "stream_options", "json: unknown field \"stream_options\""),
+    ] {
+        let (no, yes) = (|| Reply::error(400, refusal), || Reply::text("Hi."));
+        let server = Server::new([no(), no(), no(), yes(), yes()]);
+        let (caller, model) = (Caller::new(QUICK), model(api, &server));
+        assert_eq!([(); 3].map(|()| caller.ask(&model.clone()).1), ["", "Hi.", "Hi."]);
+        let were_sent: Vec<_> = server.requests().iter().map(|request| request.says(field)).collect();
+        assert_eq!(were_sent, [true, false, true, false, false], "{field}");
+    }
+}
+
+#[test]
 fn an_overflow_names_the_window_where_the_provider_does() {
     for api in APIS {
         let server = Server::new([]).with_window(10);

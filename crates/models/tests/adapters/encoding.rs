@@ -147,7 +147,7 @@ fn an_image_in_a_result_goes_where_the_api_takes_it() {
             "/contents/2/parts/0/functionResponse/parts/0/inlineData/mimeType",
             "image/png",
         ),
-        ("gemini/gemini-2.5-flash-lite", "/contents/2/parts/1/inlineData/data", "AAAA"),
+        ("gemini/gemini-2.5-flash-lite", "/contents/3/parts/0/inlineData/data", "AAAA"),
     ] {
         assert_eq!(body(&preset(model), &messages, None).pointer(place), Some(&json!(expected)), "{model}");
     }
@@ -168,4 +168,14 @@ fn a_chat_server_gets_its_signatures_back_and_nobody_elses() {
 
     let other = body(&preset("openrouter/a/c"), &messages, None).to_string();
     assert!(["blob", "sig", "functions."].iter().all(|word| !other.contains(word)), "{other}");
+}
+
+#[test]
+fn gemini_over_chat_gets_the_stand_in_signature_for_another_models_call() {
+    let google = provider("mine", Api::Chat, "https://generativelanguage.googleapis.com/v1beta/openai/");
+    let messages = [&[user("Hi")][..], &step("a", Content::Text("ok".into()))].concat();
+    assert_eq!(
+        body(&Model::new(google, "gemini-4-neon"), &messages, None)["messages"][2]["tool_calls"][0]["extra_content"],
+        json!({"google": {"thought_signature": "skip_thought_signature_validator"}})
+    );
 }

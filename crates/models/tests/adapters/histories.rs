@@ -2,22 +2,23 @@
 
 use std::sync::mpsc;
 
-use lathe_models::{Api, ErrorKind, Model};
-use lathe_protocol::{Block, Content, Media, Message, Stop, ToolResult};
+use lathe_models::{Api, ErrorKind, Model, Preset, Request, catalogue};
+use lathe_protocol::{Block, Content, Effort, Media, Message, Stop, ToolResult};
 use lathe_testkit::{Reply, Server};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use crate::{APIS, Caller, QUICK, model, provider, result, seeded, user};
+use crate::{APIS, Caller, QUICK, model, provider, result, seeded, tools, user};
 
 const MODELS: &[(&str, Api, &str)] = &[
     ("anthropic", Api::Anthropic, "claude-sonnet-5-6"),
     ("anthropic", Api::Anthropic, "claude-haiku-4-5"),
     ("deepseek", Api::Chat, "deepseek-v4-pro"),
     ("openrouter", Api::Chat, "anthropic/claude-sonnet-5.6"),
-    ("openai", Api::Chat, "gpt-6.2-sol"),
+    ("openai", Api::Chat, "gpt-4.1"),
+    ("vllm", Api::Chat, "mistralai/Devstral-Small"),
     ("openai", Api::Responses, "gpt-6.2-sol"),
     ("gemini", Api::Gemini, "gemini-4-carbon"),
     ("gemini", Api::Gemini, "gemini-2.5-flash-lite"),
@@ -107,6 +108,28 @@ proptest! {
         }
         for model in &models {
             caller.watch(model, &messages, |_| {})?;
+        }
+    }
+}
+
+#[test]
+fn every_model_of_the_catalogue_and_each_makers_next_one_take_every_effort() {
+    let (server, caller) = (Server::scripted(|_| Reply::text("Done.")).forgetful(), Caller::new(QUICK));
+    let (tools, messages) = (tools(), [user("Hi")]);
+    for (name, next) in [
+        ("anthropic", "claude-9"),
+        ("openai", "gpt-9"),
+        ("deepseek", "deepseek-9"),
+        ("gemini", "gemini-4-new"),
+    ] {
+        let provider = provider(name, Preset::named(name).unwrap().api, &server.url());
+        for id in catalogue::ids(name).into_iter().chain([next]) {
+            let model = Model::new(provider.clone(), id);
+            for effort in Effort::ALL.iter().copied().map(Some).chain([None]) {
+                let request =
+                    Request { system: "", tools: &tools, messages: &messages, effort, cache_key: "" };
+                caller.runtime.block_on(caller.client.reply(&model, &request, &mut |_| {})).unwrap();
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::request::{list, text};
 use super::signature::{Prefix, sign};
-use super::{Api, Item, Request};
+use super::{Api, Item, Request, ToolResult};
 
 type Verdict = Result<(), String>;
 
@@ -25,6 +25,7 @@ pub(super) fn check(request: &Request) -> Verdict {
     require!(request.body.is_object(), "The request body is not valid JSON");
     require!(!request.history().is_empty(), "at least one message is required");
     super::fields::check(request)?;
+    super::generations::check(request)?;
     tools(request)?;
     calls(request)?;
     pairs(request)?;
@@ -95,8 +96,19 @@ fn tools(request: &Request) -> Verdict {
             ["oneOf", "anyOf", "allOf"].iter().all(|keyword| tool.schema.get(keyword).is_none()),
             "schema of `{name}` does not support oneOf, allOf, or anyOf at the top level"
         );
+        if matches!(request.api, Api::Chat | Api::Responses) {
+            require!(!lacks_items(&tool.schema), "Invalid schema for `{name}`: array schema missing items");
+        }
     }
     Ok(())
+}
+
+fn lacks_items(schema: &Value) -> bool {
+    let mut inner = schema["properties"].as_object().into_iter().flat_map(|fields| fields.values());
+    match schema.get("items") {
+        Some(items) => lacks_items(items),
+        None => schema["type"] == "array" || inner.any(lacks_items),
+    }
 }
 
 fn calls(request: &Request) -> Verdict {
@@ -229,6 +241,10 @@ fn anthropic_text(content: &Value) -> Verdict {
                 || block["content"] != "" && block["content"] != Value::Array(Vec::new()),
             "tool_result: content cannot be empty if `is_error` is true"
         );
+        require!(
+            block["is_error"] != true || list(&block["content"]).iter().all(|part| part["type"] == "text"),
+            "tool_result: all content must be type `text` if `is_error` is true"
+        );
     }
     Ok(())
 }
@@ -267,6 +283,17 @@ fn chat(request: &Request) -> Verdict {
         && !request.tools.is_empty()
         && request.body["thinking"]["type"] != "disabled";
     require!(request.body["tools"] != Value::Array(Vec::new()), "Invalid 'tools': empty array");
+    if request.model.contains("stral") {
+        let speaks_too_soon = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+        require!(
+            !request.history().windows(2).any(speaks_too_soon),
+            "Unexpected role 'user' after role 'tool'"
+        );
+        for ToolResult { id, .. } in request.results() {
+            let is_short = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            require!(is_short, "Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.");
+        }
+    }
     for message in request.history() {
         let calls = &message["tool_calls"];
         require!(*calls != Value::Array(Vec::new()), "Invalid 'tool_calls': empty array");
@@ -324,6 +351,10 @@ fn gemini(request: &Request) -> Verdict {
     for (at, content) in contents.iter().enumerate() {
         let parts = list(&content["parts"]);
         require!(!parts.is_empty(), "contents.parts must not be empty.");
+        require!(
+            [0, parts.len()].contains(&count(content, "functionResponse")),
+            "Requests ending with a model turn are not supported."
+        );
         for part in parts {
             let Some(signature) = part["thoughtSignature"].as_str() else {
                 require!(
@@ -450,6 +481,25 @@ mod tests {
             let mut request = request(Api::Anthropic, "m", json!([{"role": "user", "content": "hi"}]));
             request.body[name] = value;
             assert!(check(&request).unwrap_err().contains("is not permitted"));
+        }
+    }
+
+    #[test]
+    fn a_setting_that_the_models_generation_lacks_is_refused() {
+        let hi = json!([{"role": "user", "content": "hi", "parts": [{"text": "hi"}]}]);
+        let google = |config| ("generationConfig", json!({"thinkingConfig": config}));
+        for (api, model, (name, value)) in [
+            (Api::Anthropic, "claude-sonnet-5-6", ("thinking", json!({"type": "disabled"}))),
+            (Api::Anthropic, "claude-haiku-4-5", ("thinking", json!({"type": "adaptive"}))),
+            (Api::Anthropic, "claude-opus-4-6", ("output_config", json!({"effort": "xhigh"}))),
+            (Api::Responses, "gpt-6.2-sol", ("reasoning", json!({"effort": "none"}))),
+            (Api::Chat, "gpt-6-luna", ("reasoning_effort", json!("low"))),
+            (Api::Gemini, "gemini-4-neon", google(json!({"thinkingBudget": 0}))),
+            (Api::Gemini, "gemini-3.8-flash", google(json!({"thinkingLevel": "MINIMAL"}))),
+        ] {
+            let mut request = Request { model: model.into(), ..request(api, model, hi.clone()) };
+            request.body[name] = value;
+            assert!(check(&request).unwrap_err().contains("not supported"), "{model}");
         }
     }
 

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
+use crate::extras::Extra;
 use crate::history::{Outcome, Part, Said, Turn};
 use crate::wire::{CacheControl, MARKED_USER_TURNS, object_or_empty, text, thinking_budget};
 use crate::{Model, Request, Thinking};
@@ -108,29 +109,34 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
     let max_tokens = info.output_limit(info.max_output.unwrap_or(FALLBACK_MAX_TOKENS));
     let system = Marked { block: Block::Text { text: request.system }, cache_control: marker() };
     let level = request.effort.filter(|effort| *effort != Effort::None && info.thinking != Thinking::Budget);
+    let is_eager = info.thinking != Thinking::Unknown && model.extras.allow(Extra::EagerArguments);
     Body {
         model: &model.id,
         max_tokens,
         stream: true,
-        thinking: thinking(info.thinking, request.effort, max_tokens, turns),
+        thinking: thinking(model, request.effort, max_tokens, turns),
         output_config: level.map(|level| json!({"effort": level.max(Effort::Low)})),
-        tools: request.tools.iter().map(|spec| tool(spec, info.thinking != Thinking::Unknown)).collect(),
+        tools: request.tools.iter().map(|spec| tool(spec, is_eager)).collect(),
         system: (!request.system.is_empty()).then_some([system]),
         messages,
     }
 }
 
-fn thinking(style: Thinking, effort: Option<Effort>, max_tokens: u64, turns: &[Turn<'_>]) -> Option<Value> {
-    match (style, effort) {
+fn thinking(model: &Model, effort: Option<Effort>, max_tokens: u64, turns: &[Turn<'_>]) -> Option<Value> {
+    match (model.info.thinking, effort) {
         (_, Some(Effort::None)) => Some(json!({"type": "disabled"})),
         (Thinking::Budget, Some(effort)) => {
             let budget = thinking_budget(effort).min(max_tokens / 2);
             let is_possible = budget >= SMALLEST_BUDGET && !began_without_thinking(turns);
             is_possible.then(|| json!({"type": "enabled", "budget_tokens": budget}))
         }
-        // Without `display`, newer models show neither reasoning nor remarks between calls.
         (Thinking::Levels, _) | (Thinking::Unknown, Some(_)) => {
-            Some(json!({"type": "adaptive", "display": "summarized"}))
+            let mut adaptive = json!({"type": "adaptive"});
+            // Without it, newer models show neither reasoning nor remarks between calls.
+            if model.extras.allow(Extra::ReasoningSummaries) {
+                adaptive["display"] = "summarized".into();
+            }
+            Some(adaptive)
         }
         _ => None,
     }
@@ -143,13 +149,13 @@ fn began_without_thinking(turns: &[Turn<'_>]) -> bool {
     matches!(first_reply, Some(Turn::Assistant(said)) if !matches!(said.first(), Some(Said::Reasoning { .. })))
 }
 
-fn tool(spec: &ToolSpec, is_known_model: bool) -> Tool<'_> {
+fn tool(spec: &ToolSpec, is_eager: bool) -> Tool<'_> {
     let is_long = LONG_PARAMETERS.iter().any(|name| spec.parameters["properties"].get(name).is_some());
     Tool {
         name: &spec.name,
         description: &spec.description,
         input_schema: &spec.parameters,
-        eager_input_streaming: (is_long && is_known_model).then_some(true),
+        eager_input_streaming: (is_long && is_eager).then_some(true),
     }
 }
 

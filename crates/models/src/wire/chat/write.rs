@@ -7,10 +7,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
+use crate::extras::Extra;
 use crate::history::{Part, Said, Turn, joined};
-use crate::presets::OPENAI_HOST;
-use crate::wire::{CacheControl, MARKED_USER_TURNS, PDF_NAME, data_url};
+use crate::presets::{GEMINI_HOST, OPENAI_HOST};
+use crate::wire::{CacheControl, MARKED_USER_TURNS, PDF_NAME, UNSIGNED, data_url};
 use crate::{Model, Request, Thinking};
+
+/// Mistral's models refuse a user's message straight after a tool's.
+const BRIDGE: &str = "I have the results.";
 
 /// Every optional field is left out for an unknown server, unless the user asked for it.
 #[skip_serializing_none]
@@ -18,7 +22,7 @@ use crate::{Model, Request, Thinking};
 pub(in crate::wire) struct Body<'a> {
     model: &'a str,
     stream: bool,
-    stream_options: Value,
+    stream_options: Option<Value>,
     max_tokens: Option<u64>,
     max_completion_tokens: Option<u64>,
     reasoning_effort: Option<Effort>,
@@ -87,7 +91,7 @@ struct File<'a> {
 struct Call<'a> {
     id: &'a str,
     function: Function<'a>,
-    extra_content: Option<&'a Value>,
+    extra_content: Option<Cow<'a, Value>>,
 }
 
 #[derive(Serialize)]
@@ -105,7 +109,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
     Body {
         model: &model.id,
         stream: true,
-        stream_options: json!({"include_usage": true}),
+        stream_options: model.extras.allow(Extra::StreamedUsage).then(|| json!({"include_usage": true})),
         max_tokens: limit.filter(|_| !is_openai),
         max_completion_tokens: limit.filter(|_| is_openai),
         reasoning_effort: effort.filter(|_| !is_openrouter && !is_switched_off),
@@ -120,6 +124,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
 
 fn messages<'a>(model: &Model, system: &'a str, turns: &'a [Turn<'a>]) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(turns.len() + 1);
+    let (needs_bridge, needs_signature) = (model.is_mistral(), model.provider.is_on(GEMINI_HOST));
     let mark_last = |messages: &mut Vec<Message<'a>>| {
         if let Some(Message { content: Some(content), .. }) =
             messages.last_mut().filter(|_| model.info.cache_markers)
@@ -138,12 +143,23 @@ fn messages<'a>(model: &Model, system: &'a str, turns: &'a [Turn<'a>]) -> Vec<Me
                     messages
                         .push(Message { tool_call_id: Some(&outcome.id), ..message("tool", &outcome.parts) });
                 }
+                if needs_bridge && !results.is_empty() && !parts.is_empty() {
+                    messages.push(message("assistant", &[Part::Text(BRIDGE)]));
+                }
                 messages.extend((!parts.is_empty()).then(|| message("user", parts)));
                 if turns.len() - at < 2 * MARKED_USER_TURNS {
                     mark_last(&mut messages);
                 }
             }
-            Turn::Assistant(said) => messages.push(reply(said, model.info.thinking == Thinking::Switched)),
+            Turn::Assistant(said) => {
+                let mut reply = reply(said, model.info.thinking == Thinking::Switched);
+                if let Some(Call { extra_content: unsigned @ None, .. }) = reply.tool_calls.first_mut()
+                    && needs_signature
+                {
+                    *unsigned = Some(Cow::Owned(json!({"google": {"thought_signature": UNSIGNED}})));
+                }
+                messages.push(reply);
+            }
         }
     }
     messages
@@ -192,7 +208,7 @@ fn reply<'a>(said: &'a [Said<'a>], demands_reasoning: bool) -> Message<'a> {
                 message.tool_calls.push(Call {
                     id,
                     function: Function { name, arguments },
-                    extra_content: *replay,
+                    extra_content: replay.map(Cow::Borrowed),
                 });
             }
         }

@@ -8,11 +8,8 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::history::{Outcome, Part, Said, Turn, joined};
-use crate::wire::{object_or_empty, thinking_budget};
+use crate::wire::{UNSIGNED, object_or_empty, thinking_budget};
 use crate::{Model, Request, Thinking};
-
-/// Google's documented stand-in for the signature of a call that another model made.
-const UNSIGNED: &str = "skip_thought_signature_validator";
 
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -119,15 +116,18 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         },
         system_instruction: (!request.system.is_empty()).then_some(system),
         tools: (!request.tools.is_empty()).then(|| [Tools { function_declarations: declarations.collect() }]),
-        contents: turns.iter().map(content).collect(),
+        contents: turns.iter().flat_map(contents).filter(|content| !content.parts.is_empty()).collect(),
     }
 }
 
 fn thinking(style: Thinking, effort: Option<Effort>) -> Option<ThinkingConfig> {
+    let level = |least, most| effort.map(|level| level.clamp(least, most).name().to_ascii_uppercase());
     let (thinking_level, thinking_budget) = match (style, effort) {
         (Thinking::Never, _) | (Thinking::Unknown, None) => return None,
-        (Thinking::Budget, _) | (_, Some(Effort::None)) => (None, effort.map(thinking_budget)),
-        _ => (effort.map(|level| level.min(Effort::ExtraHigh).name().to_ascii_uppercase()), None),
+        (Thinking::Budget, _) => (None, effort.map(thinking_budget)),
+        // Since Gemini 3, every model takes these three, and none can be told not to think.
+        (Thinking::Unknown, _) => (level(Effort::Low, Effort::High), None),
+        _ => (level(Effort::Minimal, Effort::ExtraHigh), None),
     };
     Some(ThinkingConfig { include_thoughts: effort != Some(Effort::None), thinking_level, thinking_budget })
 }
@@ -136,12 +136,13 @@ fn plain(data: Payload<'_>) -> Piece<'_> {
     Piece { data, thought: None, thought_signature: None }
 }
 
-fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
+/// Results go by themselves: with anything after them, their turn is taken for the model's and refused.
+fn contents<'a>(turn: &'a Turn<'a>) -> Vec<Content<'a>> {
     match turn {
-        Turn::User { results, parts } => {
-            let data = results.iter().map(answer).chain(parts.iter().map(part));
-            Content { role: Some("user"), parts: data.map(plain).collect() }
-        }
+        Turn::User { results, parts } => vec![
+            Content { role: Some("user"), parts: results.iter().map(answer).map(plain).collect() },
+            Content { role: Some("user"), parts: parts.iter().map(part).map(plain).collect() },
+        ],
         Turn::Assistant(said) => {
             let mut parts: Vec<_> = said.iter().map(spoken).collect();
             if let Some(first_call) =
@@ -149,7 +150,7 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
             {
                 first_call.thought_signature.get_or_insert(UNSIGNED);
             }
-            Content { role: Some("model"), parts }
+            vec![Content { role: Some("model"), parts }]
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use crate::extras::Extra;
 use crate::history::{Part, Said, Turn};
 use crate::wire::{PDF_NAME, data_url};
 use crate::{Model, Request, Thinking};
@@ -97,7 +98,8 @@ enum Piece<'a> {
 
 pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Body<'a> {
     let (info, effort) = (&model.info, request.effort);
-    let summary = (info.thinking == Thinking::Levels && effort != Some(Effort::None)).then_some("auto");
+    let reasons = info.thinking == Thinking::Levels && effort != Some(Effort::None);
+    let summary = (reasons && model.extras.allow(Extra::ReasoningSummaries)).then_some("auto");
     let reasoning = (effort.is_some() || summary.is_some()).then_some(Reasoning { effort, summary });
     let mut input = Vec::with_capacity(turns.len() * 2);
     turns.iter().for_each(|turn| add_items(turn, &mut input));
@@ -106,7 +108,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         stream: true,
         store: false,
         max_output_tokens: info.max_output.map(|most| info.output_limit(most)),
-        include: reasoning.is_some().then_some(["reasoning.encrypted_content"]),
+        include: (reasons || reasoning.is_some()).then_some(["reasoning.encrypted_content"]),
         reasoning,
         prompt_cache_key: Some(request.cache_key).filter(|key| !key.is_empty()),
         instructions: Some(request.system).filter(|system| !system.is_empty()),
