@@ -116,13 +116,10 @@ impl Questions {
     /// An option may be picked by its number, unless that is an option itself.
     pub fn reply(&mut self, text: &str) -> Option<Command> {
         let is_shown = std::mem::take(&mut self.is_front_shown);
-        let (question, text) = (self.for_chat.pop_front_if(|_| is_shown)?, text.trim());
-        let options = options_of(&question);
-        let numbered = text.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-        let option = options.iter().find(|option| *option == text).or(numbered);
+        let question = self.for_chat.pop_front_if(|_| is_shown)?;
         Some(Command::Answer {
             question: question.id,
-            answer: Answer::Text(option.map_or(text, String::as_str).to_owned()),
+            answer: Answer::Text(question.kind.meaning(text).to_owned()),
         })
     }
 }
@@ -143,21 +140,18 @@ fn choices(with_always: bool) -> impl Iterator<Item = (&'static str, &'static st
     CHOICES.into_iter().filter(move |(.., answer)| with_always || !matches!(answer, Answer::Always(_)))
 }
 
-fn options_of(question: &Question) -> &[String] {
-    match &question.kind {
-        QuestionKind::Open { options } => options,
-        QuestionKind::Approval { .. } | QuestionKind::Secret => &[],
-    }
-}
-
 fn wording(question: &Question) -> String {
-    let options =
-        options_of(question).iter().zip(1..).map(|(option, number)| format!("{number}. {}\n", plain(option)));
+    let options = question
+        .kind
+        .options()
+        .iter()
+        .zip(1..)
+        .map(|(option, number)| format!("{number}. {}\n", plain(option)));
     let options: String = options.collect();
-    let how = if options.is_empty() {
-        "*Your next message is the answer.*"
-    } else {
-        "\n*Reply with a number, or in your own words.*"
+    let how = match question.kind {
+        _ if options.is_empty() => "*Your next message is the answer.*",
+        QuestionKind::Choice { .. } => "\n*Reply with a number or a name.*",
+        _ => "\n*Reply with a number, or in your own words.*",
     };
     let parts = [
         Some(plain(&question.title)),

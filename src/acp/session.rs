@@ -122,6 +122,8 @@ impl Adapter {
     ) {
         let (front, mut events) = Front::new(true);
         let mut serving = pin!(attended::serve(setup, front.with_whole_history(), commands));
+        // An editor does not tell when the user types, but a session is opened in order to.
+        self.send(Command::Typing);
         self.await_idle();
         let mut burst = Vec::new();
         let served = loop {

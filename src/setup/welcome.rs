@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use lathe_agent::Front;
 use lathe_models::{Client, ErrorKind, Key, PRESETS, Provider, Roster, catalogue};
 use lathe_protocol::{Answer, Level, Question, QuestionKind};
@@ -11,7 +11,7 @@ use super::Setup;
 use super::remembered::{Credentials, Pick};
 
 pub const NO_MODEL: &str = "There is no model to use. Run `lathe login`, or set one of ANTHROPIC_API_KEY, \
-    OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY. For a local model, serve it with \
+    OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY. For a local model, pull or load it in \
     Ollama, llama.cpp, LM Studio or vLLM, and set OLLAMA_HOST or OPENAI_BASE_URL if it is not on its usual port.";
 const NOT_A_SUBSCRIPTION: &str =
     "A chat subscription, such as Claude Pro or ChatGPT Plus, is not an API key.";
@@ -93,6 +93,12 @@ impl Welcome<'_> {
     /// Gets a key for the provider if it takes one, and makes it the usual one.
     pub async fn log_in(&self, roster: &Roster, name: &str) -> anyhow::Result<Pick> {
         let known = roster.provider(name);
+        // The name is not repeated, as it may be a key that was put in its place.
+        ensure!(
+            roster.knows(name),
+            "`lathe login` takes a provider's name, and then asks for the key. Choose from {}.",
+            roster.names()
+        );
         let provider = match self.setup.taking_a_key(name) {
             Some(provider) => self.obtain_key(provider, known.ok()).await?,
             None => known.map_err(|remedy| anyhow!(remedy))?.clone(),
@@ -203,7 +209,10 @@ impl Welcome<'_> {
     ) -> anyhow::Result<String> {
         loop {
             let options = shown.iter().map(ToString::to_string).collect();
-            let answer = self.ask(title, reason, QuestionKind::Open { options }).await?;
+            let is_whole = shown.len() == valid.len();
+            let kind =
+                if is_whole { QuestionKind::Choice { options } } else { QuestionKind::Open { options } };
+            let answer = self.ask(title, reason, kind).await?;
             match valid.iter().find(|name| name.eq_ignore_ascii_case(answer.trim())) {
                 Some(name) => return Ok((*name).to_owned()),
                 // It is not repeated, as it may be a key that was pasted too early.
@@ -213,8 +222,7 @@ impl Welcome<'_> {
     }
 
     async fn ask(&self, title: &str, reason: &str, kind: QuestionKind) -> anyhow::Result<String> {
-        let (title, reason) = (title.to_owned(), Some(reason.to_owned()));
-        let question = Question { id: 0, call_id: None, title, reason, detail: None, kind };
+        let question = Question { reason: Some(reason.to_owned()), ..Question::new(title, kind) };
         match self.front.ask(question).await.context(NO_MODEL)? {
             Answer::Text(text) => Ok(text),
             _ => bail!("Nothing was chosen. `lathe login` asks again."),

@@ -6,7 +6,7 @@ use std::io::{BufRead, IsTerminal, Read, stdin};
 use anyhow::{bail, ensure};
 use lathe_agent::Front;
 use lathe_models::Client;
-use lathe_protocol::{Answer, Event, Question, QuestionKind};
+use lathe_protocol::{Answer, Event, Question};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::exit::Exit;
@@ -70,13 +70,15 @@ fn show(front: &Front, event: Event) {
 }
 
 fn ask(question: &Question) -> anyhow::Result<String> {
-    let text = format!("{}\n{}", question.title, question.reason.as_deref().unwrap_or_default());
-    if question.kind == QuestionKind::Secret && stdin().is_terminal() {
-        return Ok(rpassword::prompt_password(format!("{text}\n> "))?);
-    }
-    remark(&text);
-    let options = if let QuestionKind::Open { options } = &question.kind { options.as_slice() } else { &[] };
-    options.iter().zip(1..).for_each(|(option, number)| remark(&format!("  {number}. {option}")));
+    let kind = &question.kind;
+    remark(&format!("{}\n{}", question.title, question.reason.as_deref().unwrap_or_default()));
+    kind.options().iter().zip(1..).for_each(|(option, number)| remark(&format!("  {number}. {option}")));
+    let is_hidden = !kind.shows("") && stdin().is_terminal();
+    let line = if is_hidden { rpassword::prompt_password("(not shown) > ")? } else { read_line()? };
+    Ok(kind.meaning(&line).to_owned())
+}
+
+fn read_line() -> anyhow::Result<String> {
     let mut line = String::new();
     let length = stdin().lock().take(LINE_LIMIT).read_line(&mut line)? as u64;
     ensure!(length > 0, "the input has ended");
@@ -84,6 +86,5 @@ fn ask(question: &Question) -> anyhow::Result<String> {
         remark(&format!("That line is over {} KB.", LINE_LIMIT >> 10));
         bail!("the line is too long");
     }
-    let numbered = line.trim().parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-    Ok(numbered.cloned().unwrap_or(line))
+    Ok(line)
 }

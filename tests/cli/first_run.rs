@@ -109,6 +109,28 @@ fn the_first_run_checks_a_key_hides_it_and_carries_on() {
 }
 
 #[test]
+fn a_key_that_comes_in_place_of_the_provider_is_neither_shown_nor_kept() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    lacking_a_key(&scratch, &server);
+    let live = Terminal::start(&mut scratch.command(LATHE));
+    live.wait_for("a number or a name").paste(KEY).wait_for("not on the list");
+    live.send(WRONG_KEY).wait_for("not one of them").send("work").wait_for("API key for work");
+    assert!(!live.output().contains(KEY) && !live.text().contains(WRONG_KEY), "{}", live.text());
+
+    for (arguments, cue) in [(&[][..], "enter\n>"), (&["login"], "(not shown) >")] {
+        let lines = Terminal::sized(scratch.command(LATHE).env("TERM", "dumb").args(arguments), 100, 30);
+        lines.wait_for(cue).send(KEY).wait_for("not one of them");
+        assert!(!lines.output().contains(KEY), "{}", lines.text());
+    }
+    let run = scratch.command(LATHE).args(["login", KEY]).run().exits(2);
+    assert!(!run.stderr_has("takes a provider's name").stderr.contains(KEY));
+    for path in scratch.files(&scratch.home) {
+        let text = String::from_utf8_lossy(&scratch.bytes(path)).into_owned();
+        assert!(!text.contains(KEY) && !text.contains(WRONG_KEY), "{text}");
+    }
+}
+
+#[test]
 fn with_several_keys_the_terminal_asks_once() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let start =
@@ -140,7 +162,9 @@ fn login_takes_a_key_from_a_pipe_or_unseen_from_the_terminal() {
     scratch.command(LATHE).args(["-p", "hi"]).run().exits(2);
 
     let terminal = Terminal::sized(scratch.command(LATHE).arg("login"), 100, 30);
-    terminal.wait_for("6. work").send("6").wait_for("API key for work").send(KEY).wait_for("now uses");
+    terminal.wait_for("6. work\n(not shown) >").send("6").wait_for("API key for work");
+    lathe_testkit::wait_until(|| terminal.text().matches("(not shown) >").count() == 2);
+    terminal.send(KEY).wait_for("now uses");
     assert!(!terminal.output().contains(KEY));
 }
 
@@ -234,6 +258,16 @@ fn models_lists_what_is_served_with_window_and_price() {
 
     let terminal = Terminal::start(&mut lathe());
     terminal.send("/model").wait_for("5k window").send("next").wait_for("Now using anthropic/claude-next");
+}
+
+#[test]
+fn an_id_with_a_slash_is_told_from_a_misspelt_provider() {
+    let (scratch, server) = (Scratch::new(), agreeable().with_models(&["vendor/x"]));
+    let terminal = Terminal::start(&mut scratch.wired(LATHE, &server, Api::Chat));
+    terminal.send("/model nope/x").wait_for("There is no provider `nope`").send("hi").wait_for("Done.");
+    assert_eq!(server.request(0).model, "test-model");
+    terminal.send("/model vendor/x:fast").wait_for("Now using openai/vendor/x:fast");
+    terminal.send("/model openai/nope/x").wait_for("Now using openai/nope/x");
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server, Terminal, key, wait_for};
+use serde_json::json;
 
+use crate::acp::editor::Editor;
 use crate::{LATHE, headless};
 
 fn agreeable() -> Server {
@@ -61,6 +63,26 @@ fn openrouter_takes_its_key_and_a_named_model_and_is_told_the_session() {
 }
 
 #[test]
+fn a_hosted_model_that_the_catalogue_lacks_is_looked_up_in_its_providers_list() {
+    let (yes, no) = (json!({"supported": true}), json!({"supported": false}));
+    let entry = json!({"id": "claude-9", "max_input_tokens": 500_000, "max_tokens": 64_000, "capabilities": {
+        "thinking": {"types": {"adaptive": yes, "enabled": no, "disabled": no}},
+        "effort": {"low": yes, "high": yes, "xhigh": null},
+    }});
+    let (server, scratch) = (agreeable().with_page("/v1/models", json!({"data": [entry]})), Scratch::new());
+    let mut command = headless(&scratch, &server, "Hi");
+    command.env("ANTHROPIC_BASE_URL", as_remote(&server));
+    command.args(["--model", "claude-9", "--effort", "none", "--output-format", "stream-json"]);
+    command.run().succeeds().stdout_has(r#""context_window":500000"#);
+    let body = &server.request(0).body;
+    assert_eq!(
+        json!([body["thinking"]["type"], body["output_config"]["effort"], body["max_tokens"]]),
+        json!(["adaptive", "low", 64_000])
+    );
+    assert_eq!(server.visits(), ["/v1/models"]);
+}
+
+#[test]
 fn a_base_url_may_be_a_host_a_version_or_the_endpoint() {
     let (server, scratch) = (agreeable(), Scratch::new());
     let url = server.url();
@@ -107,6 +129,20 @@ fn typing_opens_the_connection_and_tells_the_server_nothing() {
     assert_eq!(knock, ["/", "accept", "host", "user-agent"]);
     terminal.press("i there").wait_for("Hi there");
     assert_eq!((server.knocks().len(), server.connection_count(), server.request_count()), (1, 1, 0));
+}
+
+#[test]
+fn a_paste_a_plain_prompt_and_an_editors_session_open_it_too() {
+    let (scratch, servers) = (Scratch::new(), [secure(), secure(), secure()]);
+    let lathe = |number: usize| scratch.wired(LATHE, &servers[number], Api::Anthropic);
+    let pasting = Terminal::start(&mut lathe(0));
+    pasting.paste("Hi");
+    let _plain = Terminal::start(lathe(1).env("TERM", "dumb"));
+    let _editor = Editor::open(&scratch, &servers[2], &[]);
+    for server in &servers {
+        wait_for(|| server.knocks().pop());
+        assert_eq!(server.request_count(), 0);
+    }
 }
 
 #[test]
@@ -159,6 +195,16 @@ fn the_proxy_variables_are_obeyed_except_for_this_machine() {
         let exception = if variable.ends_with("PROXY") { "NO_PROXY" } else { "no_proxy" };
         assert!(!was_proxied(&as_remote(&server), &[(exception, "other.test, ::ffff:7f00:1")]), "{variable}");
     }
+}
+
+#[test]
+fn https_to_an_ipv6_address_over_a_proxy_fails_at_once_and_says_what_works() {
+    let (server, scratch) = (secure(), Scratch::new());
+    let mut command = headless(&scratch, &server, "Hi");
+    command.env("ANTHROPIC_BASE_URL", as_remote(&server));
+    command.env("HTTPS_PROXY", server.url().replace("https", "http"));
+    command.run().exits(1).stderr_has("an IPv6 address").stderr_has("NO_PROXY");
+    assert_eq!(server.connection_count(), 1);
 }
 
 #[test]

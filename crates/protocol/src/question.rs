@@ -34,8 +34,37 @@ pub enum QuestionKind {
     Approval { always: Option<String> },
     /// One of the options, or any text.
     Open { options: Vec<String> },
+    /// One of the options. Other text may be a key that came too early, so it is treated as a secret.
+    Choice { options: Vec<String> },
     /// Text, such as a key, that must be neither shown nor remembered.
     Secret,
+}
+
+impl QuestionKind {
+    pub fn options(&self) -> &[String] {
+        match self {
+            Self::Open { options } | Self::Choice { options } => options,
+            Self::Approval { .. } | Self::Secret => &[],
+        }
+    }
+
+    /// The option that `line` names or numbers, or else `line`.
+    pub fn meaning<'a>(&'a self, line: &'a str) -> &'a str {
+        let (options, line) = (self.options(), line.trim());
+        let numbered = || options.get(line.parse::<usize>().ok()?.checked_sub(1)?);
+        options.iter().find(|option| *option == line).or_else(numbered).map_or(line, String::as_str)
+    }
+
+    /// Whether `line` may be shown as its answer.
+    pub fn shows(&self, line: &str) -> bool {
+        match self {
+            Self::Choice { options } => {
+                options.iter().any(|name| name.eq_ignore_ascii_case(self.meaning(line)))
+            }
+            Self::Secret => false,
+            Self::Approval { .. } | Self::Open { .. } => true,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -120,7 +120,7 @@ impl Plain {
             self.session.prompt(line.into());
             return None;
         }
-        if self.session.asks_secret()
+        if self.session.hides(line)
             || self.session.question().is_some_and(|question| Some(question.id) == self.asked)
         {
             return self.session.reply(line);
@@ -176,7 +176,9 @@ impl Plain {
         self.print(&lines)?;
         self.prompting = true;
         self.hidden = None;
-        self.hidden = self.session.asks_secret().then(NoEcho::begin).flatten();
+        // The terminal keeps a line to itself until Enter, so its content cannot decide these two.
+        self.hidden = self.session.hides("").then(NoEcho::begin).flatten();
+        self.session.send(Command::Typing);
         terminal::write("> ")
     }
 

@@ -1,6 +1,6 @@
 //! `lathe acp`, driven by a client of our own, and in `outside` by one on the protocol's SDK.
 
-mod editor;
+pub mod editor;
 mod outside;
 mod questions;
 mod sessions;

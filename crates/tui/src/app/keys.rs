@@ -1,6 +1,6 @@
 //! Routes keys to whatever has the focus.
 
-use lathe_protocol::{Command, Level, QuestionKind};
+use lathe_protocol::{Command, Level};
 
 use super::{App, Cue, Effect, Purpose};
 use crate::dialogs::Picker;
@@ -153,8 +153,8 @@ impl App {
     fn step_option(&mut self, key: Key) {
         let editor = &mut self.composer.editor;
         let current = if editor.is_empty() { Some(0) } else { editor.text().parse::<usize>().ok() };
-        match (self.session.question().map(|question| &question.kind), current) {
-            (Some(QuestionKind::Open { options }), Some(current)) if !options.is_empty() => {
+        match (self.session.question().map(|question| question.kind.options()), current) {
+            (Some(options), Some(current)) if !options.is_empty() => {
                 let next = if key == Key::Up { current.saturating_sub(1) } else { current.saturating_add(1) };
                 editor.set(next.clamp(1, options.len()).to_string().as_str().into());
             }

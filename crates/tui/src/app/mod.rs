@@ -5,7 +5,7 @@ mod keys;
 
 use std::path::PathBuf;
 
-use lathe_protocol::{Event, Prompt};
+use lathe_protocol::{Command, Event, Prompt};
 
 use crate::dialogs::{Picker, Secret};
 use crate::input::Composer;
@@ -75,7 +75,11 @@ impl App {
         match &mut self.overlay {
             Some((picker, _)) => picker.paste(text),
             None if self.session.asks_secret() => self.secret.paste(text),
-            None => self.composer.paste(text),
+            None if self.session.hides(text) => self.remark("that is not on the list"),
+            None => {
+                self.composer.paste(text);
+                self.session.send(Command::Typing);
+            }
         }
     }
 
@@ -108,7 +112,7 @@ impl App {
 mod tests {
     use std::sync::Arc;
 
-    use lathe_protocol::{Answer, Command, Detail, Question, QuestionKind};
+    use lathe_protocol::{Answer, Detail, Question, QuestionKind};
     use lathe_workspace::Workspace;
 
     use super::*;

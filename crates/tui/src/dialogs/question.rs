@@ -15,11 +15,7 @@ pub fn answer(question: &Question, line: &str) -> Answer {
             ("n" | "no", _) => Answer::No,
             _ => Answer::Text(line.to_owned()),
         },
-        QuestionKind::Open { options } => {
-            let option = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
-            Answer::Text(option.map_or(line, String::as_str).to_owned())
-        }
-        QuestionKind::Secret => Answer::Text(line.to_owned()),
+        kind => Answer::Text(kind.meaning(line).to_owned()),
     }
 }
 
@@ -37,6 +33,7 @@ pub fn heading(question: &Question, width: usize) -> Vec<Line> {
 pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
     let mut rows: Vec<(String, String)> = Vec::new();
     let mut offer = |key: &str, text: &str| rows.push((key.to_owned(), text.to_owned()));
+    question.kind.options().iter().zip(1..).for_each(|(option, number)| offer(&number.to_string(), option));
     let otherwise = match &question.kind {
         QuestionKind::Approval { always } => {
             offer("y", "yes");
@@ -47,14 +44,9 @@ pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
             offer("n", "no");
             "a letter and enter, or type what to do instead"
         }
-        QuestionKind::Open { options } => {
-            options.iter().zip(1..).for_each(|(option, number)| offer(&number.to_string(), option));
-            if options.is_empty() {
-                "type your answer, then enter"
-            } else {
-                "a number and enter, or type an answer"
-            }
-        }
+        QuestionKind::Open { options } if options.is_empty() => "type your answer, then enter",
+        QuestionKind::Open { .. } => "a number and enter, or type an answer",
+        QuestionKind::Choice { .. } => "a number or a name, then enter",
         QuestionKind::Secret => "type or paste it, then enter; it is not shown",
     };
     let chosen = answer(question, typed);
@@ -77,8 +69,8 @@ pub fn echo(question: &Question, answer: &Answer) -> String {
         (Answer::Always(Scope::Project), _) => "yes, always in this project".to_owned(),
         (Answer::No, _) => "no".to_owned(),
         (Answer::Text(note), QuestionKind::Approval { .. }) => format!("no: {note}"),
-        (Answer::Text(text), QuestionKind::Open { .. }) => text.clone(),
-        (Answer::Text(_), QuestionKind::Secret) => "(not shown)".to_owned(),
+        (Answer::Text(text), kind) if kind.shows(text) => text.clone(),
+        (Answer::Text(_), _) => "(not shown)".to_owned(),
     }
 }
 

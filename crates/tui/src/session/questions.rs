@@ -16,6 +16,11 @@ impl Session {
         self.question().is_some_and(|question| question.kind == QuestionKind::Secret)
     }
 
+    /// Whether `line` must stay off the screen, given the question that is open.
+    pub fn hides(&self, line: &str) -> bool {
+        self.question().is_some_and(|question| !question.kind.shows(line))
+    }
+
     /// What can be answered, under the question's first row if other things have been printed since it.
     pub fn choices(&self, typed: &str, width: usize) -> Vec<Line> {
         let Some(question) = self.question() else { return Vec::new() };

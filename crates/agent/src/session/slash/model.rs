@@ -11,7 +11,14 @@ impl Session {
         if name.is_empty() {
             return self.offer_models().await;
         }
-        self.agent.model = self.roster.resolve(name, &self.agent.model.provider.name)?;
+        let (roster, client) = (self.roster.clone(), self.agent.services.client.clone());
+        let model = roster.resolve(name, &self.agent.model.provider.name)?;
+        if roster.may_misspell_a_provider(name) {
+            let listed = roster.require_listed(&model, &client);
+            let Some(listed) = self.wait_for("Asking for the models", listed).await else { return Ok(()) };
+            listed?;
+        }
+        self.agent.model = model;
         if self.agent.model.needs_inspection {
             let started = self.begin();
             self.agent.inspect_model().await;
