@@ -49,6 +49,43 @@ fn each_providers_variables_name_its_key_its_address_and_its_model() {
 }
 
 #[test]
+fn a_provider_in_config_speaks_the_api_that_it_names() {
+    let (server, scratch) = (agreeable().with_key(KEY), Scratch::new());
+    for api in Api::ALL.into_iter().chain([Api::Ollama]) {
+        let (name, url) = (format!("{api:?}").to_lowercase(), server.url());
+        scratch.write_config(&format!(
+            "[providers.work]\napi = '{name}'\nbase_url = '{url}'\napi_key_env = 'WORK_KEY'\nheaders = {{ X-Team = 'tools' }}"
+        ));
+        scratch
+            .command(LATHE)
+            .env("WORK_KEY", KEY)
+            .args(["--model", "work/some-id", "-p", "Hi"])
+            .run()
+            .succeeds();
+        let request = server.last_request();
+        assert_eq!((request.api, &*request.model, &*request.headers["x-team"]), (api, "some-id", "tools"));
+    }
+}
+
+#[test]
+fn each_key_gives_way_to_those_before_it() {
+    let (server, scratch) = (agreeable(), Scratch::new());
+    let order = ["openai", "deepseek", "anthropic", "gemini", "openrouter"];
+    for (at, first) in order.iter().enumerate() {
+        let table = |name| format!("[providers.{name}]\nbase_url = '{}'\n", server.url());
+        scratch.write_config(&order.map(table).concat());
+        let keys = order[at..].iter().map(|name| (format!("{}_API_KEY", name.to_uppercase()), KEY));
+        scratch
+            .command(LATHE)
+            .envs(keys)
+            .args(["-p", "Hi"])
+            .run()
+            .succeeds()
+            .stderr_has(&format!("Using {first}/"));
+    }
+}
+
+#[test]
 fn openrouter_takes_its_key_and_a_named_model_and_is_told_the_session() {
     let (server, scratch) = (agreeable().with_models(&["a/b", "c/d"]), Scratch::new());
     scratch.write_config(&format!("[providers.openrouter]\nbase_url = \"{}/api/v1\"", server.url()));

@@ -10,6 +10,8 @@ pub(crate) enum Extra {
     ReasoningSummaries,
     EagerArguments,
     StreamedUsage,
+    /// The catalogue gives the maker's, and another host of the model may have a lower one.
+    OutputLimit,
 }
 
 /// How a refusal names each.
@@ -19,6 +21,7 @@ const SIGNS: &[(&str, Extra)] = &[
     ("adaptive.display", Extra::ReasoningSummaries),
     ("eager_input_streaming", Extra::EagerArguments),
     ("stream_options", Extra::StreamedUsage),
+    ("max_tokens", Extra::OutputLimit),
 ];
 
 /// Those that a model's server has refused. Its clones share what is learned.

@@ -111,6 +111,14 @@ fn pings_do_not_keep_a_stalled_stream_alive() {
 }
 
 #[test]
+fn gemini_may_be_silent_for_longer_since_its_calls_come_whole() {
+    let server = Server::new([Reply::text("one ").stall()]);
+    let caller = Caller::new(Patience { attempts: 1, idle_timeout: Duration::from_millis(50), ..QUICK });
+    let error = caller.ask(&model(Api::Gemini, &server)).0.unwrap_err();
+    assert!(error.cause.contains("nothing came for 200ms"), "{error}");
+}
+
+#[test]
 fn a_local_server_may_take_its_time_over_the_first_token() {
     let server = Server::new([Reply::text("Hi").pace(Duration::from_millis(30))]);
     let caller = Caller::new(Patience { first_token_timeout: Duration::from_millis(1), ..QUICK });
@@ -168,6 +176,8 @@ fn an_extra_that_is_refused_is_left_out_from_then_on() {
         (Api::Responses, "summary", "Your organization must be verified to generate reasoning summaries."),
         (Api::Anthropic, "display", "thinking.adaptive.display: Extra inputs are not permitted"),
         (Api::Anthropic, "eager_input_streaming", "tools.0.custom.eager_input_streaming: Extra inputs"),
+        (Api::Chat, "max_tokens", "Invalid max_tokens value, the valid range is [1, 65536]"),
+        (Api::Anthropic, "128000", "max_tokens: 128000 > 64000, which is the maximum allowed"),
         (Api::Chat, "stream_options", "json: unknown field \"stream_options\""),
     ] {
         let (no, yes) = (|| Reply::error(400, refusal), || Reply::text("Hi."));

@@ -106,7 +106,8 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
     let mut messages: Vec<_> = turns.iter().map(message).collect();
     let user_turns = messages.iter_mut().rev().step_by(2).take(MARKED_USER_TURNS);
     user_turns.filter_map(|turn| turn.content.last_mut()).for_each(|last| last.cache_control = marker());
-    let max_tokens = info.output_limit(info.max_output.unwrap_or(FALLBACK_MAX_TOKENS));
+    let most = info.max_output.filter(|_| model.extras.allow(Extra::OutputLimit));
+    let max_tokens = info.output_limit(most.unwrap_or(FALLBACK_MAX_TOKENS));
     let system = Marked { block: Block::Text { text: request.system }, cache_control: marker() };
     let level = request.effort.filter(|effort| *effort != Effort::None && info.thinking != Thinking::Budget);
     let is_eager = info.thinking != Thinking::Unknown && model.extras.allow(Extra::EagerArguments);

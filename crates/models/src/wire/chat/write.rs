@@ -105,7 +105,8 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
     let (is_openai, is_openrouter) = (model.provider.is_on(OPENAI_HOST), model.provider.is_openrouter());
     let is_switched_off =
         info.thinking == Thinking::Switched && effort == Some(Effort::None) && !is_openrouter;
-    let limit = info.max_output.map(|most| info.output_limit(most));
+    let most = info.max_output.filter(|_| model.extras.allow(Extra::OutputLimit));
+    let limit = most.map(|most| info.output_limit(most));
     Body {
         model: &model.id,
         stream: true,
