@@ -54,6 +54,14 @@ fn headless(scratch: &Scratch, server: &Server, prompt: &str) -> Command {
     headless_on(Api::Anthropic, scratch, server, prompt)
 }
 
+/// A headless run that cannot allocate more than this.
+#[cfg(target_os = "linux")]
+fn within_megabytes(most: usize, scratch: &Scratch, server: &Server) -> Command {
+    let mut command = scratch.wired("bash", server, Api::Anthropic);
+    command.args(["-c", &format!(r#"ulimit -d {most}000; exec "$0" -p go "$@""#), LATHE]);
+    command
+}
+
 /// What `.ci/run` has compiled a TypeScript file of these tests to.
 fn outside_script(name: &str) -> String {
     let script = format!("{}/target/outside/scripts/{name}.mjs", env!("CARGO_MANIFEST_DIR"));

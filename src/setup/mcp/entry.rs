@@ -59,6 +59,10 @@ impl McpEntry {
         if json["timeout"].as_u64() >= Some(1_000) && json["timeout_ms"].is_null() {
             json["timeout_ms"] = json["timeout"].take();
         }
+        // And it writes these as one text.
+        if let Some(scopes) = json["oauth"]["scopes"].as_str() {
+            json["oauth"]["scopes"] = scopes.split_whitespace().collect();
+        }
         keep_keys_of::<Self>(&mut json);
         json.get_mut("oauth").into_iter().for_each(keep_keys_of::<OAuth>);
         serde_path_to_error::deserialize(json).unwrap_or_else(|error| Self {
@@ -181,13 +185,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_keys_of_other_programs_are_passed_over_at_each_level() {
-        let json = json!({ "serverUrl": "http://h", "autoApprove": [], "oauth": { "clientId": "me", "enabled": true } });
-        let entry = McpEntry::of_json(json);
-        assert_eq!(
-            (entry.url.unwrap(), entry.oauth.unwrap().client_id.unwrap()),
-            ("http://h".into(), "me".into())
-        );
+    fn what_other_programs_write_is_understood_or_passed_over() {
+        let oauth = json!({ "clientId": "me", "scopes": "read write", "enabled": true });
+        let entry = McpEntry::of_json(json!({ "serverUrl": "http://h", "autoApprove": [], "oauth": oauth }));
+        let oauth = entry.oauth.unwrap();
+        assert_eq!([entry.url.unwrap(), oauth.client_id.unwrap()], ["http://h", "me"]);
+        assert_eq!(oauth.scopes, ["read", "write"]);
     }
 
     #[test]

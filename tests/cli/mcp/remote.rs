@@ -20,6 +20,9 @@ struct Remote {
 struct State {
     issued: usize,
     is_revoked: bool,
+    /// As JSON text. Without it, a call is answered with its headers.
+    result: Option<String>,
+    is_streaming: bool,
 }
 
 impl Remote {
@@ -32,7 +35,8 @@ impl Remote {
             for mut stream in listener.incoming().flatten() {
                 let (head, body) = receive(&stream);
                 let (status, reply) = respond(&origin, &mut state.lock().unwrap(), &head, &body);
-                let framing = format!("Content-Type: application/json\r\nContent-Length: {}", reply.len());
+                let kind = if reply.starts_with("data:") { "text/event-stream" } else { "application/json" };
+                let framing = format!("Content-Type: {kind}\r\nContent-Length: {}", reply.len());
                 write!(stream, "HTTP/1.1 {status}\r\n{framing}\r\nConnection: close\r\n\r\n{reply}").ok();
             }
         });
@@ -78,7 +82,7 @@ fn respond(origin: &str, state: &mut State, head: &str, body: &str) -> (String, 
             if !body.contains("client_secret=hush") || !grants.iter().any(|grant| body.contains(grant)) {
                 return ("400 Bad Request".to_owned(), json!({ "error": "invalid_grant" }).to_string());
             }
-            *state = State { issued: state.issued + 1, is_revoked: false };
+            *state = State { issued: state.issued + 1, ..State::default() };
             let refresh = format!("made-up-refresh-{}", state.issued);
             ok(
                 json!({ "access_token": token(state.issued), "token_type": "Bearer", "refresh_token": refresh }),
@@ -96,6 +100,13 @@ fn respond(origin: &str, state: &mut State, head: &str, body: &str) -> (String, 
                     json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} }, "serverInfo": server })
                 }
                 "tools/list" => json!({ "tools": [tool("headers", "")] }),
+                "tools/call" if let Some(result) = &state.result => {
+                    let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, request["id"]);
+                    let log =
+                        format!(r#"{{"jsonrpc":"2.0","method":"notifications/message","params":{result}}}"#);
+                    let streamed = format!("data: {log}\n\ndata: {answer}\n\n");
+                    return ("200 OK".to_owned(), if state.is_streaming { streamed } else { answer });
+                }
                 "tools/call" => json!({ "content": [{ "type": "text", "text": head }] }),
                 _ => return bare("202 Accepted"),
             };
@@ -136,6 +147,27 @@ fn headers_are_sent_and_their_secrets_masked() {
 
     remote.state.lock().unwrap().is_revoked = true;
     lathe_mcp(&scratch, &["list"]).run().stdout_has("refused the Authorization header");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_answer_that_cannot_be_used_is_refused_at_once_within_a_memory_cap() {
+    let (scratch, remote) = (Scratch::new(), Remote::start());
+    remote.configure(&scratch, &format!("headers = {{ Authorization = 'Bearer {}' }}", token(0)));
+    let data = |data: &str| format!(r#"{{"content":[],"structuredContent":{{"data":{data}}}}}"#);
+    let zeros = data(&format!("[{}0]", "0,".repeat(3_000_000)));
+    for (is_streaming, result, expected) in [
+        (true, data(r#""cut \ud83d""#), "cut \u{fffd}"),
+        (true, data("NaN"), "does not follow the protocol"),
+        (true, zeros.clone(), "more than 500000 values"),
+        (true, data(&format!(r#""{}""#, "x".repeat(16 << 20))), "over 16 MiB"),
+        (false, zeros, "over 4 MiB"),
+    ] {
+        *remote.state.lock().unwrap() = State { result: Some(result), is_streaming, ..State::default() };
+        let model = model([call("mcp__web__headers", json!({}))]);
+        crate::within_megabytes(120, &scratch, &model).args(["--allow", "mcp__web"]).run().succeeds();
+        assert_has(model.request(1).last_result(), expected);
+    }
 }
 
 #[test]

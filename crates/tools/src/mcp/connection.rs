@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use super::handler::Handler;
 use super::process::Process;
+use super::remote::Remote;
 use super::{Failure, Host, Http, ServerSettings, Transport, oauth};
 use crate::web::host_of;
 
@@ -134,7 +135,7 @@ async fn attempt(
         }
         Transport::Http(http) => {
             let url = address(http)?;
-            let (client, headers) = (http_client(&url, host)?, headers(http)?);
+            let (client, headers) = (Remote(http_client(&url, host)?), headers(http)?);
             let has_own_token = headers.contains_key(&AUTHORIZATION);
             let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
             let login = if has_own_token { None } else { oauth::restore(&url, &http.oauth, host).await? };

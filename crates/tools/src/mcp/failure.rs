@@ -7,7 +7,6 @@ use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 
 const LONGEST_REASON: usize = 300;
-const TOO_LARGE: &str = "its answer is over 16 MiB";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Failure {
@@ -38,12 +37,16 @@ impl Failure {
         }
     }
 
+    fn too_large(most_bytes: usize) -> Self {
+        Self::Other(format!("its answer is over {} MiB. Ask for less at a time", most_bytes >> 20))
+    }
+
     fn of_transport(error: &(dyn Error + 'static)) -> Self {
         use rmcp::transport::streamable_http_client::StreamableHttpError;
         match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::Client(error)) => Self::of(error),
             Some(StreamableHttpError::TransportChannelClosed) | None => Self::Closed,
-            Some(StreamableHttpError::ResponseBodyTooLarge { .. }) => Self::Other(TOO_LARGE.to_owned()),
+            Some(StreamableHttpError::ResponseBodyTooLarge { max_size }) => Self::too_large(*max_size),
             Some(error) => Self::of(error),
         }
     }
@@ -58,7 +61,7 @@ impl From<ServiceError> for Failure {
             ServiceError::McpError(error) => Self::Other(error.message.into_owned()),
             ServiceError::TransportClosed => Self::Closed,
             ServiceError::TransportSend(error) => Self::of_transport(error.error.as_ref()),
-            ServiceError::ResponseTooLarge { .. } => Self::Other(TOO_LARGE.to_owned()),
+            ServiceError::ResponseTooLarge { max_line_length } => Self::too_large(max_line_length),
             ServiceError::UnexpectedResponse => {
                 Self::Other("its answer does not follow the protocol".to_owned())
             }

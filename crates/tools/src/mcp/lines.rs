@@ -1,15 +1,16 @@
-//! A stdio server's output on its way to the SDK.
+//! A server's messages on their way to the SDK.
 //!
 //! The SDK passes over a line that it cannot parse, so the call that the line answers would wait until its
 //! timeout. Here broken text is mended, and any other unusable answer becomes an error that says why.
 
 use std::io;
+use std::string::FromUtf8Error;
 
 use rmcp::ErrorData;
 use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
 const MOST_DEPTH: usize = 100;
@@ -38,9 +39,13 @@ async fn relay(output: impl AsyncRead + Unpin, mut to_sdk: DuplexStream) -> io::
 }
 
 pub fn vet(line: Vec<u8>) -> Vec<u8> {
-    let mut line = String::from_utf8_lossy(&line).into_owned().into_bytes();
+    let mend = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+    let mut line = String::from_utf8(line).unwrap_or_else(mend).into_bytes();
     let shape = Shape::of_mended(&mut line);
-    let Some(id) = shape.id.filter(|_| shape.is_rpc && !shape.has_method) else { return line };
+    let Some(id) = shape.id.filter(|_| shape.is_rpc && !shape.has_method) else {
+        // No call waits for it.
+        return if shape.values > MOST_VALUES { Vec::new() } else { line };
+    };
     let problem = if shape.depth > MOST_DEPTH {
         format!("is nested more than {MOST_DEPTH} levels deep")
     } else if shape.values > MOST_VALUES {
@@ -50,8 +55,13 @@ pub fn vet(line: Vec<u8>) -> Vec<u8> {
     } else {
         return line;
     };
+    failure(&id.into(), &problem).into_bytes()
+}
+
+/// A line that takes the place of the answer to request `id`.
+pub(super) fn failure(id: &Value, problem: &str) -> String {
     let error = ErrorData::internal_error(format!("its answer {problem}"), None);
-    format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })).into_bytes()
+    format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error }))
 }
 
 fn is_answer(line: &[u8]) -> bool {

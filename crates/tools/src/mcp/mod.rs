@@ -18,6 +18,7 @@ pub mod names;
 mod oauth;
 mod outline;
 mod process;
+mod remote;
 mod search;
 mod server;
 mod servers;
