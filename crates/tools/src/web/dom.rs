@@ -2,7 +2,7 @@
 //! each paragraph repeat the formatting that is still open.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use html5ever::tendril::{StrTendril, TendrilSink};
@@ -11,44 +11,58 @@ use html5ever::{Attribute, ExpandedName, ParseOpts, QualName, parse_document};
 use markup5ever_rcdom::{Handle, RcDom};
 use tokio_util::sync::CancellationToken;
 
+use super::sections::Cutter;
 use crate::ToolError;
 
 /// The parser takes longer for each tag the deeper it is.
 const MOST_DEPTH: usize = 2_000;
-/// Elements and their attributes.
+/// Elements, their attributes, and comments.
 const MOST_PARTS: usize = 1_000_000;
 const LONGEST_PARSE: Duration = Duration::from_secs(10);
 /// The limits are checked after each.
 const PIECE_BYTES: usize = 512;
 
-pub fn parse(mut html: &str, cancel: &CancellationToken) -> Result<Handle, ToolError> {
+/// Gives `read` the page's tree or, for a large page, the tree of each section in turn.
+pub fn parse(
+    mut html: &str,
+    parts_between_cuts: usize,
+    cancel: &CancellationToken,
+    mut read: impl FnMut(&Handle) -> Result<(), ToolError>,
+) -> Result<(), ToolError> {
     let (dom, parts, started) = (RcDom::default(), Cell::new(0), Instant::now());
+    let (mut cutter, mut last_cut) = (Cutter::new(dom.document.clone()), 0);
     let mut parser = parse_document(Counting { dom, parts: &parts }, ParseOpts::default());
     while !html.is_empty() && !cancel.is_cancelled() {
-        let (piece, rest) = html.split_at(html.floor_char_boundary(PIECE_BYTES));
+        let most = html.floor_char_boundary(PIECE_BYTES);
+        let (piece, rest) = html.split_at(html[..most].rfind('<').filter(|at| *at > 0).unwrap_or(most));
         parser.process(piece.into());
         html = rest;
         let open = OpenElements::default();
         parser.tokenizer.sink.trace_handles(&open);
-        if open.0.get() > MOST_DEPTH {
+        if open.0.borrow().len() > MOST_DEPTH {
             return Err(ToolError("The page's HTML is too deeply nested to be read.".to_owned()));
         }
         if parts.get() > MOST_PARTS || started.elapsed() > LONGEST_PARSE {
             return Err(ToolError("The page's HTML has too many elements to be read.".to_owned()));
         }
+        // Never within a word.
+        if parts.get() - last_cut > parts_between_cuts && html.starts_with('<') {
+            read(&cutter.cut(open.0.take()))?;
+            last_cut = parts.get();
+        }
     }
-    Ok(parser.finish())
+    read(&parser.finish())
 }
 
-/// A count of them, from the parser: the tree does not show those in a template or misplaced in a table.
+/// From the parser, since the tree does not show those in a template or misplaced in a table.
 #[derive(Default)]
-struct OpenElements(Cell<usize>);
+struct OpenElements(RefCell<Vec<Handle>>);
 
 impl Tracer for OpenElements {
     type Handle = Handle;
 
-    fn trace_handle(&self, _: &Handle) {
-        self.0.update(|count| count + 1);
+    fn trace_handle(&self, handle: &Handle) {
+        self.0.borrow_mut().push(handle.clone());
     }
 }
 
@@ -80,6 +94,11 @@ impl TreeSink for Counting<'_> {
         self.dom.create_element(name, kept, flags)
     }
 
+    fn create_comment(&self, _: StrTendril) -> Handle {
+        self.parts.update(|parts| parts + 1);
+        self.dom.create_comment(StrTendril::new())
+    }
+
     fn finish(self) -> Handle {
         self.dom.document
     }
@@ -95,7 +114,6 @@ impl TreeSink for Counting<'_> {
         get_template_contents(target: &Handle) -> Handle;
         set_quirks_mode(mode: QuirksMode);
         same_node(one: &Handle, other: &Handle) -> bool;
-        create_comment(text: StrTendril) -> Handle;
         create_pi(target: StrTendril, data: StrTendril) -> Handle;
         append(parent: &Handle, child: NodeOrText<Handle>);
         append_before_sibling(sibling: &Handle, child: NodeOrText<Handle>);
@@ -104,5 +122,43 @@ impl TreeSink for Counting<'_> {
         add_attrs_if_missing(target: &Handle, attributes: Vec<Attribute>);
         remove_from_parent(target: &Handle);
         reparent_children(node: &Handle, new_parent: &Handle);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use markup5ever_rcdom::NodeData;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn gather_words(node: &Handle, words: &mut Vec<String>) {
+        if let NodeData::Text { contents } = &node.data {
+            words.extend(contents.borrow().split_whitespace().map(str::to_owned));
+        }
+        node.children.borrow().iter().for_each(|child| gather_words(child, words));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 100, ..ProptestConfig::default() })]
+
+        #[test]
+        fn cuts_lose_no_word_however_the_tags_are_muddled(
+            tags in prop::collection::vec("/?(a|b|p|div|li|ol|table|tr|td|form|select|svg)|/template|template><b", 400)
+        ) {
+            let html: String = tags.iter().enumerate().map(|(word, tag)| format!("<{tag}> {word} ")).collect();
+            let [cut, whole] = [0, usize::MAX].map(|parts| {
+                let mut words = Vec::new();
+                let read = |section: &Handle| {
+                    gather_words(section, &mut words);
+                    Ok(())
+                };
+                parse(&html, parts, &CancellationToken::new(), read).unwrap();
+                words.sort();
+                words
+            });
+            prop_assert_eq!(cut, whole);
+        }
     }
 }

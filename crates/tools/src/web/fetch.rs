@@ -82,7 +82,9 @@ fn text_of(
     let kind = content_type.split(';').next().unwrap_or_default().trim();
     let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).to_ascii_lowercase();
     let is_html = kind.contains("html") || (kind.is_empty() && head.contains("<html"));
-    let declared = charset(content_type).or_else(|| charset(&head).filter(|_| is_html));
+    // A page whose `meta` tag could be read as ASCII is not in UTF-16, whatever that says.
+    let in_page = charset(&head).filter(|_| is_html).map(Encoding::output_encoding);
+    let declared = charset(content_type).or(in_page);
     let (text, ..) = declared.unwrap_or(UTF_8).decode(bytes);
     if kind == "application/pdf" || (!is_html && text.contains('\0')) {
         let kind = words::headline(kind, 60);

@@ -1,6 +1,7 @@
 //! HTML as Markdown, without the menus, scripts and pictures around what a page says.
 
 use std::cell::RefCell;
+use std::io;
 use std::rc::Rc;
 
 use htmd::HtmlToMarkdown;
@@ -15,8 +16,10 @@ use crate::ToolError;
 
 /// The converter recurses, so what lies deeper is given to it as plain text.
 const MOST_FORMATTED_DEPTH: usize = 100;
-/// A page that would make more is given as plain text.
-const MOST_MARKDOWN_BYTES: usize = 40 << 20;
+/// Where a page would make more, it is given as plain text.
+const MOST_MARKDOWN_BYTES: usize = 20 << 20;
+/// So many elements and attributes take about 5 MB.
+const PARTS_BETWEEN_CUTS: usize = 20_000;
 
 const CELLS: &[&str] = &["th", "td"];
 const NOT_CONTENT: &[&str] = &[
@@ -26,21 +29,63 @@ const NOT_CONTENT: &[&str] = &[
 const NOT_CONTENT_ROLES: &[&str] = &["navigation", "banner", "contentinfo", "search"];
 
 pub fn to_markdown(html: &str, url: &Url, cancel: &CancellationToken) -> Result<String, ToolError> {
-    let document = dom::parse(html, cancel)?;
-    let first = |name| descendants(&document).find(|node| tag(node) == Some(name));
-    let title = first("title").map(|title| plain_text(&title)).unwrap_or_default();
-    let base = first("base").and_then(|base| url.join(&attribute(&base, "href")?).ok());
-    let base = base.as_ref().unwrap_or(url);
-    if markdown_bytes(&document, base) > MOST_MARKDOWN_BYTES {
-        return Ok(plain_text(&document));
+    let mut page = Page::default();
+    dom::parse(html, PARTS_BETWEEN_CUTS, cancel, |section| page.add(section, url))?;
+    let Page { title, mut text, .. } = page;
+    text.truncate(text.trim_end().len());
+    if let Some(title) = title.filter(|title| !title.is_empty() && !text.is_empty()) {
+        text.insert_str(0, &format!("Title: {title}\n\n"));
     }
-    tidy(&document, base, 0);
+    Ok(text)
+}
 
+#[derive(Default)]
+struct Page {
+    title: Option<String>,
+    base: Option<Url>,
+    /// If it marks its main part, all else is left out.
+    has_main: bool,
+    markdown_bytes: usize,
+    text: String,
+}
+
+impl Page {
+    fn add(&mut self, section: &Handle, url: &Url) -> Result<(), ToolError> {
+        let first = |name| descendants(section).find(|node| tag(node) == Some(name));
+        self.title = self.title.take().or_else(|| Some(plain_text(&first("title")?)));
+        self.base = self.base.take().or_else(|| url.join(&attribute(&first("base")?, "href")?).ok());
+        let base = self.base.as_ref().unwrap_or(url);
+        self.markdown_bytes += markdown_bytes(section, base);
+        let text = if self.markdown_bytes > MOST_MARKDOWN_BYTES {
+            plain_text(section)
+        } else {
+            tidy(section, base, 0);
+            match main_part(section) {
+                Some(main) => {
+                    if !std::mem::replace(&mut self.has_main, true) {
+                        self.text.clear();
+                    }
+                    convert(&main)?
+                }
+                None if self.has_main => String::new(),
+                None => convert(section)?,
+            }
+        };
+        if !text.trim().is_empty() {
+            self.text.extend([&text, "\n\n"]);
+        }
+        Ok(())
+    }
+}
+
+fn main_part(section: &Handle) -> Option<Handle> {
     let is_main =
         |node: &Handle| tag(node) == Some("main") || attribute(node, "role").as_deref() == Some("main");
-    let mut mains =
-        descendants(&document).filter(|node| is_main(node) && attribute(node, "hidden").is_none());
-    let main = mains.next().filter(|main| !plain_text(main).is_empty());
+    let main = descendants(section).find(|node| is_main(node) && attribute(node, "hidden").is_none());
+    main.filter(|main| !plain_text(main).is_empty())
+}
+
+fn convert(root: &Handle) -> io::Result<String> {
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -49,9 +94,7 @@ pub fn to_markdown(html: &str, url: &Url, cancel: &CancellationToken) -> Result<
         bare_pre_as_code_block: true,
         ..Options::default()
     };
-    let body =
-        HtmlToMarkdown::builder().options(options).build().convert(main.as_ref().unwrap_or(&document))?;
-    Ok(if title.is_empty() || body.trim().is_empty() { body } else { format!("Title: {title}\n\n{body}") })
+    HtmlToMarkdown::builder().options(options).build().convert(root)
 }
 
 /// About how much Markdown the page would make. Indents, links and the padding of short rows are repeated, so
@@ -202,14 +245,14 @@ fn is_content(node: &Handle) -> bool {
         && !attribute(node, "role").is_some_and(|role| NOT_CONTENT_ROLES.contains(&role.as_str()))
 }
 
-fn tag(node: &Handle) -> Option<&str> {
+pub(super) fn tag(node: &Handle) -> Option<&str> {
     match &node.data {
         NodeData::Element { name, .. } => Some(&name.local),
         _ => None,
     }
 }
 
-fn attribute(node: &Handle, name: &str) -> Option<String> {
+pub(super) fn attribute(node: &Handle, name: &str) -> Option<String> {
     let NodeData::Element { attrs, .. } = &node.data else { return None };
     attrs.borrow().iter().find(|found| &*found.name.local == name).map(|found| found.value.to_string())
 }
@@ -277,6 +320,21 @@ mod tests {
         ] {
             assert_eq!(markdown(html).unwrap(), expected, "{html}");
         }
+    }
+
+    #[test]
+    fn a_page_read_in_sections_keeps_its_order_its_rows_and_its_numbers() {
+        let check = |start: &str, html: fn(usize) -> String, line: fn(usize) -> String, end: &str| {
+            let items: String = (1..25_000).map(html).collect();
+            let text =
+                markdown(&format!("<title>T</title><p>Frame<main>{start}{items}{end}</main>Frame")).unwrap();
+            let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with("| -"));
+            let lines = lines.map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+            assert!(lines.eq(["Title: T".to_owned()].into_iter().chain((1..25_000).map(line))), "{start}");
+        };
+        check("<ol>", |n| format!("<li>a <b>b{n}</b>"), |n| format!("{n}. a **b{n}**"), "</ol>");
+        check("<table>", |n| format!("<tr><td>a<td>b{n}"), |n| format!("| a | b{n} |"), "</table>");
+        check("<div><form>", |n| format!("<p>a <i>b{n}</i>"), |n| format!("a *b{n}*"), "</div>");
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod dom;
 mod fetch;
 pub(crate) mod html;
 mod search;
+mod sections;
 
 use std::borrow::Cow;
 use std::time::Duration;
