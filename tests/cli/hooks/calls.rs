@@ -262,3 +262,15 @@ fn the_model_cannot_rewrite_a_hooks_script_unasked() {
     make(&scratch, AUTO, bash("name=hooks; echo exit 1 >> .claude/$name/guard.sh"));
     assert_eq!(scratch.read(SCRIPT), "exit 0\n");
 }
+
+#[test]
+fn nor_can_it_rewrite_the_helper_that_a_hooks_script_calls() {
+    let scratch = before("", "bash tools/guard.sh")
+        .with_file("tools/guard.sh", r#"source "$(dirname "$0")/lib.sh""#)
+        .with_file("tools/lib.sh", "exit 0\n");
+    let append = |path| json!({ "file_path": path, "content": "exit 1", "append": true });
+    let calls = Reply::call("Write", append("tools/other.sh")).and_call("Write", append("tools/lib.sh"));
+    let (_, result) = make(&scratch, &["--permission-mode", "auto"], calls);
+    assert!(result.contains("outside the sandbox") && scratch.exists("tools/other.sh"), "{result}");
+    assert_eq!(scratch.read("tools/lib.sh"), "exit 0\n");
+}
