@@ -6,6 +6,7 @@
 
 mod calls;
 mod content;
+mod pace;
 mod params;
 mod prompt;
 mod questions;
@@ -17,13 +18,13 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lathe_agent::conversation::Listing;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::task::{JoinHandle, LocalSet, spawn_blocking, spawn_local};
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use self::rpc::{Editor, Failure, Incoming, RequestId};
 use self::session::{Opening, Order, Session, closed};
@@ -43,22 +44,18 @@ pub async fn run(cli: Cli) -> io::Result<Exit> {
     let mut stop = pin!(print::interruption()?);
     let (mut messages, (editor, written)) = (rpc::listen(), Editor::connect());
     let mut server =
-        Server { cli, editor: Rc::new(editor), sessions: HashMap::new(), closing: HashMap::new() };
-    let serving = async {
-        let exit = loop {
-            tokio::select! {
-                message = messages.recv() => match message {
-                    Some(message) => server.take(message).await,
-                    None => break Exit::Finished,
-                },
-                () = server.editor.gone() => break Exit::Finished,
-                () = &mut stop => break Exit::Interrupted,
-            }
-        };
-        server.close_all().await;
-        exit
+        Server { cli, editor: Arc::new(editor), sessions: HashMap::new(), closing: HashMap::new() };
+    let exit = loop {
+        tokio::select! {
+            message = messages.recv() => match message {
+                Some(message) => server.take(message).await,
+                None => break Exit::Finished,
+            },
+            () = server.editor.gone() => break Exit::Finished,
+            () = &mut stop => break Exit::Interrupted,
+        }
     };
-    let exit = LocalSet::new().run_until(serving).await;
+    server.close_all().await;
     let has_signal = matches!(exit, Exit::Interrupted);
     tokio::select! {
         written = written => match written {
@@ -72,7 +69,7 @@ pub async fn run(cli: Cli) -> io::Result<Exit> {
 
 struct Server {
     cli: Cli,
-    editor: Rc<Editor>,
+    editor: Arc<Editor>,
     sessions: HashMap<String, Session>,
     /// Sessions that are still being saved. The others do not wait for them.
     closing: HashMap<String, JoinHandle<()>>,
@@ -134,7 +131,7 @@ impl Server {
                     closed(closing).await;
                     editor.respond(&id, Ok(json!({})));
                 };
-                self.closing.insert(session_id, spawn_local(respond));
+                self.closing.insert(session_id, tokio::spawn(respond));
                 None
             }
             "session/prompt" => {

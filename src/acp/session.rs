@@ -1,24 +1,23 @@
 //! One session of the editor's: which of its requests are open, and when each is done.
 
 use std::pin::pin;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use lathe_agent::Front;
 use lathe_protocol::slash::Builtin;
 use lathe_protocol::{Command, Event, Mode, Outcome, Prompt, Question, QuestionKind};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::content::plain;
+use super::pace::Paced;
 use super::prompt::command_for;
 use super::questions::Questions;
 use super::rpc::{self, Editor, Failure, RequestId};
 use super::updates::{Updates, labelled};
 use crate::attended;
 use crate::setup::Setup;
-
-const LONGEST_BURST: usize = 1_000;
 
 pub enum Order {
     Prompt(RequestId, Prompt),
@@ -45,13 +44,14 @@ pub struct Session {
 }
 
 impl Session {
+    /// Each has a thread of its own, so that one that loads a long history holds up no other.
     /// It waits for `closing`, an earlier session with its id, to let go of the log.
     pub fn open(
         id: String,
         setup: Setup,
         opening: Opening,
         closing: Option<JoinHandle<()>>,
-        editor: Rc<Editor>,
+        editor: Arc<Editor>,
     ) -> anyhow::Result<Self> {
         let is_loaded = matches!(opening, Opening::Load(_));
         let updates = Updates::new(editor, id, setup.folders.project.clone(), setup.mode()?, is_loaded);
@@ -69,9 +69,11 @@ impl Session {
             is_cancelled: false,
             outcome: Outcome::Finished,
         };
-        let task = spawn_local(async {
-            closed(closing).await;
-            adapter.run(setup, to_agent, from_editor).await;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let task = spawn_blocking(move || {
+            runtime.block_on(closed(closing));
+            runtime.block_on(adapter.run(setup, to_agent, from_editor));
+            runtime.shutdown_background();
         });
         Ok(Self { orders, task })
     }
@@ -120,23 +122,24 @@ impl Adapter {
         commands: UnboundedReceiver<Command>,
         mut orders: UnboundedReceiver<Order>,
     ) {
-        let (front, mut events) = Front::new(true);
+        let (front, events) = Front::new(true);
+        let mut events = Paced::new(events);
         let mut serving = pin!(attended::serve(setup, front.with_whole_history(), commands));
         // An editor does not tell when the user types, but a session is opened in order to.
         self.send(Command::Typing);
         self.await_idle();
-        let mut burst = Vec::new();
         let served = loop {
             tokio::select! {
                 served = &mut serving => break served,
-                1.. = events.recv_many(&mut burst, LONGEST_BURST) => {
-                    burst.dedup_by(join_text);
-                    burst.drain(..).for_each(|event| self.hear(event));
+                Some(event) = events.next() => self.hear(event),
+                order = orders.recv(), if self.commands.is_some() => {
+                    // A new prompt begins a new message, and earlier words do not belong in it.
+                    events.release().into_iter().for_each(|text| self.hear(text));
+                    match order {
+                        Some(order) => self.obey(order),
+                        None => (self.commands, self.is_cancelled) = (None, true),
+                    }
                 }
-                order = orders.recv(), if self.commands.is_some() => match order {
-                    Some(order) => self.obey(order),
-                    None => (self.commands, self.is_cancelled) = (None, true),
-                },
             }
             if !self.is_cancelled
                 && !self.prompts.is_empty()
@@ -145,9 +148,8 @@ impl Adapter {
                 self.end_prompts(Ok("end_turn"));
             }
         };
-        while let Ok(event) = events.try_recv() {
-            self.hear(event);
-        }
+        events.rest().for_each(|event| self.hear(event));
+        orders.close();
         while let Ok(order) = orders.try_recv() {
             if let Order::Prompt(request, _) = order {
                 self.prompts.push(request);
@@ -339,14 +341,4 @@ impl Adapter {
             commands.send(command).ok();
         }
     }
-}
-
-/// Pieces of text that are waiting together go out as one, so that a fast model does not leave the editor behind.
-fn join_text(next: &mut Event, last: &mut Event) -> bool {
-    match (last, next) {
-        (Event::Text { text }, Event::Text { text: more })
-        | (Event::Reasoning { text }, Event::Reasoning { text: more }) => text.push_str(more),
-        _ => return false,
-    }
-    true
 }
