@@ -17,6 +17,7 @@ const LONGEST_SHORT_NAME: usize = 5;
 pub fn read() -> Result<Cli, Exit> {
     let words = Vec::from_iter(std::env::args_os());
     let mut cli = Cli::try_parse_from(&words).map_err(|error| answer(&error, &words))?;
+    cli.print |= cli.output_format != OutputFormat::Text;
     if let Some((typed, meant)) = slip(&cli, &words) {
         let advice = format!("To send it as a prompt, put -- before it: lathe -- {typed}");
         let error = anyhow!("There is no subcommand `{typed}`. Did you mean `lathe {meant}`? {advice}");

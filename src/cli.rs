@@ -16,8 +16,8 @@ pub struct Cli {
     #[arg(short, long)]
     pub print: bool,
 
-    /// How -p reports
-    #[arg(long, value_name = "FORMAT", default_value = "text", requires = "print")]
+    /// How -p reports. A JSON format implies -p
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub output_format: OutputFormat,
 
     /// The model to use
@@ -37,7 +37,7 @@ pub struct Cli {
     pub fallback_model: Vec<String>,
 
     /// Add standing instructions to the system prompt
-    #[arg(long, value_name = "TEXT", help_heading = "Model")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Model")]
     pub append_system_prompt: Option<String>,
 
     /// default, acceptEdits, plan, auto, dontAsk or bypassPermissions

@@ -8,6 +8,7 @@ mod schema;
 mod stdin;
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -34,13 +35,18 @@ pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
     let format = setup.cli.output_format;
     let (front, events) = Front::new(false);
     let (session, shell_events) = setup.session(front).await?;
-    let command = command_for(setup.cli.prompt.join(" ")).await?;
+    let mut stop = pin!(interruption()?);
+    let command = tokio::select! {
+        biased;
+        command = command_for(setup.cli.prompt.join(" ")) => command?,
+        () = &mut stop => return Ok(Report::unstarted(Exit::Interrupted, "Interrupted.".to_owned()).finish(format)),
+    };
 
     let (commands, receiver) = unbounded_channel();
     for command in [command, Command::EndWhenIdle] {
         commands.send(command)?;
     }
-    let (stop, (tell_of_signal, signalled)) = (interruption()?, oneshot::channel());
+    let (tell_of_signal, signalled) = oneshot::channel();
     // On another thread, so that a slow reader holds up neither the agent nor a signal.
     let mut following = spawn_blocking(move || follow(events, signalled, format));
     let watching = async {
@@ -63,7 +69,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
 
 /// Reports an error of usage or configuration, in a form that a reader of JSON also understands.
 pub fn refuse_to_start(error: &anyhow::Error, format: OutputFormat) -> Exit {
-    Report::of_bad_usage(format!("{error:#}")).finish(format)
+    Report::unstarted(Exit::Usage, format!("{error:#}")).finish(format)
 }
 
 async fn command_for(text: String) -> anyhow::Result<Command> {

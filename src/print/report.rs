@@ -66,8 +66,8 @@ pub enum Closing<'a> {
 }
 
 impl Report {
-    pub fn of_bad_usage(message: String) -> Self {
-        Self { problem: Some((Exit::Usage, message)), ..Self::default() }
+    pub fn unstarted(exit: Exit, message: String) -> Self {
+        Self { problem: Some((exit, message)), ..Self::default() }
     }
 
     pub fn interrupt(&mut self) {
@@ -123,7 +123,7 @@ impl Report {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 let whereabouts = if self.answer.is_empty() { "" } else { " The answer is in the session." };
                 remark(&format!("lathe: {error}.{whereabouts}"));
-                Exit::Failed
+                std::cmp::max_by_key(exit, Exit::Failed, |exit| exit.gravity())
             }
             _ => exit,
         }

@@ -124,7 +124,7 @@ fn bad_settings_name_their_place() {
 #[test]
 fn effort_and_extra_instructions_reach_the_model() {
     let (scratch, server) = (Scratch::new(), agreeable());
-    let flags = ["-p", "hi", "--effort", "low", "--append-system-prompt", "Speak French."];
+    let flags = ["-p", "hi", "--effort", "low", "--append-system-prompt", "- Speak French."];
     scratch.wired(LATHE, &server, Api::Anthropic).args(flags).run().succeeds();
     assert_eq!(server.request(0).body["output_config"]["effort"], "low");
     assert!(server.request(0).system.contains("Speak French."));
@@ -148,6 +148,38 @@ fn the_permission_mode_has_the_same_precedence() {
     assert_eq!(mode_with(&variable, &[]), "dontAsk");
     for mode in ["default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] {
         assert_eq!(mode_with(&variable, &["--permission-mode", mode]), mode);
+    }
+}
+
+#[test]
+fn so_do_the_effort_and_the_window() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let status_with = |variables: &[(&str, &str)], flags: &[&str]| {
+        let mut command = headless(&scratch, &server, "hi");
+        command.envs(variables.iter().copied()).args(flags).arg("--output-format=stream-json");
+        let events = command.run().succeeds().json_lines();
+        let status = events.iter().rfind(|event| event["type"] == "status").unwrap();
+        format!("{} {}", status["effort"].as_str().unwrap(), status["context_window"])
+    };
+    scratch.write_config("effort = 'low'\ncontext_window = 50000");
+    assert_eq!(status_with(&[], &[]), "low 50000");
+    scratch.write(".lathe/config.toml", "effort = 'medium'\ncontext_window = 60000");
+    assert_eq!(status_with(&[], &["--trust"]), "medium 60000");
+    assert_eq!(
+        status_with(&[("LATHE_CONTEXT_WINDOW", "70000")], &["--trust", "--effort", "high"]),
+        "high 70000"
+    );
+}
+
+#[test]
+fn each_provider_has_a_variable_for_its_model() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    for provider in ["ANTHROPIC", "OPENAI", "DEEPSEEK", "GEMINI"] {
+        let values =
+            [("API_KEY", KEY.to_owned()), ("BASE_URL", server.url()), ("MODEL", format!("of-{provider}"))];
+        let variables = values.map(|(name, value)| (format!("{provider}_{name}"), value));
+        scratch.command(LATHE).envs(variables).args(["-p", "hi"]).run().succeeds();
+        assert_eq!(server.last_request().model, format!("of-{provider}"));
     }
 }
 

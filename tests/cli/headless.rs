@@ -98,6 +98,13 @@ fn a_pipe_with_a_prompt_is_data_even_without_the_flag() {
 }
 
 #[test]
+fn a_json_format_needs_no_other_flag() {
+    let (scratch, server) = (Scratch::new(), Server::new([Reply::text("Fine.")]));
+    let mut command = scratch.wired(LATHE, &server, Api::Anthropic);
+    assert_eq!(command.args(["--output-format", "json"]).run_with_input("hi").json()["result"], "Fine.");
+}
+
+#[test]
 fn a_slash_command_does_not_wait_for_stdin() {
     headless(&Scratch::new(), &Server::new([]), "/context").stdin(Stdio::piped()).run().succeeds();
 }
@@ -151,6 +158,15 @@ fn a_slow_pipe_is_waited_for_and_the_wait_is_explained() {
 }
 
 #[test]
+fn a_signal_ends_the_wait_for_a_pipe_with_a_result() {
+    let (scratch, server) = (Scratch::new(), Server::new([]));
+    let running = headless(&scratch, &server, "go").arg("--output-format=json").stdin(Stdio::piped()).start();
+    wait_until(|| running.stderr().contains("waiting for the end of stdin"));
+    running.signal(rustix::process::Signal::TERM);
+    assert_eq!(running.finish().exits(130).json()["exit_code"], 130);
+}
+
+#[test]
 fn no_prompt_or_too_much_or_binary_input_is_a_usage_error() {
     let (scratch, server) = (Scratch::new(), Server::new([]));
     headless(&scratch, &server, " ").run().exits(2).stderr_has("no prompt");
@@ -186,7 +202,7 @@ fn flags_that_do_not_parse_still_give_a_result() {
     for (flags, cause) in [
         ("-p go --nope --output-format json", "--nope"),
         ("--output-format=stream-json -p go --max-turns 0", "--max-turns"),
-        ("go --output-format text --output-format json", "--print"),
+        ("go --output-format text --output-format json --fork", "--continue"),
     ] {
         let result = scratch.command(LATHE).args(flags.split(' ')).run().exits(2).stderr_has(cause).json();
         assert_eq!((&result["type"], &result["exit_code"]), (&json!("result"), &json!(2)));
