@@ -61,6 +61,19 @@ fn other_text_refuses_and_the_turn_carries_on_with_the_note() {
 }
 
 #[test]
+fn a_correction_drops_the_later_changes_of_that_reply_and_a_plain_no_does_not() {
+    for (answer, is_touched) in [("call it b.txt", false), ("n", true)] {
+        let scratch = Scratch::new();
+        let reply = write("a.txt", "a").and_call("Bash", serde_json::json!({"command": "touch later"}));
+        let server = Server::new([reply, Reply::text("Understood.")]);
+        let terminal = Terminal::start(lathe(&scratch, &server).args(["--allow", "Bash(touch *)"]));
+        terminal.send("go").wait_for(CHOICES).send(answer).wait_for("Understood.");
+        assert_eq!(scratch.exists("later"), is_touched);
+        assert_eq!(server.last_request().says("corrected an earlier call"), !is_touched);
+    }
+}
+
+#[test]
 fn a_draft_begun_before_the_question_is_never_its_answer() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
     let call = Reply::empty().hold(&gate).and_call("Write", json!({ "file_path": "a.txt", "content": "x" }));

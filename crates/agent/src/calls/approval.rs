@@ -1,12 +1,21 @@
 //! Acting on the gate's verdict: putting the question to the user, and telling the model of a refusal.
 
-use lathe_protocol::{Answer, Level, Mode, Question, QuestionKind, ToolKind, ToolOutcome};
+use lathe_protocol::{
+    Answer, Content, Level, Mode, Question, QuestionKind, ToolKind, ToolOutcome, ToolResult,
+};
 use lathe_tools::{Action, Effect};
 use tokio::sync::MutexGuard;
 
 use super::{Call, Opinion};
 use crate::permissions::{Gate, Grant, Verdict};
 use crate::services::Services;
+
+const CORRECTION: &str = "The user declined this and said:\n";
+
+/// Whether the user answered the call's question with words of their own.
+pub(super) fn is_correction(result: &ToolResult) -> bool {
+    result.outcome() == ToolOutcome::Refused && Content::joined_text(&result.content).starts_with(CORRECTION)
+}
 
 /// On failure, how the call ended and what to tell the model.
 pub(super) async fn clear_call(
@@ -132,7 +141,7 @@ impl Pending {
                 }
                 Ok(())
             }
-            Some(Answer::Text(note)) => Err(format!("The user declined this and said:\n{note}")),
+            Some(Answer::Text(note)) => Err(format!("{CORRECTION}{note}")),
             Some(Answer::No) | None => {
                 Err("The user declined this.\nDo not try it another way. Carry on without it, or ask what they want.".into())
             }

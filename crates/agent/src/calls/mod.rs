@@ -28,6 +28,7 @@ use crate::conversation::{CallRecord, Record};
 const MOST_AT_ONCE: usize = 16;
 const REPLY_CUT_SHORT: &str =
     "Not run, because your reply was cut short. Make the call again if you still need it.";
+const OVERTAKEN: &str = "Not run, because the user corrected an earlier call.";
 
 pub struct Calls {
     runner: Runner,
@@ -39,7 +40,8 @@ pub struct Calls {
     running: Vec<Running>,
     /// Calls of a stream that broke, cancelled but perhaps not yet ended.
     discarded: Vec<Running>,
-    ended_well: bool,
+    /// Why no further call may change anything.
+    obstacle: Option<&'static str>,
     /// What is running is not read-only, so nothing else may start.
     is_busy: bool,
     journal: Journal,
@@ -60,7 +62,7 @@ impl Calls {
             next: None,
             running: Vec::new(),
             discarded: Vec::new(),
-            ended_well: false,
+            obstacle: Some(REPLY_CUT_SHORT),
             is_busy: false,
             journal: agent.services.journal.clone(),
         }
@@ -93,7 +95,7 @@ impl Calls {
     pub async fn reply_ended(&mut self, reply: &Reply) {
         self.await_discarded().await;
         self.waiting.extend(reply.calls().skip(self.arrived).cloned());
-        self.ended_well = reply.stop == Stop::Finished;
+        self.obstacle = (reply.stop != Stop::Finished).then_some(REPLY_CUT_SHORT);
     }
 
     /// The result of each call as it ends, also after an interrupt, and what they log on the way.
@@ -120,6 +122,10 @@ impl Calls {
                 |error| ToolResult::error(id, format!("The tool crashed ({error}). Try another way."));
             let record =
                 ended.unwrap_or_else(|error| CallRecord { result: crashed(error), files: Vec::new() });
+            // The rest of the reply was built on what the user has just turned down.
+            if approval::is_correction(&record.result) {
+                self.obstacle = Some(OVERTAKEN);
+            }
             return Some(Record::Result(record));
         }
     }
@@ -133,11 +139,11 @@ impl Calls {
 
     fn start_changing_call(&mut self) {
         let Some(mut call) = self.take_next_if(|_, _| true) else { return };
-        if !self.ended_well {
-            call.forbid(REPLY_CUT_SHORT);
+        if let Some(obstacle) = self.obstacle {
+            call.forbid(obstacle);
         }
         let only_delegates = |_: &Runner, call: &Call| call.effects == [Effect::Delegate];
-        let others_may_join = self.ended_well && only_delegates(&self.runner, &call);
+        let others_may_join = self.obstacle.is_none() && only_delegates(&self.runner, &call);
         self.is_busy = true;
         self.start(call);
         while others_may_join && let Some(call) = self.take_next_if(only_delegates) {
