@@ -25,7 +25,7 @@ fn untried_code_earns_one_reminder() {
     for scratch in [with_tests(), inline_tests] {
         let replies = vec![bash("true"), write("cart.py", "x"), Reply::text("Done."), write("more.py", "x")];
         let (run, server) = work(&scratch, "auto", replies);
-        run.succeeds();
+        run.succeeds().stderr_has("No test has run since the last edit.");
         assert!(!server.request(2).says(REMINDER) && server.request(3).says(REMINDER));
         assert_eq!(server.request_count(), 5);
         server.assert_each_extends_the_last();

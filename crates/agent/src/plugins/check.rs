@@ -55,7 +55,12 @@ impl Check {
     }
 
     async fn remind(&self, agent: &mut Agent) -> bool {
-        if !self.turn.lock().is_untried || std::mem::replace(&mut self.turn.lock().was_reminded, true) {
+        if !self.turn.lock().is_untried {
+            return false;
+        }
+        if self.turn.lock().was_reminded {
+            // A weak model answers the reminder by saying that the tests pass.
+            agent.services.front.notice(Level::Warning, "No test has run since the last edit.");
             return false;
         }
         let workspace = self.workspace.clone();
@@ -63,6 +68,7 @@ impl Check {
         let call = Runner::new(agent).prepare_own("Bash", &json!({ "command": tests }));
         let is_worth_it = could_run(&agent.services, &call);
         if is_worth_it {
+            self.turn.lock().was_reminded = true;
             agent.conversation.add_note(REMINDER);
         }
         is_worth_it
