@@ -1,6 +1,6 @@
 //! The gate's mode and rules, gathered from flags, config files, Claude Code's settings and earlier answers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -103,17 +103,18 @@ impl Policies {
             warnings.push(format!("Your earlier approvals are left out. {error}."));
             Remembered::default()
         });
-        let users_own = folders.home.as_ref().map(|home| home.join(".claude/settings.json"));
-        let user =
-            users_own.as_ref().map(|path| claude_settings::read(path, &mut warnings)).unwrap_or_default();
+        let claudes_in = |folder: &Path| {
+            [".claude/settings.json", ".claude/settings.local.json"].map(|file| folder.join(file))
+        };
+        let users_own: Vec<_> = folders.home.iter().flat_map(|home| claudes_in(home)).collect();
+        let user = users_own.iter().map(|path| claude_settings::read(path, &mut warnings));
+        let user = user.fold(Policy::default(), Policy::then);
         let user =
             user.then(Policy::of_config(&config.user, folders.config.join("config.toml"), &mut warnings)?);
         let mut project = Policy::default();
         for (folder, config) in config.by_folder() {
-            let claudes =
-                [".claude/settings.json", ".claude/settings.local.json"].map(|file| folder.path.join(file));
-            let claudes = claudes.iter().filter(|path| Some(*path) != users_own.as_ref());
-            let claudes = claudes.map(|path| claude_settings::read(path, &mut warnings));
+            let claudes = claudes_in(&folder.path).into_iter().filter(|path| !users_own.contains(path));
+            let claudes = claudes.map(|path| claude_settings::read(&path, &mut warnings));
             let here = claudes.fold(Policy::default(), Policy::then);
             let own = Policy::of_config(config, folder.path.join(".lathe/config.toml"), &mut warnings)?;
             project = project.then(here.then(own).written_in(folder));

@@ -15,22 +15,24 @@ fn config(word: &str) -> String {
 fn words_heard(scratch: &Scratch, flags: &[&str]) -> Vec<&'static str> {
     let (run, server) = greet(scratch, flags);
     run.succeeds();
-    ["alfa", "bravo", "charlie", "delta", "echo-"]
+    ["alfa", "bravo", "charlie", "delta", "echo-", "foxtrot"]
         .into_iter()
         .filter(|word| server.request(0).says(word))
         .collect()
 }
 
 #[test]
-fn hooks_come_from_five_files_and_a_projects_need_trust() {
+fn hooks_come_from_six_files_and_a_projects_need_trust() {
     let scratch = Scratch::new()
         .with_file(".claude/settings.json", format!("\u{feff}{}\r\n", settings("charlie")))
         .with_file(".claude/settings.local.json", settings("delta"))
         .with_file(".lathe/config.toml", config("echo-"));
     scratch.write(scratch.home.join(".claude/settings.json"), settings("alfa"));
     scratch.write_config(&config("bravo"));
-    assert_eq!(words_heard(&scratch, &[]), ["alfa", "bravo"]);
-    assert_eq!(words_heard(&scratch, &["--trust"]).len(), 5);
+    let local = scratch.write(scratch.home.join(".claude/settings.local.json"), settings("foxtrot"));
+    assert_eq!(words_heard(&scratch, &[]), ["alfa", "bravo", "foxtrot"]);
+    assert_eq!(words_heard(&scratch, &["--trust"]).len(), 6);
+    std::fs::remove_file(local).unwrap();
 
     scratch.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
     assert_eq!(words_heard(&scratch, &[]), ["alfa", "bravo"]);
