@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobSet};
 
 use super::{Candidate, Findings, Hit, Scope};
 use crate::{Problem, Workspace, paths};
@@ -10,18 +10,27 @@ use crate::{Problem, Workspace, paths};
 /// A glob. One without a slash matches a file's name at any depth, and a leading `!` turns it around.
 #[derive(Debug, Clone)]
 pub struct NamePattern {
-    matcher: GlobMatcher,
+    /// Each way in which it may be meant.
+    matcher: GlobSet,
     negated: bool,
 }
 
 impl NamePattern {
     pub fn new(pattern: &str) -> Result<Self, globset::Error> {
         let (negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
-        let depth = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
-        let inside = if pattern.ends_with('/') { "**" } else { "" };
-        let pattern = format!("{depth}{}{inside}", pattern.strip_prefix("./").unwrap_or(pattern));
-        let glob = GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build()?;
-        Ok(Self { matcher: glob.compile_matcher(), negated })
+        // `*.ts,*.tsx` is a list, and `my notes*` is not.
+        let parts: Vec<_> = pattern.split([',', ' ']).filter(|part| !part.is_empty()).collect();
+        let is_list = !pattern.contains(['{', '[', '!']) && parts.iter().all(|part| part.contains('*'));
+        let mut globs: Vec<_> =
+            if is_list { parts.into_iter().map(glob).collect() } else { vec![glob(pattern)] };
+        // Brackets are also common in real names, such as `app/[id]/page.tsx`.
+        if pattern.contains('[')
+            && let Ok(literal) = glob(&pattern.replace('[', r"\["))
+        {
+            globs.retain(Result::is_ok);
+            globs.push(Ok(literal));
+        }
+        Ok(Self { matcher: GlobSet::new(globs.into_iter().collect::<Result<Vec<_>, _>>()?)?, negated })
     }
 
     /// Splits off the leading folders that are spelled out, since only they need to be searched.
@@ -38,6 +47,13 @@ impl NamePattern {
         let mut relative = folders.iter().filter_map(|folder| paths::below(folder, path));
         relative.any(|path| self.matcher.is_match(path)) != self.negated
     }
+}
+
+fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    let depth = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+    let inside = if pattern.ends_with('/') { "**" } else { "" };
+    let pattern = format!("{depth}{}{inside}", pattern.strip_prefix("./").unwrap_or(pattern));
+    GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build()
 }
 
 impl Workspace {

@@ -103,3 +103,26 @@ async fn a_broad_search_is_capped_and_can_be_interrupted() {
     project.context.cancel.cancel();
     project.fails("Grep", json!({"pattern": "x"}), "interrupted").await;
 }
+
+#[tokio::test]
+async fn brackets_may_be_part_of_a_name_and_a_glob_may_be_a_list() {
+    let project = Project::new();
+    project
+        .put("app/[id]/page.tsx", "x")
+        .put("app/[user-id]/route.ts", "x")
+        .put("my notes.md", "x")
+        .put("b.c", "x");
+    for (pattern, found) in [
+        ("app/[id]/page.tsx", "app/[id]/page.tsx"),
+        ("**/[user-id]/*", "app/[user-id]/route.ts"),
+        ("[ab].c", "b.c"),
+        ("*.js, *.md", "my notes.md"),
+        ("my n*", "my notes.md"),
+    ] {
+        assert_eq!(project.call("Glob", json!({ "pattern": pattern })).await, found);
+        assert_eq!(
+            project.call("Grep", json!({"pattern": "x", "glob": pattern, "files_only": true})).await,
+            found
+        );
+    }
+}
