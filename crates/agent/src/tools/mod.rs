@@ -17,11 +17,11 @@ pub use self::delegate::Delegate;
 /// Adds the tools that act on the project, or replaces them with ones that act through these.
 pub fn with_project_tools(toolbox: Toolbox, workspace: &Arc<Workspace>, bash: Bash) -> Toolbox {
     toolbox
-        .with(Read::new(workspace.clone()))
-        .with(Write::new(workspace.clone()))
-        .with(Edit::new(workspace.clone()))
-        .with(ApplyPatch::new(workspace.clone()))
+        .with(Read(workspace.clone()))
+        .with(Write(workspace.clone()))
+        .with(Edit(workspace.clone()))
+        .with(ApplyPatch(workspace.clone()))
         .with(bash)
-        .with(Glob::new(workspace.clone()))
-        .with(Grep::new(workspace.clone()))
+        .with(Glob(workspace.clone()))
+        .with(Grep(workspace.clone()))
 }

@@ -10,15 +10,7 @@ use serde::Deserialize;
 use super::changing::Changing;
 use crate::{Action, Tool, ToolError};
 
-pub struct ApplyPatch {
-    workspace: Arc<Workspace>,
-}
-
-impl ApplyPatch {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct ApplyPatch(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -33,10 +25,11 @@ impl Tool for ApplyPatch {
     type Arguments = Arguments;
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
-        let operations = self.workspace.parse_patch(&arguments.input)?;
+        let Self(workspace) = self;
+        let operations = workspace.parse_patch(&arguments.input)?;
         let mut paths: Vec<_> = operations.iter().flat_map(Operation::paths).cloned().collect();
         paths.dedup();
-        Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
+        Ok(Changing::action(workspace, paths, move |plan, workspace| {
             operations.iter().try_for_each(|operation| plan.patch(workspace, operation))
         }))
     }

@@ -11,15 +11,7 @@ use super::changing::Changing;
 use super::resolve;
 use crate::{Action, Tool, ToolError};
 
-pub struct Edit {
-    workspace: Arc<Workspace>,
-}
-
-impl Edit {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct Edit(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -41,20 +33,19 @@ impl Tool for Edit {
     type Arguments = Arguments;
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Self(workspace) = self;
         let Arguments { file_path, old_string, new_string: new, replace_all, insert_line } = arguments;
-        let path = resolve(&self.workspace, &file_path)?;
+        let path = resolve(workspace, &file_path)?;
         let paths = vec![path.clone()];
         // Some models fill in every parameter, with empty text and zero for those they do not mean.
         match (old_string.filter(|old| !old.is_empty()), insert_line) {
             (Some(old), _) if old == new => Err(ToolError(
                 "old_string and new_string are the same, so there is nothing to change.".to_owned(),
             )),
-            (Some(old), None | Some(0)) => {
-                Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
-                    plan.replace(workspace, &path, &old, &new, replace_all == Some(true))
-                }))
-            }
-            (None, Some(line)) => Ok(Changing::action(&self.workspace, paths, move |plan, workspace| {
+            (Some(old), None | Some(0)) => Ok(Changing::action(workspace, paths, move |plan, workspace| {
+                plan.replace(workspace, &path, &old, &new, replace_all == Some(true))
+            })),
+            (None, Some(line)) => Ok(Changing::action(workspace, paths, move |plan, workspace| {
                 plan.insert(workspace, &path, line, &new)
             })),
             _ => Err(ToolError(

@@ -12,15 +12,7 @@ use super::resolve;
 use super::searching::{Searching, Target};
 use crate::{Action, Tool, ToolError};
 
-pub struct Glob {
-    workspace: Arc<Workspace>,
-}
-
-impl Glob {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct Glob(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -35,11 +27,12 @@ impl Tool for Glob {
     type Arguments = Arguments;
 
     fn prepare(&self, Arguments { pattern, path }: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Self(workspace) = self;
         let (folder, names) = NamePattern::split(&pattern)?;
         let start = std::path::Path::new(path.as_deref().unwrap_or_default());
-        let folder = resolve(&self.workspace, &start.join(folder).to_string_lossy())?;
+        let folder = resolve(workspace, &start.join(folder).to_string_lossy())?;
         Ok(Box::new(Searching {
-            workspace: self.workspace.clone(),
+            workspace: workspace.clone(),
             pattern,
             path: folder,
             target: Target::Names(names),

@@ -12,15 +12,7 @@ use super::resolve;
 use super::searching::{Searching, Target};
 use crate::{Action, Tool, ToolError};
 
-pub struct Grep {
-    workspace: Arc<Workspace>,
-}
-
-impl Grep {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct Grep(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -43,6 +35,7 @@ impl Tool for Grep {
     type Arguments = Arguments;
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Self(workspace) = self;
         let Arguments { pattern, path, glob, context, ignore_case, files_only } = arguments;
         if pattern.contains('\n') {
             return Err(ToolError(
@@ -53,9 +46,9 @@ impl Tool for Grep {
         query.names = glob.filter(|glob| !glob.is_empty()).as_deref().map(NamePattern::new).transpose()?;
         query.context = context.unwrap_or(0);
         query.files_only = files_only == Some(true);
-        let path = resolve(&self.workspace, path.as_deref().unwrap_or_default())?;
+        let path = resolve(workspace, path.as_deref().unwrap_or_default())?;
         Ok(Box::new(Searching {
-            workspace: self.workspace.clone(),
+            workspace: workspace.clone(),
             pattern,
             path,
             target: Target::Lines(Box::new(query)),

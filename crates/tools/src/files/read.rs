@@ -18,15 +18,7 @@ use crate::{Action, Context, Effect, Output, Tool, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
 
-pub struct Read {
-    workspace: Arc<Workspace>,
-}
-
-impl Read {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct Read(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -44,9 +36,10 @@ impl Tool for Read {
     type Arguments = Arguments;
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
+        let Self(workspace) = self;
         Ok(Box::new(Reading {
-            workspace: self.workspace.clone(),
-            path: resolve(&self.workspace, &arguments.file_path)?,
+            workspace: workspace.clone(),
+            path: resolve(workspace, &arguments.file_path)?,
             first_line: arguments.offset.unwrap_or(1).max(1),
             most_lines: arguments.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES),
         }))

@@ -21,9 +21,8 @@ impl Project {
         let folder = tempfile::tempdir().unwrap();
         let workspace = Arc::new(Workspace::new(folder.path().canonicalize().unwrap(), None));
         let shared = || workspace.clone();
-        let tools =
-            Toolbox::default().with(Read::new(shared())).with(Write::new(shared())).with(Edit::new(shared()));
-        let tools = tools.with(ApplyPatch::new(shared())).with(Glob::new(shared())).with(Grep::new(shared()));
+        let tools = Toolbox::default().with(Read(shared())).with(Write(shared())).with(Edit(shared()));
+        let tools = tools.with(ApplyPatch(shared())).with(Glob(shared())).with(Grep(shared()));
         let context = Context {
             cancel: Default::default(),
             progress: Arc::new(drop),

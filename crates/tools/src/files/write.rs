@@ -11,15 +11,7 @@ use super::changing::Changing;
 use super::resolve;
 use crate::{Action, Tool, ToolError};
 
-pub struct Write {
-    workspace: Arc<Workspace>,
-}
-
-impl Write {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace }
-    }
-}
+pub struct Write(pub Arc<Workspace>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -40,13 +32,14 @@ impl Tool for Write {
         &self,
         Arguments { file_path, content, append }: Arguments,
     ) -> Result<Box<dyn Action>, ToolError> {
-        let path = resolve(&self.workspace, &file_path)?;
+        let Self(workspace) = self;
+        let path = resolve(workspace, &file_path)?;
         if file_path.ends_with('/') {
             return Err(ToolError(format!(
                 "{file_path} names a folder. Write a file in it, and the folder is made too."
             )));
         }
-        Ok(Changing::action(&self.workspace, vec![path.clone()], move |plan, workspace| match append {
+        Ok(Changing::action(workspace, vec![path.clone()], move |plan, workspace| match append {
             Some(true) => plan.append(workspace, &path, &content),
             _ => plan.write(workspace, &path, &content),
         }))
