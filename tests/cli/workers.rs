@@ -535,3 +535,14 @@ fn the_lead_hears_of_each_call_that_a_worker_did_not_make_good() {
         assert!(report.contains(told), "{report}");
     }
 }
+
+#[test]
+fn what_workers_changed_outlives_a_summary() {
+    let scratch = Scratch::new();
+    let lead = vec![agents([coder("job-a", &[])]), run_todos(json!([{"id": "b", "task": "job-b"}]))];
+    let server = cast([(LEAD, lead), ("job-a", vec![write("one")]), ("job-b", vec![write("two")])]);
+    headless(&scratch, &server, "go").run().succeeds();
+    headless(&scratch, &server, "/compact").arg("-c").run().succeeds();
+    headless(&scratch, &server, "go on").arg("-c").run().succeeds();
+    assert!(server.last_request().says("# Files changed\ntwo, one"));
+}

@@ -90,6 +90,8 @@ pub struct Output {
     /// For the screen, in a few words.
     pub summary: String,
     pub diffs: Vec<FileDiff>,
+    /// Files that it changed although its effects did not name them, as the user is shown them.
+    pub also_changed: Vec<String>,
     /// It ran but did not succeed, like a command with a non-zero exit code.
     pub failed: bool,
 }

@@ -95,7 +95,12 @@ impl Runner {
             duration_ms: duration.as_millis() as u64,
         });
         let is_error = outcome != ToolOutcome::Succeeded;
-        let files = if is_error { Vec::new() } else { self.files_of(&call) };
+        let mut files = if is_error { Vec::new() } else { self.files_of(&call) };
+        files.extend(output.also_changed.into_iter().map(|path| TouchedFile {
+            path,
+            changed: true,
+            seen: None,
+        }));
         let result = ToolResult {
             call_id: call.id,
             content: output.content,

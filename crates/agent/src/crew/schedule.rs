@@ -46,9 +46,16 @@ pub fn ready(todos: &[Todo]) -> Vec<&Todo> {
     ready
 }
 
-/// Runs until no task is ready, and returns each one's id and report in the order they ended.
-pub async fn run(list: &TodoList, crew: &Crew, context: &Context) -> Vec<(String, String)> {
-    let mut reports = Vec::new();
+#[derive(Default)]
+pub struct Outcomes {
+    /// Each task's id and report, in the order they ended.
+    pub reports: Vec<(String, String)>,
+    pub changed_files: Vec<String>,
+}
+
+/// Runs until no task is ready.
+pub async fn run(list: &TodoList, crew: &Crew, context: &Context) -> Outcomes {
+    let (mut reports, mut changed_files) = (Vec::new(), Vec::new());
     let mut handed_out = HashSet::new();
     let mut running = FuturesUnordered::new();
     let mut just_ended = None;
@@ -68,7 +75,7 @@ pub async fn run(list: &TodoList, crew: &Crew, context: &Context) -> Vec<(String
             }
         }
         drop(just_ended.take());
-        let Some((conclusion, id)) = running.next().await else { return reports };
+        let Some((conclusion, id)) = running.next().await else { return Outcomes { reports, changed_files } };
         let status = match conclusion.status.state {
             WorkerState::Done => TodoStatus::Done,
             WorkerState::Failed => TodoStatus::Failed,
@@ -76,6 +83,7 @@ pub async fn run(list: &TodoList, crew: &Crew, context: &Context) -> Vec<(String
         };
         list.set_status(&id, status);
         reports.push((id, conclusion.to_string()));
+        changed_files.extend_from_slice(&conclusion.status.files);
         just_ended = Some(conclusion);
     }
 }

@@ -82,6 +82,7 @@ impl Action for Delegating {
         let summary = format!("worker {} {}", status.worker, status.state.name());
         Ok(Output {
             failed: status.state != WorkerState::Done,
+            also_changed: status.files.clone(),
             ..Output::text(format!("{conclusion}{plan}"), summary)
         })
     }

@@ -170,7 +170,8 @@ impl Action for Setting {
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
         let Self { list, todos, runs } = *self;
         list.set(todos);
-        let reports = if runs { schedule::run(&list, &list.crew, &context).await } else { Vec::new() };
+        let schedule::Outcomes { reports, changed_files } =
+            if runs { schedule::run(&list, &list.crew, &context).await } else { Default::default() };
         let share = (context.output_limit / 4 / reports.len().max(1)) as u64;
         let mut text: String = reports
             .iter()
@@ -189,6 +190,7 @@ impl Action for Setting {
         let done = todos.iter().filter(|todo| todo.status == TodoStatus::Done).count();
         Ok(Output {
             failed: context.cancel.is_cancelled(),
+            also_changed: changed_files,
             ..Output::text(text, format!("{done} of {} done", todos.len()))
         })
     }
