@@ -129,6 +129,7 @@ fn remark_on_the_rest(workspace: &Workspace, records: &[Record], report: &mut Re
         }
     }
     report.uncertain.extend(uncertain);
+    skipped.retain(|folder| !report.unsaved.iter().any(|named| named == folder.trim_end_matches('/')));
     if began > commands.len() {
         report.remarks.push(
             "Not covered: the last changes and new folders of the command that ran when lathe was killed."

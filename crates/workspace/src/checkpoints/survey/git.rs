@@ -9,10 +9,15 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::thread;
 
 use bstr::ByteSlice;
 
 use crate::stamp;
+
+/// Looking up sizes is most of the work where objects are not packed, so several gits share it.
+const MOST_GITS: usize = 4;
+const SMALLEST_SHARE: usize = if cfg!(test) { 2 } else { 2_000 };
 
 pub(super) type ObjectId = [u8; 20];
 
@@ -56,9 +61,18 @@ impl Git {
 
     /// The blobs that hold the very bytes of files with `wanted` stamps.
     pub fn blobs(&self, wanted: impl Fn(u64) -> bool) -> io::Result<Blobs> {
-        let mut blobs = self.indexed(wanted)?;
-        self.keep_same_size(&mut blobs)?;
-        Ok(blobs.into_iter().map(|blob| (blob.stamp, blob.id)).collect())
+        let blobs = self.indexed(wanted)?;
+        let gits = thread::available_parallelism().map_or(1, usize::from).min(MOST_GITS);
+        let shares = blobs.chunks(blobs.len().div_ceil(gits).max(SMALLEST_SHARE));
+        thread::scope(|scope| {
+            let check = |share| thread::Builder::new().spawn_scoped(scope, move || self.of_same_size(share));
+            let mut checked = Blobs::with_capacity(blobs.len());
+            for check in shares.map(check).collect::<io::Result<Vec<_>>>()? {
+                let share = check.join().map_err(|_| io::ErrorKind::Other)??;
+                checked.extend(share.iter().map(|blob| (blob.stamp, blob.id)));
+            }
+            Ok(checked)
+        })
     }
 
     /// Files that pass through a filter, such as Git LFS, are left out, since their blobs are not their content.
@@ -89,15 +103,14 @@ impl Git {
     }
 
     /// A blob of another size had its line endings converted, or is missing from a partial clone.
-    fn keep_same_size(&self, blobs: &mut Vec<Blob>) -> io::Result<()> {
+    fn of_same_size<'a>(&self, blobs: &'a [Blob]) -> io::Result<Vec<&'a Blob>> {
         let mut ids = BufWriter::new(tempfile::tempfile_in(&self.home)?);
         blobs.iter().try_for_each(|blob| write_id(&mut ids, blob.id))?;
         ids.rewind()?;
         let mut check = self.command(&["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
         let mut git = Running::start(check.stdin(ids.into_inner()?))?;
         let mut sizes = git.output.by_ref().lines().map(|line| line.ok()?.parse().ok());
-        blobs.retain(|blob| sizes.next().flatten() == Some(blob.size));
-        Ok(())
+        Ok(blobs.iter().filter(|blob| sizes.next().flatten() == Some(blob.size)).collect())
     }
 
     pub fn blob_reader(&self) -> io::Result<BlobReader> {
