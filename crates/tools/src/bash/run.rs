@@ -108,6 +108,10 @@ impl Run {
                 None if is_for_git => ProjectAccess::WritableByGit,
                 None => ProjectAccess::Writable,
             };
+            // Before a command that may write, the checkpoints have just told of any new ones.
+            if only_reads {
+                workspace.secrets().look_afresh();
+            }
             (project, workspace.secrets().env_files())
         };
         let (project, env_files) = tokio::task::spawn_blocking(look).await?;

@@ -39,7 +39,7 @@ pub struct EnvFiles {
     folders: BTreeMap<PathBuf, Stamp>,
     files: BTreeMap<PathBuf, Stamp>,
     untracked: Option<Vec<PathBuf>>,
-    deep_checked: Option<Instant>,
+    pub deep_checked: Option<Instant>,
 }
 
 impl EnvFiles {

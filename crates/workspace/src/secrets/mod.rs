@@ -72,6 +72,11 @@ impl Secrets {
         self.state.lock().env_files.add_if_room(file);
     }
 
+    /// Has the next search for `.env` files check every folder, however recent the last one was.
+    pub fn look_afresh(&self) {
+        self.state.lock().env_files.deep_checked = None;
+    }
+
     /// The project's `.env` files that git does not track. Cheap after the first call.
     pub fn env_files(&self) -> Vec<PathBuf> {
         let mut state = self.state.lock();

@@ -80,6 +80,9 @@ fn only_untracked_files_are_listed() {
         );
     }
     assert_eq!(secrets.env_files(), [root.path().join("api/.env")]);
+    fs::write(root.path().join("api/.env.local"), "").unwrap();
+    secrets.look_afresh();
+    assert_eq!(secrets.env_files().len(), 2);
 }
 
 #[test]
