@@ -58,6 +58,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("terminal/resume", terminal::resume),
     ("terminal/history", terminal::history),
     ("terminal/many-turns", terminal::many_turns),
+    ("terminal/idle", terminal::idle),
     // Commands
     ("commands/long-lines", commands::long_lines),
     ("commands/many-rules", commands::many_rules),

@@ -158,6 +158,22 @@ pub fn many_turns() {
     assert_eq!(terminal.finish(), Some(0));
 }
 
+/// Long enough to meet a timer that a test would not wait for.
+pub fn idle() {
+    let scratch = Scratch::new();
+    let server = Server::new([Reply::call("Bash", json!({"command": "touch a"})), Reply::text("Done.")]);
+    let terminal = Terminal::start(interactive(&scratch, &server).args(["--permission-mode", "auto"]));
+    terminal.send("go").wait_for_turns(1);
+    std::thread::sleep(Duration::from_secs(1));
+    let written = || {
+        let figures = std::fs::read_to_string(format!("/proc/{}/io", terminal.child.id())).unwrap();
+        figures.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok()).unwrap()
+    };
+    let (watch, before) = (Stopwatch::start(&terminal), written());
+    std::thread::sleep(Duration::from_secs(60));
+    println!("at rest after a turn: {}; {} bytes written", watch.read(&terminal), written() - before);
+}
+
 /// Sends `text` as fast as lathe takes it: once while keys are typed, and once to be stopped by Esc.
 fn stream(name: &str, text: &str) {
     let reply = Reply::text(format!("Here it is.\n\n{text}\n\nThat is all.")).pieces_of(40);
