@@ -11,6 +11,7 @@ use lathe_workspace::checkpoints::Checkpoints;
 
 use crate::environment::Environment;
 
+#[derive(Clone)]
 pub struct Folders {
     /// The working folder, with symlinks resolved.
     pub project: PathBuf,

@@ -139,6 +139,7 @@ impl Setup {
             diagnostics: self.diagnostics()?,
             search: self.search()?,
             fallback_models: self.fallback_models(&roster, &model, &front)?,
+            save_model: Box::new(remembered::Pick::saver(self.folders.clone())),
             effort: self.cli.effort.or(self.config.harmless(|config| config.effort)),
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
             workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use lathe_models::{Key, Provider};
+use lathe_models::{Key, Model, Provider};
 use lathe_workspace::atomic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -105,6 +105,14 @@ impl Pick {
 
     pub fn store(&self, folders: &Folders) -> anyhow::Result<()> {
         store(&folders.data.join("model.toml"), self)
+    }
+
+    /// What `/model save` calls.
+    pub fn saver(folders: Folders) -> impl Fn(&Model) -> Result<(), String> {
+        move |model| {
+            let pick = Self { provider: Some(model.provider.name.clone()), model: Some(model.id.clone()) };
+            pick.store(&folders).map_err(|error| format!("{error:#}"))
+        }
     }
 }
 

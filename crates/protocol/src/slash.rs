@@ -45,7 +45,7 @@ macro_rules! builtins {
 
 builtins! {
     Help "help" ["?", "hotkeys"] "" "Show the commands and keys";
-    Model "model" ["models"] "[provider/id]" "Pick the model";
+    Model "model" ["models"] "[provider/id|save]" "Pick the model, or save it as your default";
     Clear "clear" ["new", "reset"] "" "Start a new session; this one stays saved";
     Resume "resume" ["sessions", "continue"] "[id]" "Pick up an earlier session";
     Diff "diff" [] "" "Show what this session changed";

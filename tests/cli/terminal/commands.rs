@@ -81,6 +81,15 @@ fn the_model_and_effort_are_picked_from_a_filtered_list() {
 }
 
 #[test]
+fn a_picked_model_lasts_beyond_the_session_only_once_it_is_saved() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let start = || Terminal::start(lathe(&scratch, &server).env_remove("ANTHROPIC_MODEL"));
+    start().send("/model haiku").wait_for("Now using");
+    start().wait_for("· claude-sonnet").send("/model haiku").send("/model save").wait_for("New sessions use");
+    start().wait_for("· claude-haiku");
+}
+
+#[test]
 fn a_familys_name_stands_for_its_newest_model() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = Terminal::start(lathe(&scratch, &server).args(["--model", "opus"]));

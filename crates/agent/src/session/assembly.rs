@@ -31,12 +31,16 @@ use crate::tools::todo::TodoList;
 use crate::tools::{Ask, Delegate};
 use crate::{Front, Limits, tools};
 
+/// Makes a model the one that later runs begin with.
+pub type SaveModel = Box<dyn Fn(&Model) -> Result<(), String> + Send + Sync>;
+
 /// Everything that a session needs, as values.
 pub struct Settings {
     pub front: Front,
     pub client: Client,
     pub roster: Roster,
     pub model: Model,
+    pub save_model: SaveModel,
     pub fallback_models: Vec<Model>,
     pub effort: Option<Effort>,
     pub limits: Limits,
@@ -118,6 +122,7 @@ impl Session {
             agent: Agent { services, conversation, model, effort, turn: TurnState::default() },
             inbox: Inbox::default(),
             roster,
+            save_model: settings.save_model,
             fallback_models,
             limits,
             sessions: settings.sessions,

@@ -37,6 +37,7 @@ pub struct Session {
     agent: Agent,
     inbox: Inbox,
     roster: Arc<Roster>,
+    save_model: assembly::SaveModel,
     fallback_models: Vec<Model>,
     limits: Limits,
     sessions: Sessions,

@@ -8,8 +8,10 @@ use crate::{blocking, doctor};
 
 impl Session {
     pub(super) async fn pick_model(&mut self, name: &str) -> Obeyed {
-        if name.is_empty() {
-            return self.offer_models().await;
+        match name {
+            "" => return self.offer_models().await,
+            "save" => return self.save_model(),
+            _ => {}
         }
         let (roster, client) = (self.roster.clone(), self.agent.services.client.clone());
         let model = roster.resolve(name, &self.agent.model.provider.name)?;
@@ -25,7 +27,16 @@ impl Session {
             self.end(started, Ok(()));
         }
         let model = &self.agent.model;
-        self.front().confirm(format!("Now using {} ({}).", model.name(), model.info.summary().join(", ")))
+        let (name, facts) = (model.name(), model.info.summary().join(", "));
+        self.front().confirm(format!("Now using {name} ({facts}). /model save makes it your default."))
+    }
+
+    fn save_model(&self) -> Obeyed {
+        (self.save_model)(&self.agent.model)?;
+        let name = self.agent.model.name();
+        self.front().confirm(format!(
+            "New sessions use {name}, unless a flag, a variable or config.toml names another."
+        ))
     }
 
     async fn offer_models(&mut self) -> Obeyed {
