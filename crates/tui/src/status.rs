@@ -83,6 +83,7 @@ impl Turn {
             Event::Reasoning { .. } => "Thinking",
             Event::Text { .. } => "Writing",
             Event::Prompt { .. }
+            | Event::ReplyEnded
             | Event::ToolStarted { .. }
             | Event::ToolEnded { .. }
             | Event::Retrying { .. } => WAITING,

@@ -13,6 +13,7 @@ fn the_whole_diff_is_shown_first_and_only_once() {
     terminal
         .send("go")
         .wait_for(CHOICES)
+        .wait_for("? Write long.txt?  +300 -0 (new file)\n\n@@")
         .wait_for("+line 1\n")
         .wait_for("+line 300\n")
         .press("y")
@@ -55,7 +56,8 @@ fn other_text_refuses_and_the_turn_carries_on_with_the_note() {
         .press(key::ENTER)
         .press(key::DOWN)
         .press(key::ENTER);
-    terminal.send("wait, any name but a.txt").wait_for("As you wish.").wait_for("✗ refused");
+    terminal.press("wait, any name but a.txt").wait_for("enter declines and sends your note");
+    terminal.press(key::ENTER).wait_for("As you wish.").wait_for("✗ refused");
     assert!(server.request(1).last_result().contains("wait, any name but a.txt"));
     assert!(!scratch.exists("a.txt") && !terminal.text().contains("edited"));
 }
@@ -149,10 +151,11 @@ fn the_models_question_takes_an_option_or_any_text() {
 #[test]
 fn options_that_outgrow_the_window_scroll() {
     let options: Vec<_> = (1..=40).map(|number| format!("option {number}.")).collect();
-    let server = Server::new([Reply::call("Ask", json!({ "question": "Which?", "options": options }))]);
+    let server =
+        Server::new([Reply::call("Ask", json!({ "question": "Which **one**?", "options": options }))]);
     let scratch = Scratch::new();
     let terminal = start(&scratch, &server);
-    terminal.send("go").wait_for("1  option 1.").wait_for("… more choices");
+    terminal.send("go").wait_for("? Which one?").wait_for("1  option 1.").wait_for("… more choices");
     terminal.press("40").wait_for("› 40  option 40.");
 }
 

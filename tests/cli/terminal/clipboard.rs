@@ -31,6 +31,14 @@ fn images_come_from_a_dropped_path_or_the_clipboard() {
 }
 
 #[test]
+fn a_command_with_an_image_is_handed_back_whole() {
+    let (scratch, server) = (Scratch::new().with_file("shot.png", "pixels"), agreeable());
+    let terminal = start(&scratch, &server);
+    terminal.paste("shot.png").press(key::ctrl('a')).send("/plan fix ").wait_for("cannot carry an image");
+    terminal.wait_for_input("> /plan fix [image, 1 KB]");
+}
+
+#[test]
 fn copy_uses_the_desktop_or_else_the_terminal() {
     let (scratch, server) = (Scratch::new(), agreeable());
     let terminal = start_with_clipboard(&scratch, &server, "cat > copied");

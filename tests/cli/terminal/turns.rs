@@ -241,6 +241,7 @@ fn ctrl_b_sends_a_command_to_the_background_and_its_end_starts_a_turn() {
     ]);
     let terminal = start_in_auto_mode(&scratch, &server);
     terminal.send("go").wait_for("1234").press(key::ctrl('b')).wait_for_turns(1);
+    assert!(!terminal.text().contains("The user"));
     terminal.send("/jobs").wait_until("the job", |terminal| {
         terminal.text().rsplit("> /jobs").next().unwrap().contains("until")
     });

@@ -7,5 +7,5 @@ mod secret;
 
 pub use list::List;
 pub use picker::Picker;
-pub use question::{answer, choices, echo, heading};
+pub use question::{answer, choices, echo, heading, named_diff};
 pub use secret::Secret;

@@ -1,8 +1,9 @@
 //! Approvals and the model's own questions. An answer is always a whole line, ended by Enter.
 
-use lathe_protocol::{Answer, Question, QuestionKind, Scope};
+use lathe_protocol::{Answer, Detail, FileDiff, Question, QuestionKind, Scope};
 
 use crate::text::{Line, Style};
+use crate::{diff, markdown};
 
 /// What a line says to `question`. Only the words on offer approve: any other text refuses, with that note.
 pub fn answer(question: &Question, line: &str) -> Answer {
@@ -23,10 +24,27 @@ pub fn answer(question: &Question, line: &str) -> Answer {
 pub fn heading(question: &Question, width: usize) -> Vec<Line> {
     let title = question.title.lines().enumerate().flat_map(|(index, line)| {
         let marker = Line::new(if index == 0 { "? " } else { "  " }, Style::MAGENTA.and(Style::BOLD));
-        Line::new(line, Style::BOLD).behind(&marker, width)
+        let counts = named_diff(question).map(|diff| Line::plain("  ").join(&diff::counts(diff)));
+        wording(question, line, Style::BOLD).join(&counts.unwrap_or_default()).behind(&marker, width)
     });
     let reason = question.reason.iter().flat_map(|reason| reason.lines());
     title.chain(reason.flat_map(|line| Line::plain(line).behind(&Line::plain("  "), width))).collect()
+}
+
+/// The only diff, if the title ends in its path. It then needs no heading of its own.
+pub fn named_diff(question: &Question) -> Option<&FileDiff> {
+    let Some(Detail::Diffs(diffs)) = &question.detail else { return None };
+    let [only] = diffs.as_slice() else { return None };
+    let last_word = question.title.rsplit(' ').next()?.strip_suffix('?')?;
+    (last_word == only.path && !question.title.contains('\n')).then_some(only)
+}
+
+/// A model asks in Markdown. What is to be approved is shown to the letter.
+fn wording(question: &Question, text: &str, style: Style) -> Line {
+    match question.kind {
+        QuestionKind::Open { .. } => markdown::render_inline(text, style),
+        _ => Line::new(text, style),
+    }
 }
 
 /// What can be answered. The row that Enter would choose for `typed` is marked.
@@ -54,10 +72,13 @@ pub fn choices(question: &Question, typed: &str, width: usize) -> Vec<Line> {
         let is_chosen = answer(question, key) == chosen;
         let (marker, style, cue) =
             if is_chosen { ('›', Style::ACCENT, "  enter confirms") } else { (' ', Style::PLAIN, "") };
-        Line::new(text, style)
+        wording(question, text, style)
             .with(cue, Style::DIM)
             .behind(&Line::new(&format!("{marker} {key}  "), Style::ACCENT), width)
     };
+    let is_approval = matches!(question.kind, QuestionKind::Approval { .. });
+    let is_note = is_approval && matches!(&chosen, Answer::Text(note) if !note.is_empty());
+    let otherwise = if is_note { "enter declines and sends your note" } else { otherwise };
     rows.iter().flat_map(row).chain(Line::dim(otherwise).wrap(width)).collect()
 }
 
@@ -68,7 +89,7 @@ pub fn echo(question: &Question, answer: &Answer) -> String {
         (Answer::Always(Scope::Session), _) => "yes, always in this session".to_owned(),
         (Answer::Always(Scope::Project), _) => "yes, always in this project".to_owned(),
         (Answer::No, _) => "no".to_owned(),
-        (Answer::Text(note), QuestionKind::Approval { .. }) => format!("no: {note}"),
+        (Answer::Text(note), QuestionKind::Approval { .. }) => format!("declined: {note}"),
         (Answer::Text(text), kind) if kind.shows(text) => text.clone(),
         (Answer::Text(_), _) => "(not shown)".to_owned(),
     }

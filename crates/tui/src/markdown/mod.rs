@@ -13,6 +13,7 @@ mod table;
 mod tests;
 
 use code::CodeBlock;
+pub use inline::render as render_inline;
 use prose::Prose;
 
 use crate::text::Line;

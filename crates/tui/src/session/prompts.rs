@@ -15,6 +15,10 @@ impl Session {
         if matches!(line, "exit" | "quit") {
             return Some(Request::Leave);
         }
+        if !prompt.images.is_empty() && (line.starts_with('!') || slash::split(line).is_some()) {
+            self.transcript.notice(Level::Warning, "A command cannot carry an image. Send that in a prompt.");
+            return Some(Request::Edit(prompt));
+        }
         if let Some((name, arguments)) = slash::split(line) {
             return self.slash(name, arguments, line);
         }
@@ -57,7 +61,8 @@ impl Session {
     pub fn waiting_rows(&self, width: usize) -> Vec<Line> {
         let row =
             |prompt: &Prompt| Line::dim("next: ").with(&words::headline(&prompt.text, width), Style::PLAIN);
-        self.waiting.iter().map(row).collect()
+        let keys = (!self.waiting.is_empty()).then(|| Line::dim("      up edits  ctrl+s sends now"));
+        self.waiting.iter().map(row).chain(keys).collect()
     }
 
     /// Notes that the terminal itself has shown `line`, so that it is not printed again.

@@ -3,9 +3,9 @@
 use lathe_protocol::{Answer, Command, Question, QuestionKind, words};
 
 use super::{Request, Session};
-use crate::dialogs;
 use crate::text::{Line, Style};
 use crate::transcript::Block;
+use crate::{dialogs, diff};
 
 impl Session {
     pub fn question(&self) -> Option<&Question> {
@@ -75,7 +75,10 @@ impl Session {
         page.print(dialogs::heading(question, page.width));
         if let Some(detail) = &question.detail {
             page.print([Line::default()]);
-            page.detail(detail);
+            match dialogs::named_diff(question) {
+                Some(only) => page.print(diff::hunks(&only.hunks)),
+                None => page.detail(detail),
+            }
         }
     }
 }

@@ -216,14 +216,16 @@ fn label(mark: Line, verb: &str, style: Style) -> Line {
     mark.join(&verb.padded(VERB_WIDTH))
 }
 
-/// A closing note such as "[Exit code 1]" is there for the model's sake, and already stands in the heading.
+/// Closing notes such as "[Exit code 1]" and "[The user moved it…]" are for the model: the heading says as much.
 fn without_summary(output: &str, summary: &str) -> String {
     let mut lines: Vec<_> = output.trim_end().lines().collect();
     let mut notes = lines.iter().rev().map_while(|line| match *line {
         "" => Some(""),
         line => line.strip_prefix(['[', '('])?.strip_suffix([']', ')']),
     });
-    if let Some(back) = notes.position(|note| !note.is_empty() && note.eq_ignore_ascii_case(summary)) {
+    let is_said =
+        |note: &str| !note.is_empty() && note.eq_ignore_ascii_case(summary) || note.starts_with("The user ");
+    if let Some(back) = notes.position(is_said) {
         lines.remove(lines.len() - 1 - back);
     }
     lines.join("\n").trim_end().to_owned()

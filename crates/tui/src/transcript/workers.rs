@@ -72,8 +72,9 @@ impl Workers {
         });
         shown.truncate(LIVE_ROWS);
         shown.sort_by_key(|worker| worker.status.worker);
+        let state_width = shown.iter().map(|worker| worker.state().width()).fold(7, usize::max);
         let mut rows = Vec::from_iter((self.0.len() > 1).then(|| self.heading(width)));
-        rows.extend(shown.iter().map(|worker| worker.row(task_width, width)));
+        rows.extend(shown.iter().map(|worker| worker.row(task_width, state_width, width)));
         rows.extend(
             (self.0.len() > LIVE_ROWS)
                 .then(|| Line::dim(&format!("  and {} more", self.0.len() - LIVE_ROWS))),
@@ -94,10 +95,11 @@ impl Workers {
 }
 
 impl Worker {
-    fn row(&self, task_width: usize, width: usize) -> Line {
+    fn row(&self, task_width: usize, state_width: usize, width: usize) -> Line {
         let status = &self.status;
         let task = Line::plain(&status.task).clip(task_width).padded(task_width + 2);
-        let head = Line::dim(&format!("{:>3} ", status.worker)).join(&task).join(&self.state().padded(7));
+        let head =
+            Line::dim(&format!("{:>3} ", status.worker)).join(&task).join(&self.state().padded(state_width));
         let figures = Line::plain("  ").join(&self.figures());
         let action = Line::plain(&format!("  {}", words::headline(&status.action, width)));
         match width.checked_sub(head.width() + figures.width()) {
