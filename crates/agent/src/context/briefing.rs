@@ -6,7 +6,6 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use jiff::ZonedDateTime;
 use lathe_protocol::{Mode, Outcome, ToolSpec};
 
 use crate::agent::{Agent, Plugin};
@@ -49,7 +48,7 @@ impl Agent {
         let roles = Role::advertise(&services.project).filter(|_| services.remit.is_none() && !is_small);
         let facts = [
             ("More values for Agent's subagent_type", roles),
-            ("Date", Some(ZonedDateTime::now().date().to_string())),
+            ("Date", Some(chrono::Local::now().date_naive().to_string())),
             ("Platform", Some(std::env::consts::OS.to_owned())),
             ("Permission mode", Some(mode.to_owned())),
             // A small model copies a long path wrongly, and does better with relative ones.
