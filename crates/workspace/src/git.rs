@@ -2,7 +2,7 @@
 
 mod repository;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,9 +11,9 @@ pub use repository::Repository;
 
 /// Those of `paths` that git tracks.
 pub fn tracked(folder: &Path, paths: &[&Path]) -> Vec<PathBuf> {
-    let listed = git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths).output();
-    let names = listed.iter().flat_map(|listed| listed.stdout.split(|byte| *byte == 0));
-    names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into()).collect()
+    let names =
+        exact_entries(git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths));
+    names.into_iter().flatten().map(PathBuf::from).collect()
 }
 
 /// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.
@@ -25,7 +25,7 @@ pub fn changed(folder: &Path, pathspecs: &[String]) -> Option<Vec<String>> {
 fn status(folder: &Path) -> Command {
     // To compare a file with the index, git passes it through the filters that the config defines.
     let filters =
-        entries(git(folder, &[]).args(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]));
+        exact_entries(git(folder, &[]).args(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]));
     let mut command = git(folder, &filters.unwrap_or_default());
     command.args(["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
     command
@@ -39,21 +39,29 @@ pub fn untracked(folder: &Path, pathspecs: &[String], ignored_too: bool) -> Opti
 }
 
 /// `emptied` names more settings to switch off.
-fn git(folder: &Path, emptied: &[String]) -> Command {
+fn git(folder: &Path, emptied: &[OsString]) -> Command {
     let mut command = Command::new("git");
     command.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::null());
     // No lock means no index write, and so no hook. No protocol means no fetch of a missing object.
     command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_ALLOW_PROTOCOL", "");
     command.env("GIT_CONFIG_COUNT", (emptied.len() + 1).to_string());
-    for (index, name) in emptied.iter().map(String::as_str).chain(["core.fsmonitor"]).enumerate() {
+    for (index, name) in
+        emptied.iter().map(OsString::as_os_str).chain(["core.fsmonitor".as_ref()]).enumerate()
+    {
         command.env(format!("GIT_CONFIG_KEY_{index}"), name).env(format!("GIT_CONFIG_VALUE_{index}"), "");
     }
     command
 }
 
 fn entries(command: &mut Command) -> Option<Vec<String>> {
-    let output = command.output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(str::to_owned).collect())
+    Some(exact_entries(command)?.iter().map(|entry| entry.to_string_lossy().into_owned()).collect())
+}
+
+fn exact_entries(command: &mut Command) -> Option<Vec<OsString>> {
+    // Loading a locale would be a tenth of git's time.
+    let output = command.env("LC_ALL", "C").output().ok().filter(|output| output.status.success())?;
+    let entries = output.stdout.split(|byte| *byte == 0).filter(|entry| !entry.is_empty());
+    Some(entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect())
 }
 
 #[cfg(test)]
@@ -67,7 +75,8 @@ mod tests {
             && git -c user.name=A -c user.email=a@example.com -c commit.gpgsign=false commit -qm first \
             && echo two >a && echo new >c && echo '* filter=x' >.git/info/attributes \
             && git config filter.x.clean 'touch ran; cat' && git config filter.x.required true \
-            && git config core.fsmonitor 'touch ran'";
+            && printf 'b filter=\\377' >>.git/info/attributes && git config $'filter.\\377.clean' 'touch ran; cat' \
+            && touch -t 200001010000 b && git config core.fsmonitor 'touch ran'";
         assert!(
             Command::new("bash").args(["-c", script]).current_dir(&repository).status().unwrap().success()
         );
