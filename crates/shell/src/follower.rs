@@ -15,6 +15,8 @@ use crate::wire::{self, Report, Request};
 const FLOOD_PIPE: usize = 1 << 20;
 /// This much at once may be the start of a flood.
 const BUSY: usize = 4096;
+/// Too short for a fast writer to fill the pipe, for a key to seem late, or for the runtime's timer.
+const FILLING_TIME: Duration = Duration::from_micros(300);
 const READ_SIZE: usize = 64 * 1024;
 /// Processes that end this soon after their shell were only finishing.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(50);
@@ -127,10 +129,9 @@ impl Output {
         }
         if cfg!(target_os = "linux") && (BUSY..FLOOD_PIPE * 3 / 4).contains(&bytes) {
             // Letting the pipe fill costs the writer far less than waking this thread for each write.
-            tokio::time::sleep(Duration::ZERO).await;
-        } else {
-            tokio::task::yield_now().await;
+            std::thread::sleep(FILLING_TIME);
         }
+        tokio::task::yield_now().await;
     }
 
     /// Takes what the pipe holds now, without waiting for processes that keep it open.
