@@ -6,7 +6,7 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use crate::exit::Exit;
 use crate::setup::Setup;
-use crate::{attended, print};
+use crate::{as_task, attended, print};
 
 pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
     let (front, events) = Front::new(true);
@@ -17,7 +17,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<Exit> {
         first_prompt = None;
     }
     let terminal = lathe_tui::run(setup.terminal_options(first_prompt), commands, events);
-    let (shown, served) = tokio::join!(terminal, attended::serve(setup, front, from_user));
+    let (shown, served) = tokio::join!(terminal, as_task(attended::serve(setup, front, from_user)));
     served?;
     if let Err(error) = &shown {
         print::remark(&format!("lathe: The terminal failed: {error}. `lathe --continue` carries on."));

@@ -19,6 +19,7 @@ mod subcommands;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use tokio::runtime::LocalRuntime;
 
 use crate::cli::Cli;
 use crate::exit::Exit;
@@ -36,16 +37,21 @@ fn main() -> ExitCode {
 
 /// An error here is one of usage or configuration. Once the agent runs, its failures are events.
 fn run(mut cli: Cli) -> anyhow::Result<Exit> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().context("Cannot start")?;
-    let exit = runtime.block_on(async {
+    let runtime = LocalRuntime::new().context("Cannot start")?;
+    let exit = runtime.block_on(as_task(async move {
         match cli.subcommand.take() {
             Some(task) => subcommands::run(task, cli).await,
             None if cli.print => print::run(Setup::load(cli)?).await,
             None => interactive::run(Setup::load(cli)?).await,
         }
-    });
+    }));
     // Whatever still runs on the pool, such as a read of stdin, is no longer wanted.
     runtime.shutdown_background();
     exit
+}
+
+/// A task is woken alone and without a system call, which counts when a reply comes in thousands of pieces.
+async fn as_task<T: 'static>(work: impl Future<Output = T> + 'static) -> T {
+    let outcome = tokio::task::spawn_local(work).await;
+    outcome.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
