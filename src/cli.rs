@@ -121,6 +121,7 @@ pub enum OutputFormat {
 }
 
 #[derive(Clone, Subcommand)]
+#[command(defer = true)]
 pub enum Task {
     /// Store a provider's key and make it the usual one. The key is asked for, or read from a pipe
     Login {

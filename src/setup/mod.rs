@@ -62,6 +62,7 @@ pub struct Setup {
     /// Whether the project's own settings may loosen anything.
     pub is_trusted: bool,
     policies: Policies,
+    git: Option<GitState>,
 }
 
 impl Setup {
@@ -75,6 +76,11 @@ impl Setup {
         let mut folders = Folders::find(&environment, project)?;
         if let Some(name) = &cli.worktree {
             folders = worktree::enter(folders, name.as_deref())?;
+        }
+        let git = GitState::of(&folders.project);
+        if cli.print || !cli.prompt.is_empty() {
+            // The first request will wait for nothing longer than for git.
+            git.iter().for_each(GitState::begin);
         }
         let config = Layers::load(&folders)?;
         let workspace = folders.workspace();
@@ -91,6 +97,7 @@ impl Setup {
             new_session_id: Sessions::new_id(),
             is_trusted: false,
             policies,
+            git,
             cli,
             environment,
             folders,
@@ -101,7 +108,6 @@ impl Setup {
     }
 
     pub async fn session(&self, front: Front) -> anyhow::Result<(Session, UnboundedReceiver<ShellEvent>)> {
-        let git = GitState::survey(&self.folders.project);
         self.warn_if_untrusted(&front);
         self.add_configured_folders();
         let client = Client::new(self.patience());
@@ -144,7 +150,7 @@ impl Setup {
             limits: Limits { max_turns: self.cli.max_turns, max_cost: self.cli.max_cost },
             workers: self.trusted_configs().rev().find_map(|config| config.workers).unwrap_or_default(),
             appended_prompt: self.cli.append_system_prompt.clone(),
-            project: self.project_settings(git),
+            project: self.project_settings(),
             workspace: self.workspace.clone(),
             checkpoints: self.folders.checkpoints(self.workspace.clone()),
             sessions: self.folders.sessions(),

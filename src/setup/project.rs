@@ -1,14 +1,14 @@
 //! Where the agent finds the user's instructions and memory.
 
-use lathe_agent::{GitState, ProjectSettings};
+use lathe_agent::ProjectSettings;
 
 use super::Setup;
 
 impl Setup {
-    pub(super) fn project_settings(&self, git: Option<GitState>) -> ProjectSettings {
+    pub(super) fn project_settings(&self) -> ProjectSettings {
         let folders = &self.folders;
         // Subfolders and worktrees share their repository's memory. A home folder under git is no project.
-        let checkout = git.as_ref().map(|git| git.repository().main_checkout());
+        let checkout = self.git.as_ref().map(|git| git.repository().main_checkout());
         let owner = checkout.filter(|top| Some(*top) != folders.home.as_deref()).unwrap_or(&folders.project);
         ProjectSettings {
             config: folders.config.clone(),
@@ -17,7 +17,7 @@ impl Setup {
             // An answer to the question of trust covers the settings that it showed, and no command.
             is_trusted: self.cli.trust,
             approved_commands: folders.project_data.join("approved-commands-v1"),
-            git,
+            git: self.git.clone(),
         }
     }
 }

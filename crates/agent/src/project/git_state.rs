@@ -1,6 +1,7 @@
-//! The state of the repository when a session starts, gathered side by side with the rest of start-up.
+//! The state of the repository when a session starts, gathered during start-up or while the user types.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lathe_protocol::words;
@@ -23,46 +24,68 @@ const HEAD_START: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct GitState {
     repository: Repository,
+    /// Whether lathe works in the repository's top folder.
+    is_at_top: bool,
+    survey: Arc<OnceLock<Survey>>,
+}
+
+struct Survey {
     branch: Fact,
     rest: watch::Receiver<Option<Vec<Fact>>>,
     wait_until: Instant,
 }
 
 impl GitState {
-    /// Starts git in the background. `None` outside a repository.
-    pub fn survey(folder: &Path) -> Option<Self> {
+    /// `None` outside a repository.
+    pub fn of(folder: &Path) -> Option<Self> {
         let repository = Repository::around(folder)?;
-        let (is_huge, (sender, rest)) = (repository.is_huge(), watch::channel(None));
-        let surveyed = repository.clone();
-        std::thread::spawn(move || {
-            std::thread::sleep(if is_huge { HEAD_START } else { Duration::ZERO });
-            sender.send_replace(Some(ask_git(&surveyed)));
-        });
-        let mut branch =
-            words::headline(&repository.branch().unwrap_or("none (detached HEAD)".to_owned()), 200);
-        if repository.top != folder {
-            branch += &format!(", in the repository at {}", repository.top.display());
-        }
-        let wait_until = Instant::now() + if is_huge { Duration::ZERO } else { LONGEST_WAIT };
-        Some(Self { repository, branch: Fact::new("Git branch", branch), rest, wait_until })
+        Some(Self { is_at_top: repository.top == folder, repository, survey: Arc::default() })
     }
 
     pub fn repository(&self) -> &Repository {
         &self.repository
     }
 
+    /// Starts git in the background, the first time that a request is in sight.
+    pub fn begin(&self) {
+        self.survey();
+    }
+
     /// Returns at once in a huge repository.
-    pub(super) async fn wait(&mut self) {
-        if Instant::now() < self.wait_until {
-            timeout_at(self.wait_until, self.rest.wait_for(Option::is_some)).await.ok();
+    pub(super) async fn wait(&self) {
+        let Survey { rest, wait_until, .. } = self.survey();
+        if Instant::now() < *wait_until {
+            timeout_at(*wait_until, rest.clone().wait_for(Option::is_some)).await.ok();
         }
     }
 
     /// What is known so far. In short, only the branch: a local server reads the tools again, slowly, whenever
     /// anything before them changes.
     pub(super) fn facts(&self, in_short: bool) -> Vec<Fact> {
-        let rest = self.rest.borrow();
-        [&self.branch].into_iter().chain(rest.iter().flatten().filter(|_| !in_short)).cloned().collect()
+        let Survey { branch, rest, .. } = self.survey();
+        [branch].into_iter().chain(rest.borrow().iter().flatten().filter(|_| !in_short)).cloned().collect()
+    }
+
+    fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| {
+            let (is_huge, (sender, rest)) = (self.repository.is_huge(), watch::channel(None));
+            let repository = self.repository.clone();
+            std::thread::spawn(move || {
+                std::thread::sleep(if is_huge { HEAD_START } else { Duration::ZERO });
+                sender.send_replace(Some(ask_git(&repository)));
+            });
+            let wait_until = Instant::now() + if is_huge { Duration::ZERO } else { LONGEST_WAIT };
+            Survey { branch: self.branch(), rest, wait_until }
+        })
+    }
+
+    fn branch(&self) -> Fact {
+        let mut branch =
+            words::headline(&self.repository.branch().unwrap_or("none (detached HEAD)".to_owned()), 200);
+        if !self.is_at_top {
+            branch += &format!(", in the repository at {}", self.repository.top.display());
+        }
+        Fact::new("Git branch", branch)
     }
 }
 

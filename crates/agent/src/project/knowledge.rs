@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Project;
 use super::instructions::{Instructions, without_comments};
 use super::memory::{self, Kind};
 use super::reader::{Origin, Reader};
+use super::{GitState, Project};
 use crate::agent::Agent;
 
 const MOST_INSTRUCTION_BYTES: u64 = 120_000;
@@ -53,6 +53,10 @@ impl Project {
     /// Instructions, skills and memory.
     pub fn facts(&self) -> Vec<Fact> {
         self.knowledge.lock().as_ref().map(|knowledge| knowledge.facts.clone()).unwrap_or_default()
+    }
+
+    pub fn begin_asking_git(&self) {
+        self.git.lock().iter().for_each(GitState::begin);
     }
 
     pub fn git_facts(&self, in_short: bool) -> Vec<Fact> {
@@ -164,7 +168,7 @@ impl Agent {
     /// As late as can be, so that the rest of start-up hides the wait. There is none in a huge repository.
     pub async fn wait_for_git(&self) {
         let git = self.services.project.git.lock().clone();
-        if let Some(mut git) = git {
+        if let Some(git) = git {
             self.turn.cancel.run_until_cancelled(git.wait()).await;
         }
     }

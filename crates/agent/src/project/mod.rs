@@ -131,7 +131,7 @@ impl Project {
     /// For another conversation in the same process.
     pub fn start_over(&self) {
         self.forget();
-        *self.git.lock() = GitState::survey(self.workspace.root());
+        *self.git.lock() = GitState::of(self.workspace.root());
     }
 
     pub fn memory(&self) -> Memory {

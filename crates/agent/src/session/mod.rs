@@ -119,7 +119,10 @@ impl Session {
             tokio::select! {
                 biased;
                 work = self.inbox.next(self.front()) => return work,
-                () = self.inbox.typing() => self.agent.services.client.warm_up(&self.agent.model.provider),
+                () = self.inbox.typing() => {
+                    self.agent.services.client.warm_up(&self.agent.model.provider);
+                    self.agent.services.project.begin_asking_git();
+                }
                 () = changed, if self.front().is_attended() => self.announce(),
             }
         }
