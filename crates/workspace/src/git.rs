@@ -3,32 +3,54 @@
 mod repository;
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 pub use repository::Repository;
 
 /// Those of `paths` that git tracks.
 pub fn tracked(folder: &Path, paths: &[&Path]) -> Vec<PathBuf> {
-    let names =
-        exact_entries(git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths));
+    let names = exact_entries(
+        git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths).spawn(),
+    );
     names.into_iter().flatten().map(PathBuf::from).collect()
 }
 
 /// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.
 pub fn changed(folder: &Path, pathspecs: &[String]) -> Option<Vec<String>> {
-    let rows = entries(status(folder).args(["--untracked-files=no", "--"]).args(pathspecs))?;
+    let rows =
+        entries(Status::begin(folder).command()?.args(["--untracked-files=no", "--"]).args(pathspecs))?;
     Some(rows.iter().filter_map(|row| row.get("XY ".len()..)).map(str::to_owned).collect())
 }
 
-fn status(folder: &Path) -> Command {
-    // To compare a file with the index, git passes it through the filters that the config defines.
-    let filters =
-        exact_entries(git(folder, &[]).args(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]));
-    let mut command = git(folder, &filters.unwrap_or_default());
-    command.args(["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
-    command
+/// A `git status` in two steps. To compare a file with the index, git passes it through the filters that the
+/// config defines, so those are listed first, and switched off.
+pub struct Status {
+    folder: PathBuf,
+    settings: io::Result<Child>,
+}
+
+impl Status {
+    /// Returns at once.
+    pub fn begin(folder: &Path) -> Self {
+        let settings = git(folder, &[]).args(["config", "-z", "--name-only", "--list"]).spawn();
+        Self { folder: folder.to_owned(), settings }
+    }
+
+    /// Rows like ` M src/a.rs` and `?? notes/`. `None` if git cannot say.
+    pub fn rows(self) -> Option<Vec<String>> {
+        entries(self.command()?.arg("--untracked-files=normal"))
+    }
+
+    fn command(self) -> Option<Command> {
+        let mut names = exact_entries(self.settings)?;
+        names.retain(|name| name.as_bytes().starts_with(b"filter."));
+        let mut command = git(&self.folder, &names);
+        command.args(["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
+        Some(command)
+    }
 }
 
 /// The untracked files and folders under `folder`. `None` if git cannot say.
@@ -41,9 +63,13 @@ pub fn untracked(folder: &Path, pathspecs: &[String], ignored_too: bool) -> Opti
 /// `emptied` names more settings to switch off.
 fn git(folder: &Path, emptied: &[OsString]) -> Command {
     let mut command = Command::new("git");
-    command.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::null());
+    command.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    // Loading a locale would be a tenth of git's time.
+    command.env("LC_ALL", "C");
     // No lock means no index write, and so no hook. No protocol means no fetch of a missing object.
     command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_ALLOW_PROTOCOL", "");
+    // It would hide the repository's config from `git config`, and from that command alone.
+    command.env_remove("GIT_CONFIG");
     command.env("GIT_CONFIG_COUNT", (emptied.len() + 1).to_string());
     for (index, name) in
         emptied.iter().map(OsString::as_os_str).chain(["core.fsmonitor".as_ref()]).enumerate()
@@ -54,12 +80,11 @@ fn git(folder: &Path, emptied: &[OsString]) -> Command {
 }
 
 fn entries(command: &mut Command) -> Option<Vec<String>> {
-    Some(exact_entries(command)?.iter().map(|entry| entry.to_string_lossy().into_owned()).collect())
+    Some(exact_entries(command.spawn())?.iter().map(|entry| entry.to_string_lossy().into_owned()).collect())
 }
 
-fn exact_entries(command: &mut Command) -> Option<Vec<OsString>> {
-    // Loading a locale would be a tenth of git's time.
-    let output = command.env("LC_ALL", "C").output().ok().filter(|output| output.status.success())?;
+fn exact_entries(git: io::Result<Child>) -> Option<Vec<OsString>> {
+    let output = git.and_then(Child::wait_with_output).ok().filter(|output| output.status.success())?;
     let entries = output.stdout.split(|byte| *byte == 0).filter(|entry| !entry.is_empty());
     Some(entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect())
 }

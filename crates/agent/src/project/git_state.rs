@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lathe_protocol::words;
-use lathe_workspace::git::Repository;
+use lathe_workspace::git::{Repository, Status};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
@@ -69,10 +69,11 @@ impl GitState {
     fn survey(&self) -> &Survey {
         self.survey.get_or_init(|| {
             let (is_huge, (sender, rest)) = (self.repository.is_huge(), watch::channel(None));
-            let repository = self.repository.clone();
+            // A new thread may have to wait for this one's processor, where a process is given a free one.
+            let (status, repository) = (Status::begin(&self.repository.top), self.repository.clone());
             std::thread::spawn(move || {
                 std::thread::sleep(if is_huge { HEAD_START } else { Duration::ZERO });
-                sender.send_replace(Some(ask_git(&repository)));
+                sender.send_replace(Some(ask_git(&repository, status)));
             });
             let wait_until = Instant::now() + if is_huge { Duration::ZERO } else { LONGEST_WAIT };
             Survey { branch: self.branch(), rest, wait_until }
@@ -89,10 +90,10 @@ impl GitState {
     }
 }
 
-fn ask_git(repository: &Repository) -> Vec<Fact> {
+fn ask_git(repository: &Repository, status: Status) -> Vec<Fact> {
     let (changes, history) = std::thread::scope(|scope| {
         let history = scope.spawn(|| (repository.recent_commits(MOST_COMMITS), repository.main_branch()));
-        (repository.changes(), history.join())
+        (status.rows(), history.join())
     });
     let (commits, main_branch) = history.unwrap_or_default();
     let facts = [

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::{entries, git, status};
+use super::{entries, git};
 use crate::open_file;
 
 /// About ten thousand files, past which `git status` takes long enough to notice.
@@ -76,11 +76,6 @@ impl Repository {
         };
         let found = refs.iter().find(|name| others.contains(name) || self.shared_folder.join(name).is_file());
         found?.strip_prefix("refs/heads/").map(str::to_owned)
-    }
-
-    /// Rows like ` M src/a.rs` and `?? notes/`. `None` if git cannot say.
-    pub fn changes(&self) -> Option<Vec<String>> {
-        entries(status(&self.top).arg("--untracked-files=normal"))
     }
 
     /// Short hashes and subjects, the newest first.
