@@ -22,7 +22,7 @@ impl App {
         let mut above = if is_caught_up { self.session.transcript.live(height) } else { Vec::new() };
         above.push(Line::default());
         above.extend(self.progress_rows(width, height));
-        // A long list or draft scrolls sooner, so that all stays on screen, and can be erased, if the window narrows.
+        // A long list or draft scrolls sooner, so that the frame would still fit a narrower window.
         let mut room = height;
         loop {
             let mut focus = self.focus_frame(width, room);

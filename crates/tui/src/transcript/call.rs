@@ -85,21 +85,26 @@ impl Call {
         rows
     }
 
-    pub fn heading(&self, ending: &Ending, width: usize) -> Vec<Line> {
-        let (mark, colour, verb) = match ending.outcome {
+    /// What stands before the subject: "✓ read", "✗ failed    Edit".
+    fn verdict(&self, outcome: ToolOutcome) -> Line {
+        let (mark, colour, verb) = match outcome {
             ToolOutcome::Succeeded => ("✓ ", Style::GREEN, self.verbs().1),
             ToolOutcome::Failed => ("✗ ", Style::RED, "failed"),
             ToolOutcome::Refused => ("✗ ", Style::YELLOW, "refused"),
             ToolOutcome::Interrupted => ("✗ ", Style::YELLOW, "stopped"),
         };
-        let succeeded = ending.outcome == ToolOutcome::Succeeded;
-        let mut heading =
-            label(Line::new(mark, colour), verb, if succeeded { Style::PLAIN } else { Style::BOLD });
-        if !succeeded && self.kind != ToolKind::Run {
-            heading.push(&self.name, Style::PLAIN);
-            heading.push(if self.subject.is_empty() { "  " } else { " " }, Style::PLAIN);
+        let succeeded = outcome == ToolOutcome::Succeeded;
+        let label = label(Line::new(mark, colour), verb, if succeeded { Style::PLAIN } else { Style::BOLD });
+        if succeeded || self.kind == ToolKind::Run {
+            return label;
         }
-        let figures = self.figures(ending);
+        label
+            .with(&self.name, Style::PLAIN)
+            .with(if self.subject.is_empty() { "  " } else { " " }, Style::PLAIN)
+    }
+
+    pub fn heading(&self, ending: &Ending, width: usize) -> Vec<Line> {
+        let (heading, figures) = (self.verdict(ending.outcome), self.figures(ending));
         let subject = Line::plain(&words::headline(&self.subject, OUTPUT_COLUMNS));
         let gap = if subject.is_empty() || figures.is_empty() { "" } else { "  " };
         let row = |subject: &Line| heading.clone().join(subject).with(gap, Style::PLAIN).join(&figures);
@@ -149,17 +154,7 @@ impl Call {
             [only] => diff::counts(only),
             // The user's own answer stands just above.
             _ if ending.outcome == ToolOutcome::Refused && self.was_asked => Line::default(),
-            _ if !succeeded && ending.summary.ends_with('…') => {
-                let cause = ending.output.trim().lines().next().unwrap_or_default();
-                // A sentence that ends in a colon leads in to lines that are folded.
-                let cause = match cause.strip_suffix(':') {
-                    Some(said) => {
-                        format!("{}. ctrl+o", said.rsplit_once(". ").map_or(said, |(rest, _)| rest))
-                    }
-                    None => cause.to_owned(),
-                };
-                plainly(&words::headline(&cause, OUTPUT_COLUMNS))
-            }
+            _ if !succeeded && ending.summary.ends_with('…') => plainly(&cause(&ending.output)),
             _ => plainly(&ending.summary.trim().replace('\n', " ")),
         };
         let has_run = succeeded || self.kind == ToolKind::Run && ending.outcome != ToolOutcome::Refused;
@@ -216,7 +211,14 @@ fn label(mark: Line, verb: &str, style: Style) -> Line {
     mark.join(&verb.padded(VERB_WIDTH))
 }
 
-/// Closing notes such as "[Exit code 1]" and "[The user moved it…]" are for the model: the heading says as much.
+/// An error's first line, without a last sentence that only leads in to the lines that are folded.
+fn cause(error: &str) -> String {
+    let first = words::headline(error.trim().lines().next().unwrap_or_default(), OUTPUT_COLUMNS);
+    let Some(said) = first.strip_suffix(':') else { return first };
+    format!("{}. ctrl+o", said.rsplit_once(". ").map_or(said, |(earlier, _)| earlier))
+}
+
+/// A closing note such as "[Exit code 1]" or "[The user moved it…]" only repeats the heading.
 fn without_summary(output: &str, summary: &str) -> String {
     let mut lines: Vec<_> = output.trim_end().lines().collect();
     let mut notes = lines.iter().rev().map_while(|line| match *line {
