@@ -26,6 +26,10 @@ class Reply:
     # Seconds that each call takes to write.
     call_time: float = 0
 
+    @property
+    def is_slow(self) -> bool:
+        return bool(self.pace or self.call_time)
+
 
 @dataclass
 class Request:

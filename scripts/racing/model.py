@@ -48,20 +48,24 @@ class Exchange(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         reply = self.server.script(request)
         wires.pause(reply.think)
-        self.stream(wire(reply, request.body.get("model", "scripted")), request)
+        self.stream(wire(reply, request.body.get("model", "scripted")), request, reply.is_slow)
 
-    def stream(self, events: Iterator[Json], request: Request) -> None:
+    def stream(self, events: Iterator[Json], request: Request, is_slow: bool) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        unsent = bytearray()
         for event in events:
             name = f"event: {event['type']}\n" if "type" in event else ""
             data = f"{name}data: {json.dumps(event)}\n\n".encode()
-            # Noted before each write, as an agent may act on the last event before this thread runs again.
+            unsent += b"%x\r\n%s\r\n" % (len(data), data)
+            # Noted before any write, as an agent may act on the last event before this thread runs again.
             request.finished = time.perf_counter()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        self.wfile.write(b"0\r\n\r\n")
+            if is_slow:
+                self.wfile.write(unsent)
+                unsent.clear()
+        self.wfile.write(unsent + b"0\r\n\r\n")
 
     def not_found(self) -> None:
         self.send_response(404)

@@ -83,7 +83,7 @@ def source(n: int, lines: int) -> str:
 
 def start(agent: str) -> Figures:
     with Place() as place:
-        runs = [headless(agent, place, []) for _ in range(6)][1:]
+        runs = [headless(agent, place, []) for _ in range(16)][1:]
     return {
         "launch to first request, ms": median(run.start_ms for run in runs),
         "one-shot answer, peak MB": median(run.megabytes for run in runs),
@@ -168,7 +168,7 @@ def screen(agent: str) -> Figures:
     text = "".join(section.format(n=n, code=source(n, 8)) for n in range(40)) + "ЯЮЭ\n"
     with Place() as place, scripted(lambda _: Reply(text, piece=8, pace=0.004)) as model:
         launch, ready = AGENTS[agent](place, model.url), []
-        for _ in range(4):
+        for _ in range(8):
             with Terminal(place, launch.interactive, launch.env(place)) as terminal:
                 ready.append(terminal.until_ready())
                 terminal.pump(2)
