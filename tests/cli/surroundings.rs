@@ -155,3 +155,12 @@ fn a_turn_that_broke_the_config_can_be_undone() {
         .succeeds();
     assert!(!scratch.exists(".lathe/config.toml"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_lost_result_outranks_a_limit() {
+    let (scratch, server) = (Scratch::new(), Server::scripted(|_| bash("ls")));
+    let limited = "lathe -p hi --max-turns 1 --output-format json";
+    script(&scratch, &server, limited).exits(3);
+    script(&scratch, &server, &format!("{limited} >/dev/full")).exits(1);
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lathe_protocol::json;
 use lathe_protocol::{Message, Reply, Stop, words};
 use reqwest::Url;
 use serde_json::Value;
@@ -14,8 +15,7 @@ use crate::http::Connections;
 use crate::prose::Prose;
 use crate::request::Listener;
 use crate::{
-    Api, Decoder, ErrorKind, Failure, Key, Listed, Model, ModelError, Progress, Provider, Request, json,
-    listing,
+    Api, Decoder, ErrorKind, Failure, Key, Listed, Model, ModelError, Progress, Provider, Request, listing,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);

@@ -22,7 +22,6 @@ mod history;
 mod http;
 mod info;
 mod inspect;
-mod json;
 mod key;
 mod listing;
 mod presets;

@@ -7,6 +7,7 @@
 mod choice;
 mod command;
 mod event;
+pub mod json;
 mod message;
 mod question;
 pub mod slash;

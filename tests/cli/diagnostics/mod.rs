@@ -126,11 +126,13 @@ fn the_doctor_starts_each_server_and_an_overlong_message_ends_one() {
         gopls.command = []
         clangd.command = []
         missing.command = ["no-such-server"]
+        dense.command = ["bash", "-c", 'printf "Content-Length: 2000000\r\n\r\n["; yes 0,']
         wordy.command = ["bash", "-c", 'printf "Content-Length: 99999999999\r\n\r\n"; sleep 600']"#;
     let scratch = with_server("push", others);
     let run = scratch.command(LATHE).env_remove("LATHE_DIAGNOSTICS").arg("doctor").run().exits(1);
     let run = run
         .stdout_has("ok    Language server toy: toy")
-        .stdout_has("FAIL  Language server missing: it ended");
+        .stdout_has("FAIL  Language server missing: it ended")
+        .stdout_has("FAIL  Language server dense: its JSON has over 500000 keys and values");
     run.stdout_has("FAIL  Language server wordy: it sent a message that is over 16 MiB");
 }

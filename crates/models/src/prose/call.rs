@@ -9,8 +9,8 @@ use lathe_protocol::{Defect, ToolCall, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::json;
 use crate::stream::fresh_call_id;
+use lathe_protocol::json;
 
 pub(super) const FUNCTION: &str = "<function=";
 pub(super) const FUNCTION_END: &str = "</function>";

@@ -3,11 +3,11 @@
 
 use std::mem::take;
 
+use lathe_protocol::json::Nesting;
 use lathe_protocol::{Defect, ToolCall, ToolSpec};
 
 use super::call::{self, FUNCTION, FUNCTION_END};
 use super::quoting::Quoting;
-use crate::json::Nesting;
 
 const THINK: &str = "<think>";
 const THINK_END: &str = "</think>";

@@ -1,8 +1,7 @@
 //! A call's arguments as they arrive.
 
+use lathe_protocol::json::{self, Nesting};
 use serde_json::{Map, Value};
-
-use crate::json::{self, Nesting};
 
 #[derive(Default)]
 pub(super) struct Arguments {

@@ -1,11 +1,12 @@
 //! A reply under construction. Adapters fill it, and it reports progress.
 
+use lathe_protocol::json;
 use lathe_protocol::{Block, Defect, Message, Stop, ToolCall, Usage};
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
 use crate::request::Listener;
-use crate::{Api, Failure, Progress, json};
+use crate::{Api, Failure, Progress};
 
 const REPLY_LIMIT: usize = 16 << 20;
 pub(crate) const BLOCK_LIMIT: usize = 4096;

@@ -4,13 +4,14 @@ mod arguments;
 mod draft;
 mod sse;
 
+use lathe_protocol::json;
 use lathe_protocol::{Message, Reply, Usage};
 use serde_json::Value;
 
 pub(crate) use self::draft::{BLOCK_LIMIT, Draft, Slot, fresh_call_id, too_large};
 use self::sse::{Event, Splitter};
 use crate::wire::{self, Reader};
-use crate::{Api, Failure, Progress, json};
+use crate::{Api, Failure, Progress};
 
 /// Decodes one response. It does no I/O, so recorded streams can be fed to it.
 pub struct Decoder<'a> {

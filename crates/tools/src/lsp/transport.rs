@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 
+use lathe_protocol::json;
 use lathe_shell::Child;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -47,7 +48,8 @@ async fn read(stdout: impl AsyncRead + Unpin, dialogue: &watch::Sender<Dialogue>
         if let Some(length) = length.take_if(|_| line.is_empty()) {
             let mut body = vec![0; length];
             stdout.read_exact(&mut body).await?;
-            let message = tokio::task::spawn_blocking(move || serde_json::from_slice(&body)).await??;
+            let parsing = tokio::task::spawn_blocking(move || json::parse(&String::from_utf8_lossy(&body)));
+            let message = parsing.await?.map_err(io::Error::other)?;
             dialogue.send_modify(|dialogue| dialogue.receive(&message));
         }
     }

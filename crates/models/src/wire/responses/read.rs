@@ -1,11 +1,11 @@
 //! The events of a Responses stream.
 
+use lathe_protocol::json::weight;
 use lathe_protocol::{Stop, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Failure;
-use crate::json::weight;
 use crate::stream::{Draft, Slot};
 use crate::wire::{FILTERED, Reader, count, is_error, list, parse, text};
 

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 const MOST_PARTS: usize = 500_000;
 
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     check_size(text)?;
     serde_json::from_str(text).map_err(|error| error.to_string())
 }
 
-pub(crate) fn check_size(text: &str) -> Result<(), String> {
+pub fn check_size(text: &str) -> Result<(), String> {
     let mut nesting = Nesting::default();
     if text.len() > MOST_PARTS {
         nesting.push(text);
@@ -24,7 +24,7 @@ pub(crate) fn check_size(text: &str) -> Result<(), String> {
 }
 
 /// Roughly the bytes that holding `value` takes.
-pub(crate) fn weight(value: &Value) -> usize {
+pub fn weight(value: &Value) -> usize {
     const PER_VALUE: usize = size_of::<Value>();
     match value {
         Value::String(text) => text.len(),
@@ -38,7 +38,7 @@ pub(crate) fn weight(value: &Value) -> usize {
 
 /// Follows the nesting of braces, so that JSON is parsed once, when its object closes.
 #[derive(Default)]
-pub(crate) struct Nesting {
+pub struct Nesting {
     depth: usize,
     parts: usize,
     in_string: bool,
@@ -47,12 +47,12 @@ pub(crate) struct Nesting {
 }
 
 impl Nesting {
-    pub(crate) fn is_in_string(&self) -> bool {
+    pub fn is_in_string(&self) -> bool {
         self.in_string
     }
 
     /// Returns whether this piece closed the object.
-    pub(crate) fn push(&mut self, piece: &str) -> bool {
+    pub fn push(&mut self, piece: &str) -> bool {
         let was_closed = self.closed;
         for byte in piece.bytes() {
             match (self.in_string, byte) {
