@@ -8,7 +8,7 @@ use lathe_agent::Front;
 use lathe_agent::hooks::Hook;
 use lathe_agent::permissions::{ProjectLimits, Stance};
 use lathe_protocol::words::{count, headline};
-use lathe_protocol::{Answer, Detail, Level, Question, QuestionKind};
+use lathe_protocol::{Answer, Detail, Event, Level, Question, QuestionKind};
 use lathe_shell::analysis::is_build_folder;
 
 use super::{Setup, scripts};
@@ -37,6 +37,10 @@ impl Setup {
             kind: QuestionKind::Approval { always: None },
         };
         let Some(answer) = front.ask(question).await else { return };
+        // That is the first prompt, typed by someone who did not expect a question.
+        if let Answer::Text(text) = answer {
+            return front.send(Event::Returned { text, withdrawn: 0 });
+        }
         self.is_trusted = answer == Answer::Yes;
         let limits = self.limits_of_project();
         let saved = if self.is_trusted {

@@ -52,6 +52,18 @@ fn a_limit_that_leaves_the_project_holds_until_the_user_agrees() {
 }
 
 #[test]
+fn a_task_typed_at_the_question_becomes_the_draft_and_settles_nothing() {
+    let scratch = Scratch::new().with_file(".lathe/config.toml", "[permissions]\nallow = ['Bash']\n");
+    let server = model([]);
+    let start = || Terminal::start(&mut scratch.wired(LATHE, &server, Api::Anthropic));
+    let terminal = start();
+    terminal.wait_for(QUESTION).send("fix the build").wait_for("not trusted").wait_for("> fix the build");
+    terminal.send(" now").wait_for_turns(1);
+    assert!(server.request(0).says("fix the build now"));
+    start().wait_for(QUESTION);
+}
+
+#[test]
 fn trust_ends_when_a_script_that_a_hook_names_changes() {
     let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "command": "sh greet.sh" }] }] } });
     let scratch =
