@@ -58,7 +58,7 @@ impl fmt::Display for Report {
         if !self.conflicts.is_empty() {
             write!(out, "Cannot {verb} {subject}, so no file was changed.")?;
             list(out, "Conflict with later changes to", &self.conflicts)?;
-            let by_force = " Or use `lathe undo --force` to put back the old version of each; redo then brings yours back.";
+            let by_force = " Or use `/undo force` or `lathe undo --force` to put back the old version of each; redo then brings yours back.";
             return write!(
                 out,
                 "\nTake those changes back and try again.{}",
