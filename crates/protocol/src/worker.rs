@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::Spend;
+use crate::{Spend, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct WorkerStatus {
@@ -23,6 +23,18 @@ pub struct WorkerStatus {
     /// Since it began to work, as of this event.
     pub duration_ms: u64,
     pub spend: Spend,
+}
+
+impl WorkerStatus {
+    /// "2 files +5 -1". Lines that commands change are not counted, so then it may be just "2 files".
+    pub fn changes(&self) -> String {
+        let files = words::count(self.files.len(), "file");
+        if self.added + self.removed == 0 {
+            files
+        } else {
+            format!("{files} +{} -{}", self.added, self.removed)
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -52,5 +64,28 @@ impl WorkerState {
 
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Done | Self::Failed | Self::Interrupted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_were_not_counted_do_not_read_as_none() {
+        let by_command = WorkerStatus {
+            worker: 1,
+            role: "code".into(),
+            task: "Format it".into(),
+            state: WorkerState::Done,
+            action: String::new(),
+            files: vec!["a.js".into()],
+            added: 0,
+            removed: 0,
+            duration_ms: 0,
+            spend: Spend::default(),
+        };
+        assert_eq!(by_command.changes(), "1 file");
+        assert_eq!(WorkerStatus { removed: 2, ..by_command }.changes(), "1 file +0 -2");
     }
 }

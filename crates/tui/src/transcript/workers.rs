@@ -140,10 +140,7 @@ impl Worker {
         let status = &self.status;
         let ticked =
             if status.state == WorkerState::Running { self.heard.elapsed().as_millis() as u64 } else { 0 };
-        let changes = match status.files.len() {
-            0 => String::new(),
-            files => format!("{} +{} -{} · ", words::count(files, "file"), status.added, status.removed),
-        };
+        let changes = if status.files.is_empty() { String::new() } else { status.changes() + " · " };
         Line::dim(&format!(
             "{changes}{} · {}",
             elapsed((status.duration_ms + ticked) / 1000),

@@ -13,8 +13,7 @@ impl Controls {
         let roles = Table::new(Role::all(&self.services.project).into_iter().map(role))
             .headed(&["role", "model", "purpose"]);
         let row = |worker: WorkerStatus| {
-            let changes =
-                format!("{} +{} -{}", words::count(worker.files.len(), "file"), worker.added, worker.removed);
+            let changes = worker.changes();
             let (time, cost) = (words::duration(worker.duration_ms), words::cost(&worker.spend));
             let task = words::headline(&worker.task, 40);
             [
