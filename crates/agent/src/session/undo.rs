@@ -231,7 +231,7 @@ impl Session {
         };
         let files = plan.to_string().trim_end().to_owned();
         let ways = if plan.is_empty() {
-            vec![way("Chat", "chat", format!("{chat} They changed no files."))]
+            vec![way("Chat", "chat", format!("{chat} No file was changed since."))]
         } else {
             vec![
                 way("Files and chat", "both", format!("{files}\n{chat}")),

@@ -234,11 +234,12 @@ fn without_summary(output: &str, summary: &str) -> String {
 }
 
 fn tail(output: &str, most: usize) -> Body {
-    let last = output_lines(output).rev().take(most);
+    // The hint would take as much room as one more line.
+    let count = output.lines().count();
+    let last = output_lines(output).rev().take(if count == most + 1 { count } else { most });
     let shorten = |line: Line| if line.width() > OUTPUT_COLUMNS { line.clip(OUTPUT_COLUMNS) } else { line };
     let mut lines: Vec<_> = last.map(|line| shorten(Line::plain(&line))).collect();
-    let hidden =
-        output.lines().count() - lines.iter().filter(|line| line.width() < OUTPUT_COLUMNS - 1).count();
+    let hidden = count - lines.iter().filter(|line| line.width() < OUTPUT_COLUMNS - 1).count();
     lines.extend(fold_hint(hidden, "earlier line"));
     lines.reverse();
     Body { lines, is_whole: hidden == 0 }
@@ -251,6 +252,11 @@ fn fold_hint(hidden: usize, noun: &str) -> Option<Line> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_single_line_is_not_folded() {
+        assert!(tail("a\nb\nc", 2).is_whole && !tail("a\nb\nc\nd", 2).is_whole);
+    }
 
     #[test]
     fn only_the_closing_note_that_repeats_the_summary_is_dropped() {
