@@ -239,6 +239,22 @@ fn every_effort_is_worded_so_that_an_unknown_model_takes_it() {
 }
 
 #[test]
+fn a_path_is_asked_for_before_the_text_and_the_old_text_before_the_new() {
+    let (scratch, server) = (Scratch::new(), Server::scripted(|_| Reply::text("Hello.")));
+    for api in Api::ALL.into_iter().chain([Api::Ollama]) {
+        headless_on(api, &scratch, &server, "Hi").run().succeeds();
+        let request = server.last_request();
+        for (tool, order) in
+            [("Write", &["file_path", "content"][..]), ("Edit", &["file_path", "old_string", "new_string"])]
+        {
+            let (_, declared) = request.raw.split_once(&format!(r#""name":"{tool}""#)).unwrap();
+            let places = order.iter().map(|name| declared.find(&format!(r#""{name}":"#)).unwrap());
+            assert!(places.is_sorted(), "{api:?}: {declared}");
+        }
+    }
+}
+
+#[test]
 fn a_key_command_that_floods_is_stopped() {
     let (scratch, server) = (impatient("[providers.anthropic]\napi_key_command = \"yes\""), Server::new([]));
     headless(&scratch, &server, "Hi").env_remove("ANTHROPIC_API_KEY").run().exits(1).stderr_has("over 64 KB");

@@ -8,6 +8,7 @@ mod chat;
 mod gemini;
 mod ollama;
 mod responses;
+mod schema;
 
 use lathe_protocol::{Effort, Media};
 use serde::de::DeserializeOwned;

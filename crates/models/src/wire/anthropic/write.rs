@@ -7,14 +7,13 @@ use serde_with::skip_serializing_none;
 
 use crate::extras::Extra;
 use crate::history::{Outcome, Part, Said, Turn};
+use crate::wire::schema::{LONG_PARAMETERS, Schema};
 use crate::wire::{CacheControl, MARKED_USER_TURNS, object_or_empty, text, thinking_budget};
 use crate::{Model, Request, Thinking};
 
 /// This API demands a limit, also for a model whose own is unknown.
 const FALLBACK_MAX_TOKENS: u64 = 16_384;
 const SMALLEST_BUDGET: u64 = 1024;
-/// Parameters that can take minutes to write. Unless streamed eagerly, they would look like a stall.
-const LONG_PARAMETERS: [&str; 2] = ["content", "new_string"];
 
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -35,7 +34,7 @@ pub(in crate::wire) struct Body<'a> {
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    input_schema: &'a Value,
+    input_schema: Schema<'a>,
     eager_input_streaming: Option<bool>,
 }
 
@@ -150,12 +149,13 @@ fn began_without_thinking(turns: &[Turn<'_>]) -> bool {
     matches!(first_reply, Some(Turn::Assistant(said)) if !matches!(said.first(), Some(Said::Reasoning { .. })))
 }
 
+/// Unless it is streamed eagerly, a long parameter looks like a stall.
 fn tool(spec: &ToolSpec, is_eager: bool) -> Tool<'_> {
     let is_long = LONG_PARAMETERS.iter().any(|name| spec.parameters["properties"].get(name).is_some());
     Tool {
         name: &spec.name,
         description: &spec.description,
-        input_schema: &spec.parameters,
+        input_schema: Schema(&spec.parameters),
         eager_input_streaming: (is_long && is_eager).then_some(true),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use lathe_protocol::{Effort, Media, ToolSpec};
+use lathe_protocol::{Effort, Media};
 use serde::Serialize;
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 use crate::extras::Extra;
 use crate::history::{Part, Said, Turn, joined};
 use crate::presets::{GEMINI_HOST, OPENAI_HOST};
+use crate::wire::schema::Declared;
 use crate::wire::{CacheControl, MARKED_USER_TURNS, PDF_NAME, UNSIGNED, data_url};
 use crate::{Model, Request, Thinking};
 
@@ -39,7 +40,7 @@ pub(in crate::wire) struct Body<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 pub(in crate::wire) struct Tool<'a> {
-    pub function: &'a ToolSpec,
+    pub function: Declared<'a>,
 }
 
 #[skip_serializing_none]
@@ -118,7 +119,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         thinking: is_switched_off.then(|| json!({"type": "disabled"})),
         prompt_cache_key: Some(request.cache_key).filter(|key| is_openai && !key.is_empty()),
         session_id: Some(request.cache_key).filter(|key| is_openrouter && !key.is_empty()),
-        tools: request.tools.iter().map(|function| Tool { function }).collect(),
+        tools: request.tools.iter().map(|spec| Tool { function: spec.into() }).collect(),
         messages: messages(model, request.system, turns),
     }
 }

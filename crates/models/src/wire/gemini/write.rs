@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::history::{Outcome, Part, Said, Turn, joined};
+use crate::wire::schema::Schema;
 use crate::wire::{UNSIGNED, object_or_empty, thinking_budget};
 use crate::{Model, Request, Thinking};
 
@@ -49,7 +50,7 @@ struct Tools<'a> {
 struct Declaration<'a> {
     name: &'a str,
     description: &'a str,
-    parameters_json_schema: &'a Value,
+    parameters_json_schema: Schema<'a>,
 }
 
 #[skip_serializing_none]
@@ -106,7 +107,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
     let declarations = request.tools.iter().map(|spec| Declaration {
         name: &spec.name,
         description: &spec.description,
-        parameters_json_schema: &spec.parameters,
+        parameters_json_schema: Schema(&spec.parameters),
     });
     let system = Content { role: None, parts: vec![plain(Payload::Text(request.system))] };
     Body {

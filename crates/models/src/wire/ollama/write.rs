@@ -74,7 +74,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         shift: false,
         think: request.effort.map(|effort| think(effort, info.thinking)),
         options: Options { num_ctx, num_predict: info.max_output.map(|most| info.output_limit(most)) },
-        tools: request.tools.iter().map(|function| Tool { function }).collect(),
+        tools: request.tools.iter().map(|spec| Tool { function: spec.into() }).collect(),
         messages: messages(request.system, turns),
     }
 }

@@ -1,12 +1,13 @@
 //! The body of a Responses request.
 
-use lathe_protocol::{Effort, Media, ToolSpec};
+use lathe_protocol::{Effort, Media};
 use serde::Serialize;
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::extras::Extra;
 use crate::history::{Part, Said, Turn};
+use crate::wire::schema::Declared;
 use crate::wire::{PDF_NAME, data_url};
 use crate::{Model, Request, Thinking};
 
@@ -37,7 +38,7 @@ struct Reasoning {
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
     #[serde(flatten)]
-    spec: &'a ToolSpec,
+    spec: Declared<'a>,
     /// Strict mode, the default, would make every parameter required.
     strict: bool,
 }
@@ -112,7 +113,7 @@ pub(in crate::wire) fn body<'a>(model: &'a Model, request: &Request<'a>, turns: 
         reasoning,
         prompt_cache_key: Some(request.cache_key).filter(|key| !key.is_empty()),
         instructions: Some(request.system).filter(|system| !system.is_empty()),
-        tools: request.tools.iter().map(|spec| Tool { spec, strict: false }).collect(),
+        tools: request.tools.iter().map(|spec| Tool { spec: spec.into(), strict: false }).collect(),
         input,
     }
 }
