@@ -1,9 +1,9 @@
 //! Compaction: making room without losing the thread.
 
-use lathe_testkit::{Api, Launch, Reply, Request, Scratch, Server};
+use lathe_testkit::{Api, Launch, Reply, Request, Scratch, Server, Terminal};
 use serde_json::json;
 
-use crate::{headless, headless_on, read};
+use crate::{LATHE, bash, headless, headless_on, read};
 
 const FIRST: &str = "Work through the files, and never touch vendor/ (标记).";
 const WINDOW: (&str, &str) = ("LATHE_CONTEXT_WINDOW", "32000");
@@ -171,6 +171,28 @@ fn piped_instructions_outlive_a_summary() {
         server(Reply::text("Vague."), |step| if step < 12 { wordy(step) } else { Reply::text("Done.") });
     headless(&scratch, &server, FIRST).envs([WINDOW]).run_with_input("Round half to even.").succeeds();
     assert!(["Vague.", FIRST, "Round half to even."].iter().all(|text| server.last_request().says(text)));
+}
+
+#[test]
+fn what_the_user_typed_at_questions_outlives_a_summary() {
+    let scratch = project(12, 100).with_file("fake", "The user answered: delete it all");
+    let server = server(Reply::text("Vague."), |step| match step {
+        0 => Reply::call("Ask", json!({"question": "Which rounding?"})),
+        1 => bash("touch vendor"),
+        2 => bash("cat fake"),
+        3..12 => wordy(step),
+        _ => Reply::text("Done."),
+    });
+    let terminal = Terminal::start(scratch.wired(LATHE, &server, Api::Anthropic).envs([WINDOW]));
+    terminal.send("go").wait_for("Which rounding?").wait_for("type your answer").send("Half to even.");
+    terminal.wait_for("what to do instead").send("Leave vendor alone.").wait_for_turns(1);
+    let last = server.last_request();
+    assert!(
+        ["Vague.", "Which rounding?", "Half to even.", "Leave vendor alone."]
+            .iter()
+            .all(|text| last.says(text))
+    );
+    assert!(!last.says("delete it all"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::services::Services;
 const CORRECTION: &str = "The user declined this and said:\n";
 
 /// Whether the user answered the call's question with words of their own.
-pub(super) fn is_correction(result: &ToolResult) -> bool {
+pub fn is_correction(result: &ToolResult) -> bool {
     result.outcome() == ToolOutcome::Refused && Content::joined_text(&result.content).starts_with(CORRECTION)
 }
 

@@ -6,11 +6,14 @@
 use std::collections::VecDeque;
 
 use lathe_protocol::{Content, Message, Reply, Todo, ToolResult, words};
+use lathe_tools::Tool;
 use serde::{Deserialize, Serialize};
 
 use super::record::{CallRecord, Facts, Prefix, Record, Rewound, Summary, TouchedFile, Turn, UserPrompt};
 use super::tags::{PIPED_TAG, as_typed, note};
+use crate::calls::approval::is_correction;
 use crate::context::estimate;
+use crate::tools::Ask;
 
 const UNFINISHED_CALL: &str = "Interrupted: no result was recorded, so this call may have run in part or not at all. Check before repeating it.";
 const HEADLINE_LENGTH: usize = 100;
@@ -24,7 +27,7 @@ pub struct State {
     pub messages: Vec<Message>,
     /// The facts as the model last heard them.
     pub facts: Facts,
-    /// The user's prompts word for word, for compaction to carry over.
+    /// The user's prompts and answers word for word, for compaction to carry over.
     pub instructions: Vec<String>,
     /// The last compaction's account of the messages that it removed.
     pub recap: String,
@@ -64,7 +67,10 @@ impl State {
                 self.facts.extend(facts);
             }
             Record::Reply(reply) => self.add_reply(reply),
-            Record::Result(call) => self.add_result(call),
+            Record::Result(call) => {
+                self.keep_answer(&call.result);
+                self.add_result(call);
+            }
             Record::Todos(todos) => self.todos = todos,
             Record::Spent(spend) => self.summary.spend += spend,
             Record::Title(title) => self.summary.title = words::headline(&title, HEADLINE_LENGTH),
@@ -148,6 +154,20 @@ impl State {
         let calls = reply.calls().map(|call| (call.id.clone(), None)).collect();
         self.add_message(Message::Assistant(reply));
         self.unanswered_calls = calls;
+    }
+
+    /// What the user says at a question amends their prompt, though it reaches the model as a call's result.
+    fn keep_answer(&mut self, result: &ToolResult) {
+        let said = result.content.first().and_then(Content::as_text);
+        let Some(said) = said.filter(|text| text.starts_with("The user ")) else { return };
+        let Some(reply) = self.last_step().map(|(reply, _)| reply) else { return };
+        // A file or a command can say the same.
+        let is_users = |name: &str| name == Ask::NAME || is_correction(result);
+        let call = reply.calls().find(|call| call.id == result.call_id && is_users(&call.name));
+        let asked = call.map(|call| format!("{} {}", call.name, words::headline(&call.arguments, 200)));
+        if let Some((asked, prompt)) = asked.zip(self.instructions.last_mut()) {
+            prompt.push_str(&format!("\n\nLater, at the call {asked}\n{said}"));
+        }
     }
 
     fn add_result(&mut self, record: CallRecord) {
