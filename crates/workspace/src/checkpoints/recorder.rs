@@ -108,6 +108,9 @@ impl Recorder {
             parking_lot::MutexGuard::unlocked(&mut watch, || thread::sleep(Duration::from_millis(1)));
         }
         self.settle(&mut watch, Look::Full);
+        if watch.is_whole() {
+            workspace.secrets.note_survey(watch.blind_spots());
+        }
         if watch.running_commands == 0 {
             watch.surveys.iter_mut().for_each(Survey::mirror_repositories);
             let (glancing, ended) = mpsc::channel();

@@ -45,6 +45,11 @@ impl Watch {
         self.surveying.iter().all(|(_, thread)| thread.is_finished())
     }
 
+    /// Whether no survey is still to be taken in.
+    pub fn is_whole(&self) -> bool {
+        self.surveying.is_empty()
+    }
+
     /// What has changed since the last call, each with the index of its survey.
     pub fn catch_up(&mut self, look: Look) -> Vec<(usize, Difference)> {
         // A survey that ended during a command does not know what was there before it.

@@ -4,6 +4,7 @@
 //! Every read waits for the search, so it keeps near the top. The checkpoints' survey adds what lies deeper.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::recognise;
 use crate::open::small_text;
 use crate::tree::Tree;
-use crate::{git, guarded, stamp};
+use crate::{git, guarded, paths, stamp};
 
 const MOST_DEPTH: usize = 4;
 const MOST_FOLDERS: usize = 500;
@@ -68,6 +69,17 @@ impl EnvFiles {
         }
     }
 
+    /// Every file has just been added but those in `blind_spots`. If the search would not enter those either,
+    /// it has nothing to find.
+    pub fn note_survey<'a>(&mut self, mut blind_spots: impl Iterator<Item = &'a Path>) {
+        let is_searched = |folder: &Path| {
+            paths::below(&self.root, folder).is_some_and(|inside| !inside.iter().any(is_skipped))
+        };
+        if self.files.len() < MOST_FILES && !blind_spots.any(is_searched) {
+            self.deep_checked = Some(Instant::now());
+        }
+    }
+
     /// The secrets in the files that are new or changed since the last call.
     pub fn new_secrets(&mut self, reach: Reach) -> Vec<String> {
         self.find_new_files(reach);
@@ -112,15 +124,17 @@ impl EnvFiles {
                 }
                 continue;
             }
-            let is_skipped =
-                name.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|skip| name == *skip);
             let has_room = depth < MOST_DEPTH && self.folders.len() < MOST_FOLDERS;
-            if has_room && !is_skipped && !self.folders.contains_key(&folder.join(name)) {
+            if has_room && !is_skipped(name) && !self.folders.contains_key(&folder.join(name)) {
                 self.folders.insert(folder.join(name), None);
                 pending.push_back(folder.join(name));
             }
         }
     }
+}
+
+fn is_skipped(folder: &OsStr) -> bool {
+    folder.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|skipped| folder == *skipped)
 }
 
 /// Brings the `last` stamp up to date, and returns whether `path` may have changed.

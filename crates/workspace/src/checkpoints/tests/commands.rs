@@ -134,3 +134,21 @@ fn added_folders_are_covered_unless_everyone_writes_there() {
     let report = project.undo();
     assert!(report.deleted == ["new"] && report.remarks[0].ends_with("/shared/"), "{report}");
 }
+
+#[test]
+fn before_a_command_every_env_file_is_known_whether_or_not_the_survey_covers_it() {
+    let large_and_ignored = "echo deploy >.gitignore; (cd deploy; touch $(seq 300))";
+    for (limits, setup) in
+        BOTH_WAYS.into_iter().flat_map(|limits| [(limits, ""), (limits, large_and_ignored)])
+    {
+        let project = Project::new(limits, &format!("mkdir deploy api; touch deploy/.env\n{setup}"));
+        let known = || project.checkpoints.workspace.secrets().env_files().len();
+        project.turn("look", || {
+            project.as_command("first", || assert_eq!(known(), 1));
+            project.user("touch api/.env deploy/.env.local");
+            // As if the last search were long ago.
+            project.checkpoints.workspace.secrets().look_afresh();
+            project.as_command("second", || assert_eq!(known(), 3));
+        });
+    }
+}
