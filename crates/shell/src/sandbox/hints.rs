@@ -17,6 +17,9 @@ const FILE_ERRORS: &[&str] = &[
     "gpg failed to sign",
 ];
 
+/// Node and others say this of any file that they cannot open.
+const MISSING_FILE: &[&str] = &["enoent", "not found", "no such file"];
+
 const NETWORK_ERRORS: &[&str] = &[
     "network is unreachable",
     "could not resolve",
@@ -53,12 +56,15 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
         output.lines().filter(move |line| errors.iter().any(|error| line.contains(error)))
     };
     let names_env_file = |line: &&str| {
-        let mut names = policy.env_files.iter().filter_map(|file| file.file_name()?.to_str());
-        level != Level::Landlock && names.any(|name| line.contains(&name.to_lowercase()))
+        let hidden = || policy.env_files.iter().filter_map(|file| file.file_name());
+        let mut words = line.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+        level != Level::Landlock
+            && words.any(|word| hidden().any(|name| name.eq_ignore_ascii_case(word.trim_end_matches('.'))))
     };
-    let (about_env, about_others): (Vec<&str>, Vec<&str>) = with(FILE_ERRORS).partition(names_env_file);
+    let about_env = with(FILE_ERRORS).chain(with(MISSING_FILE)).find(names_env_file);
+    let about_others: Vec<&str> = with(FILE_ERRORS).filter(|line| !names_env_file(line)).collect();
 
-    let mut hints = Vec::from_iter(about_env.first().map(|_| match policy.online {
+    let mut hints = Vec::from_iter(about_env.map(|_| match policy.online {
         true => for_refusal(&Grant::Dotenv),
         // A search of the whole project is no reason to ask for them.
         false => "The sandbox hides .env files. The rest of the output is complete".to_owned(),
@@ -95,4 +101,21 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
         hints.push(format!("The sandbox {limit}. If that is the cause, {LEAVE}"));
     }
     hints
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hidden_env_file_that_a_program_calls_missing_is_explained() {
+        let policy = Policy { env_files: vec!["/shop/.env".into()], online: true, ..Policy::default() };
+        let hints = |output| for_output(output, true, &policy, Level::Namespaces);
+        for output in
+            ["node: .env: not found", "Error: ENOENT, watch '/shop/.env'", "EACCES: cannot open .env."]
+        {
+            assert_eq!(hints(output), [for_refusal(&Grant::Dotenv)]);
+        }
+        assert!(hints("process.env.PORT not found\n.env.test: No such file").is_empty());
+    }
 }
