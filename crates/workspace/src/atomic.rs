@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::XattrFlags;
 use tempfile::NamedTempFile;
 
-use crate::paths;
+use crate::{bytecode, paths};
 
 const COPY_PREFIX: &str = ".lathe-";
 const COPY_SUFFIX: &str = ".tmp";
@@ -26,6 +26,7 @@ pub(crate) fn write(path: &Path, bytes: &[u8], new_mode: u32) -> io::Result<()> 
     let Some(old) = fs::symlink_metadata(path).ok().filter(Metadata::is_file) else {
         return rename_to(path, copy_beside(path, bytes, new_mode)?);
     };
+    bytecode::forget(path);
     // Renaming would split hard links, and cannot keep an owner that we may not give files to.
     if old.nlink() > 1 {
         return rewrite_in_place(path, bytes);

@@ -2,6 +2,7 @@
 
 pub mod atomic;
 mod build_folders;
+mod bytecode;
 pub mod checkpoints;
 mod commit;
 mod diff;
