@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use lathe_testkit::{Api, Launch, Reply, Scratch, Server, Terminal, key, wait_until};
 use serde_json::{Value, json};
 
-use crate::measure::{binary, headless, resident_megabytes};
+use crate::attention::while_busy;
+use crate::measure::{binary, headless, interactive, resident_megabytes};
 
 /// Makes the calls in one session. Returns each one's milliseconds, from request to request, and its result.
 fn steps(scratch: &Scratch, calls: impl IntoIterator<Item = Value>) -> Vec<(f64, String)> {
@@ -53,6 +54,52 @@ pub fn long_lines() {
         ("5,000 levels", "echo $(".repeat(5_000) + &")".repeat(5_000), "to be checked"),
     ] {
         println!("refusing a command of {what}: {:.1} ms", step(&Scratch::new(), &line, refusal));
+    }
+}
+
+pub fn keys_meanwhile() {
+    let scratch = Scratch::new();
+    (0..20_000).for_each(|n| drop(scratch.write(format!("d{}/e{}/f{n}", n / 1_000, n / 10), "")));
+    for (what, command) in [
+        ("a line that the parser gives up on", "a=(".repeat(30_000)),
+        ("a here-document of one long line", format!("false && cat <<E\n{}\nE", "$a ".repeat(35_000))),
+        (
+            "loops in loops",
+            format!("{}ls{}", "for x in 1 2 3 4 5 6 7 8; do ".repeat(12), "; done".repeat(12)),
+        ),
+        ("a variable that multiplies", format!("x='{}'; echo {}", "a ".repeat(400), "$x ".repeat(350))),
+        (
+            "15,000 paths",
+            format!("false && touch {}", String::from_iter((0..15_000).map(|n| format!("f{n} ")))),
+        ),
+        ("wildcards over 20,000 files", "ls */*/*.a */*/*.b */*/*.c".to_owned()),
+    ] {
+        let server = Server::scripted(move |request| match request.results().is_empty() {
+            true => Reply::call("Bash", json!({ "command": command })).pieces_of(50_000),
+            false => Reply::text("Done."),
+        });
+        let lathe = || {
+            let mut lathe = interactive(&scratch, &server);
+            lathe.args(["--allow", "Bash"]).env("LATHE_CONTEXT_WINDOW", "10000000");
+            lathe
+        };
+        println!("{what}: {}", while_busy(lathe, "go", "Done."));
+    }
+}
+
+/// Commands that would keep a careless runner waiting.
+pub fn loose_ends() {
+    let scratch = Scratch::new().with_git().with_file("new", "");
+    for (what, command, expected) in [
+        ("a child that holds the output", "sleep 600 & echo ok", "still runs"),
+        ("a child that prints without end", "yes & echo ok", "still runs"),
+        ("a commit that wants an editor", "git add new; git commit", "empty commit message"),
+        ("a read from the terminal", "touch f; read x </dev/tty", "Exit code 1"),
+        ("a timeout of 500 ms, with SIGTERM ignored", "trap '' TERM; sleep 600", "Stopped after"),
+    ] {
+        let (time, result) = steps(&scratch, [json!({ "command": command, "timeout": 500 })]).remove(0);
+        assert!(result.contains(expected), "{result}");
+        println!("{what}: {time:.0} ms");
     }
 }
 

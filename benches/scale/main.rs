@@ -61,6 +61,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("terminal/idle", terminal::idle),
     // Commands
     ("commands/long-lines", commands::long_lines),
+    ("commands/keys-meanwhile", commands::keys_meanwhile),
+    ("commands/loose-ends", commands::loose_ends),
     ("commands/many-rules", commands::many_rules),
     ("commands/many-files", commands::many_files),
     ("commands/many-jobs", commands::many_jobs),

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use lathe_agent::permissions::{Entry, Gate, GateSettings, Rule, Source, Stance, Store, Verdict};
 use lathe_protocol::{Mode, Scope};
 use lathe_shell::SharedTemp;
-use lathe_shell::analysis::{Analysis, analyse};
+use lathe_shell::analysis::{Analysis, analyse, analyse_quickly};
 use lathe_tools::Effect;
 use lathe_workspace::Workspace;
 
@@ -49,7 +49,7 @@ const AROUND_STATEMENTS: &str = "ls && %¦%\nls¦% || true¦( % )¦{ %\n}¦echo 
     echo ${x:-$( %\n)}¦case a in a) %\n;; esac¦until %\ndo :; done¦f() { %\n}; f¦echo $(( $( %\n) ))¦x=( $( %\n) )¦\
     ls >$( %\n)¦cat <<<$( %\n)¦cat <<E\n$( %\n)\nE\n:¦cat <<-E\n\t$( %\n)\n\tE\n:¦export x=$( %\n)¦! { %\n}¦\
     time { %\n}¦coproc { %\n}¦echo ${x[$( %\n)]}¦echo ${PWD#$( %\n)}¦echo ${PWD/a/$( %\n)}¦[[ a =~ $( %\n) ]]¦\
-    case a in $( %\n)) ;; esac¦for ((i = $( %\n); 0; )); do :; done¦[ a = \"$( %\n)\" ]¦ls # a\n%¦{ %\n} &\nwait¦\
+    case a in $( %\n)) ;; esac¦for ((i = $( %\n); 0; )); do :; done¦[ a = \"$( %\n)\" ]¦ls # a\n%¦ls | ls | ls\n%¦{ %\n} &\nwait¦\
     time for x in a; do %\ndone¦! if %\nthen :; fi";
 /// Each is a simple command that runs the script that stands, quoted, for its `%`.
 const AROUND_SCRIPTS: &str = "sh -c %¦bash -lc %¦bash -e -o pipefail -c %¦bash -c -- %¦eval %¦bash +x -c %¦\
@@ -82,8 +82,9 @@ fn gate(mode: Mode, rules: &[(Stance, &str)]) -> Gate {
     })
 }
 
-pub fn analysed(line: &str) -> Analysis {
-    analyse(line, Path::new(PROJECT), WORKSPACE.home())
+pub fn analysed(line: &str) -> Arc<Analysis> {
+    let (folder, home) = (Path::new(PROJECT), WORKSPACE.home());
+    analyse_quickly(line, folder, home).unwrap_or_else(|| analyse(line, folder, home)).into()
 }
 
 #[track_caller]
@@ -113,7 +114,11 @@ fn command(input: Input<'_>) {
         1 if !line.replace("\\\n", "").contains("<<") => {
             let target = if line.contains(['<', '>']) { ":\n" } else { "" };
             let start = ["", "\\", "\\\n", " "][input.dial % 4];
-            assert_denied(&format!("{line}\n\n{target}{start}{DENIED}"));
+            let end = ["", " 2>f", " && :", " | :"][input.dial / 4 % 4];
+            assert_denied(&format!("{line}\n\n{target}{start}{DENIED}{end}"));
+            if !line.contains('#') {
+                assert_denied(&format!("{line} ;{DENIED}"));
+            }
         }
         _ => {
             // Longer than the line, so that the fuzzer cannot learn to name it.

@@ -89,7 +89,7 @@ fn template(input: Input<'_>) {
     findings::about(&template);
     // A line with a NUL can neither be parsed nor run.
     let line = lines(&template, &arguments.replace('\0', "")).unwrap_or_default().concat();
-    let programs: Vec<_> = analysed(&line).commands.into_iter().map(|command| command.program).collect();
+    let programs: Vec<_> = analysed(&line).commands.iter().map(|command| command.program.clone()).collect();
     assert!(
         programs.iter().all(|program| ["echo", "cat"].contains(&program.as_str())),
         "{programs:?} in {line}"

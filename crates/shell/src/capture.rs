@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::JobId;
 use crate::spill::{Spill, SpillFolder};
 
 /// Hides the secrets in a text.
@@ -14,7 +13,6 @@ const END: usize = 48 * 1024;
 const MARGIN: usize = 8 * 1024;
 
 pub struct Capture {
-    job: JobId,
     mask: Mask,
     folder: Arc<SpillFolder>,
     /// The whole output, until there is reason to make a file.
@@ -33,8 +31,8 @@ struct Ends {
 }
 
 impl Capture {
-    pub fn new(job: JobId, mask: Mask, folder: Arc<SpillFolder>) -> Self {
-        Self { job, mask, folder, unspilled: Vec::new(), spill: None, unread: Ends::default() }
+    pub fn new(mask: Mask, folder: Arc<SpillFolder>) -> Self {
+        Self { mask, folder, unspilled: Vec::new(), spill: None, unread: Ends::default() }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -74,7 +72,7 @@ impl Capture {
 
     fn spill(&mut self) -> &mut Spill {
         self.spill.get_or_insert_with(|| {
-            let mut spill = self.folder.create(self.job);
+            let mut spill = self.folder.create();
             spill.append(&std::mem::take(&mut self.unspilled));
             spill
         })
@@ -157,7 +155,7 @@ mod tests {
     fn captured(bytes: &[u8], piece: usize) -> (Capture, tempfile::TempDir) {
         let folder = tempfile::tempdir().unwrap();
         let spills = Arc::new(SpillFolder::new(folder.path().to_owned()));
-        let mut capture = Capture::new(1, Arc::new(|text| text.replace(SECRET, "*")), spills);
+        let mut capture = Capture::new(Arc::new(|text| text.replace(SECRET, "*")), spills);
         bytes.chunks(piece).for_each(|chunk| capture.push(chunk));
         (capture, folder)
     }

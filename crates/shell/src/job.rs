@@ -1,6 +1,7 @@
 //! One command, from lathe's side: its state and its output.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -59,7 +60,7 @@ pub enum Waited {
 }
 
 pub struct Job {
-    pub id: JobId,
+    pub(crate) id: OnceLock<JobId>,
     pub command: String,
     started: Instant,
     state: watch::Sender<JobState>,
@@ -74,8 +75,6 @@ pub struct Job {
 /// What the model knows of a job.
 #[derive(Default)]
 pub(crate) struct Attention {
-    /// It has a number that the model and the user can name it by.
-    pub in_background: bool,
     /// A call is waiting for it, and will report its end.
     pub awaited: bool,
     pub end_announced: bool,
@@ -83,15 +82,9 @@ pub(crate) struct Attention {
 }
 
 impl Job {
-    pub(crate) fn new(
-        id: JobId,
-        command: String,
-        capture: Capture,
-        custody: Option<Custody>,
-        in_background: bool,
-    ) -> Self {
+    pub(crate) fn new(command: String, capture: Capture, custody: Option<Custody>) -> Self {
         Self {
-            id,
+            id: OnceLock::new(),
             command,
             started: Instant::now(),
             state: watch::Sender::new(JobState::Running),
@@ -99,25 +92,26 @@ impl Job {
             custody,
             printed: Notify::new(),
             stop: CancellationToken::new(),
-            attention: Mutex::new(Attention {
-                in_background,
-                awaited: !in_background,
-                ..Attention::default()
-            }),
+            attention: Mutex::default(),
         }
+    }
+
+    /// The number that the model and the user name it by. It has one once it is in the background.
+    pub fn id(&self) -> Option<JobId> {
+        self.id.get().copied()
     }
 
     pub fn state(&self) -> JobState {
         self.state.borrow().clone()
     }
 
-    pub fn info(&self) -> JobInfo {
-        JobInfo {
-            id: self.id,
+    pub fn info(&self) -> Option<JobInfo> {
+        Some(JobInfo {
+            id: self.id()?,
             command: self.command.clone(),
             state: self.state(),
             age: self.started.elapsed(),
-        }
+        })
     }
 
     /// The output that the model has not seen yet, masked, in at most about `limit` bytes.
@@ -138,6 +132,10 @@ impl Job {
     /// Ends every process of the job, and returns when they are gone.
     pub async fn stop(&self) {
         self.ask_to_stop();
+        self.ended().await;
+    }
+
+    pub async fn ended(&self) {
         self.until(|state| !state.has_processes()).await;
     }
 

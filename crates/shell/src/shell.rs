@@ -13,10 +13,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::capture::{Capture, Mask};
+use crate::capture::Capture;
 use crate::child::{Child, Program};
 use crate::follower::{Follower, News};
-use crate::job::{Job, JobId, JobInfo, JobState, Waited};
+use crate::job::{Attention, Job, JobId, JobInfo, JobState, Waited};
 use crate::launch::{Launch, WorkingFolder};
 use crate::link::{Helper, Link};
 use crate::sandbox::{Custody, Level, SandboxSettings, SharedTemp, Status, Warden};
@@ -180,12 +180,11 @@ impl Shell {
 
     /// The background jobs: those that run, and the last few that ended.
     pub fn jobs(&self) -> Vec<JobInfo> {
-        let state = self.state.lock();
-        state.jobs.iter().filter(|job| job.attention.lock().in_background).map(|job| job.info()).collect()
+        self.state.lock().jobs.iter().filter_map(|job| job.info()).collect()
     }
 
     pub fn job(&self, id: JobId) -> Option<Arc<Job>> {
-        self.state.lock().jobs.iter().find(|job| job.id == id).cloned()
+        self.state.lock().jobs.iter().find(|job| job.id() == Some(id)).cloned()
     }
 
     /// Returns at once, with whether such a job was running.
@@ -246,11 +245,16 @@ impl Shell {
         let request =
             Request { command, preamble, args: Vec::new(), env: Vec::new(), folder, reports_folder, policy };
         let follower = Follower::send(keeper, &request).await?;
-        let job = self.register(request.command, mask, custody, in_background);
-        job.attention.lock().end_announced = !is_announced;
+        let job = Arc::new(Job::new(request.command, Capture::new(mask, self.spills.clone()), custody));
+        *job.attention.lock() =
+            Attention { awaited: !in_background, end_announced: !is_announced, end_seen: false };
+        self.register(job.clone());
+        if in_background {
+            self.number(&job);
+        }
         let (shell, followed) = (self.clone(), job.clone());
         let hear = move |job: &Job, news| match news {
-            News::Folder(_) if job.attention.lock().in_background => {}
+            News::Folder(_) if job.id().is_some() => {}
             News::Folder(folder) => moves.iter().for_each(|moves| moves.set(folder.clone())),
             News::State(state) => shell.settle(job, state),
             News::KeeperLost => link.sweep(),
@@ -284,10 +288,10 @@ impl Shell {
             () = self.to_background.notified() => Waited::Backgrounded,
             () = self.run_out(timeout) => Waited::TimedOut,
         };
-        let mut attention = job.attention.lock();
-        attention.awaited = false;
-        attention.in_background |=
-            matches!(waited, Waited::Changed | Waited::Backgrounded) && job.state().has_processes();
+        job.attention.lock().awaited = false;
+        if matches!(waited, Waited::Changed | Waited::Backgrounded) && job.state().has_processes() {
+            self.number(job);
+        }
         waited
     }
 
@@ -315,28 +319,27 @@ impl Shell {
         self.state.lock().jobs.iter().filter(|job| job.state().has_processes()).count()
     }
 
-    fn register(
-        &self,
-        command: String,
-        mask: Mask,
-        custody: Option<Custody>,
-        in_background: bool,
-    ) -> Arc<Job> {
+    /// Makes it a background job.
+    fn number(&self, job: &Job) {
+        job.id.get_or_init(|| {
+            let mut state = self.state.lock();
+            state.last_id += 1;
+            state.last_id
+        });
+    }
+
+    fn register(&self, job: Arc<Job>) {
         let mut state = self.state.lock();
-        state.last_id += 1;
-        let capture = Capture::new(state.last_id, mask, self.spills.clone());
-        let job = Arc::new(Job::new(state.last_id, command, capture, custody, in_background));
-        state.jobs.retain(|job| job.state().has_processes() || job.attention.lock().in_background);
+        state.jobs.retain(|job| job.state().has_processes() || job.id().is_some());
         let has_ended = |job: &Arc<Job>| !job.state().has_processes();
         let excess = state.jobs.iter().filter(|job| has_ended(job)).count().saturating_sub(ENDED_JOBS_KEPT);
         state.jobs.extract_if(.., |job| has_ended(job)).take(excess).for_each(drop);
-        state.jobs.push(job.clone());
-        job
+        state.jobs.push(job);
     }
 
     /// The sandbox has its say before anyone learns of the new state.
     fn settle(&self, job: &Job, state: JobState) {
-        let in_background = job.attention.lock().in_background;
+        let in_background = job.id().is_some();
         match &job.custody {
             Some(custody) => self.warden.review(custody, in_background),
             // A job may have run for hours, and vouches for nothing that happened meanwhile.
@@ -350,13 +353,13 @@ impl Shell {
 
     fn announce(&self, job: &Job, status: JobState) {
         let mut attention = job.attention.lock();
-        if attention.in_background
+        if let Some(id) = job.id()
             && !attention.awaited
             && !attention.end_announced
             && status != JobState::Stopped
         {
             attention.end_announced = true;
-            let (id, command, mut tail) = (job.id, job.command.clone(), job.tail(ANNOUNCED_TAIL));
+            let (command, mut tail) = (job.command.clone(), job.tail(ANNOUNCED_TAIL));
             for note in self.explain(job, &tail) {
                 tail += &format!("\n[{note}]");
             }

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-
-use crate::JobId;
 
 const FILE_MEGABYTES: usize = 16;
 const MOST_FILES: usize = 32;
@@ -15,16 +14,17 @@ const MOST_FILES: usize = 32;
 pub struct SpillFolder {
     path: PathBuf,
     files: Mutex<VecDeque<PathBuf>>,
+    next_number: AtomicU32,
 }
 
 impl SpillFolder {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, files: Mutex::default() }
+        Self { path, files: Mutex::default(), next_number: AtomicU32::new(1) }
     }
 
     /// Makes room by removing the oldest file.
-    pub fn create(&self, job: JobId) -> Spill {
-        let path = self.path.join(format!("{job}.log"));
+    pub fn create(&self) -> Spill {
+        let path = self.path.join(format!("{}.log", self.next_number.fetch_add(1, Ordering::Relaxed)));
         let mut files = self.files.lock();
         files.push_back(path.clone());
         if files.len() > MOST_FILES {
@@ -69,7 +69,7 @@ mod tests {
     #[test]
     fn on_a_full_disk_the_file_goes_and_the_model_is_told() {
         let folder = tempfile::tempdir().unwrap();
-        let mut spill = SpillFolder::new(folder.path().to_owned()).create(1);
+        let mut spill = SpillFolder::new(folder.path().to_owned()).create();
         spill.file = Some(File::create("/dev/full").unwrap());
         spill.append(b"output");
         assert_eq!(spill.whereabouts(), "the output could not be saved");

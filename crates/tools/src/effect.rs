@@ -1,6 +1,7 @@
 //! What a call would do, declared before it runs.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use lathe_shell::analysis::Analysis;
 
@@ -13,7 +14,7 @@ pub enum Effect {
     /// Creates, changes or deletes this file.
     Write(PathBuf),
     /// Runs a command line.
-    Run(Analysis),
+    Run(Arc<Analysis>),
     /// The call's command runs outside the sandbox, with the user's credentials and network.
     LeaveSandbox,
     /// Connects to the host with this name.

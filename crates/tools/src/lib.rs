@@ -16,7 +16,7 @@ pub mod web;
 
 pub use bash::Bash;
 pub use effect::Effect;
-pub use tool::{Action, Context, Output, Tool, ToolError};
+pub use tool::{Action, Context, Output, Preparation, Tool, ToolError};
 pub use toolbox::{AnyTool, Toolbox};
 
 #[cfg(feature = "fuzz")]

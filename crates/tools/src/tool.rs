@@ -38,6 +38,12 @@ pub trait Action: Send + Sync {
         vec![Effect::Unknown]
     }
 
+    /// Set if working out the effects would hold up the screen. The agent does that on another thread, and
+    /// goes on with the action that comes of it.
+    fn slow_preparation(&self) -> Option<Preparation> {
+        None
+    }
+
     /// The name and arguments of the outside tool that this call only relays. Rules, hooks and the
     /// screen get those instead.
     fn stands_for(&self) -> Option<(String, Value)> {
@@ -52,6 +58,8 @@ pub trait Action: Send + Sync {
     /// The agent always awaits this to its end, so it must return promptly once `context.cancel` fires.
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError>;
 }
+
+pub type Preparation = Box<dyn FnOnce() -> Result<Box<dyn Action>, ToolError> + Send>;
 
 /// What the agent lends to a running call.
 #[derive(Clone)]

@@ -36,6 +36,17 @@ fn a_denied_command_never_runs_however_it_is_phrased() {
 }
 
 #[test]
+fn a_line_that_is_examined_on_another_thread_meets_the_same_rules() {
+    let (scratch, long) =
+        (Scratch::new(), |command: &str| bash(&format!("# {}\n{command}", "x".repeat(3_000))));
+    let server =
+        model([long("echo read"), long("touch allowed"), long("mkdir unasked"), long("touch denied")]);
+    lathe(&scratch, &server, &["--allow", "Bash(touch *)", "--deny", "Bash(touch denied)"]).run();
+    assert_eq!(server.request(1).last_result(), "read");
+    assert_eq!(["allowed", "unasked", "denied"].map(|file| scratch.exists(file)), [true, false, false]);
+}
+
+#[test]
 fn an_allowed_command_runs_inside_a_pipeline() {
     let scratch = Scratch::new().with_file("sub/a", "");
     let path = path_with_stub(&scratch, "cargo");
@@ -82,6 +93,9 @@ fn a_bad_rule_of_lathes_own_stops_the_run_and_one_of_claude_codes_is_a_warning()
     let scratch = Scratch::new().with_file(".claude/settings.json", "{\n\"permissions\": [");
     let server = model([]);
     lathe(&scratch, &server, &["--deny", "Bash(git push"]).run().exits(2).stderr_has("Bash(git push");
+    for list in ["Bash(rm *), Bash(git push *)", "Bash(rm *) Edit Read(a)"] {
+        lathe(&scratch, &server, &["--deny", list]).run().exits(2).stderr_has("each rule on its own");
+    }
     lathe(&scratch, &server, &[]).run().succeeds().stderr_has(".claude/settings.json").stderr_has("line 2");
     scratch.write_config("[permissions]\ndeny = ['Bsh(rm *)']\n");
     lathe(&scratch, &server, &[]).run().exits(2).stderr_has("config.toml").stderr_has("Bsh(rm *)");

@@ -14,7 +14,7 @@ use lathe_testkit::{Api, KEY, Launch, Reply, Scratch, Server};
 use serde_json::json;
 
 use self::puppet::{AUTO, Puppet};
-use crate::LATHE;
+use crate::{LATHE, bash, headless};
 
 #[test]
 fn the_folder_lasts_between_calls_and_variables_do_not() {
@@ -90,6 +90,7 @@ fn binary_output_and_bad_calls_leave_a_valid_conversation() {
     lathe.call(json!({})).has("Give either");
     lathe.call(json!({ "job": 99 })).has("There is no job 99");
     lathe.call(json!({ "command": "true", "allow": ["example.invalid"] })).has("`allow` takes");
+    lathe.call(json!({ "command": "echo ran", "allow": [""], "job": 0, "timeout": 0 })).is("ran");
     scratch.write("notes", "EACCES means permission denied");
     lathe.run("cat notes").is("EACCES means permission denied");
     lathe.run("if then").has("syntax error");
@@ -98,6 +99,46 @@ fn binary_output_and_bad_calls_leave_a_valid_conversation() {
     let server = Server::new([Reply::text("Resumed.")]);
     scratch.wired(LATHE, &server, Api::Anthropic).args(["-c", "-p", "again"]).run().succeeds();
     assert!(server.last_request().says("ab\u{fffd}cd"));
+}
+
+#[test]
+fn only_background_jobs_take_a_number() {
+    let scratch = Scratch::new();
+    let lathe = Puppet::start(&scratch);
+    lathe.run("echo one").is("one");
+    assert_eq!(lathe.job("sleep 600"), 1);
+    lathe.call(json!({ "command": "sleep 600", "timeout": 1 })).has("Stopped after");
+    assert_eq!(lathe.run("sleep 600 &").job(), 2);
+}
+
+#[test]
+#[ignore = "outside check: needs python3"]
+fn python_runs_what_was_written_a_moment_ago() {
+    let scratch = Scratch::new();
+    let write = |n| Reply::call("Write", json!({ "file_path": "cart.py", "content": format!("print({n})") }));
+    let run = |start: &str| bash(&format!("{start} python3 -c 'import cart'"));
+    let by_tool = (1..5).flat_map(|n| [write(n), run("")]);
+    let by_command = (5..9).map(|n| run(&format!("echo 'print({n})' > cart.py;")));
+    let server = Server::new(by_tool.chain(by_command).chain([Reply::text("Done.")]));
+    headless(&scratch, &server, "go").run().succeeds();
+    let request = server.last_request();
+    let printed =
+        request.results().into_iter().filter_map(|result| result.text.lines().next()?.parse::<u8>().ok());
+    assert_eq!(Vec::from_iter(printed), Vec::from_iter(1..9));
+}
+
+#[test]
+fn the_end_of_a_job_comes_with_the_result_of_the_command_that_killed_it() {
+    let scratch = Scratch::new();
+    let job = "trap 'sleep 0.05; exit 7' TERM; echo $$ > pid; while :; do sleep 0.01; done";
+    let server = Server::new([
+        Reply::call("Bash", json!({ "command": job, "run_in_background": true })),
+        bash("until [ -s pid ]; do sleep 0.01; done; kill $(cat pid)"),
+        Reply::text("Done."),
+    ]);
+    headless(&scratch, &server, "go").run().succeeds();
+    assert!(server.request(2).last_result().contains("[Job 1 ended (exit code 7)]"));
+    assert!(!server.request(2).says("Its last output"));
 }
 
 #[test]

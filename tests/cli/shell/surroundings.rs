@@ -88,7 +88,9 @@ fn lines_past_a_limit_are_refused_under_a_memory_cap() {
     ] {
         lathe.run(&line).has("to be checked");
     }
-    lathe.run("head -c 300000000 /dev/zero; echo END").has("END");
+    let flood = "head -c 300000000 /dev/zero; echo END";
+    lathe.run(flood).has("END");
+    lathe.call(json!({ "job": lathe.job(flood), "timeout": 100_000 })).has("END");
 }
 
 #[test]

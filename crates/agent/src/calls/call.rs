@@ -7,6 +7,7 @@ use lathe_tools::{Action, Effect, ToolError};
 use serde_json::Value;
 
 use super::{Runner, slips};
+use crate::blocking;
 
 const CUT_OFF: &str = "This call was cut off by the output limit, so it was not run and nothing was changed. \
     Send less at a time: for a long file, write its start and append the rest in further calls.";
@@ -104,10 +105,7 @@ impl Runner {
                 (name, serde_json::from_str(&call.arguments).unwrap_or_default())
             });
         let subject = action.as_ref().map(|action| action.subject()).unwrap_or_default();
-        let action = action.and_then(|action| match &self.services.remit {
-            Some(remit) => remit.check(&name, &action.effects(), &self.services).map(|()| action),
-            None => Ok(action),
-        });
+        let action = action.and_then(|action| self.within_remit(&name, action));
         Call {
             id: call.id,
             name,
@@ -118,5 +116,21 @@ impl Runner {
             opinion: None,
             action,
         }
+    }
+
+    /// Does, on another thread, what was too slow for [`Self::prepare`].
+    pub(super) async fn finish_preparing(&self, call: &mut Call) {
+        let Some(work) = call.action.as_ref().ok().and_then(|action| action.slow_preparation()) else {
+            return;
+        };
+        call.action = blocking(work).await.and_then(|action| self.within_remit(&call.name, action));
+        call.effects = call.action.as_ref().map(|action| action.effects()).unwrap_or_default();
+    }
+
+    fn within_remit(&self, tool: &str, action: Box<dyn Action>) -> Result<Box<dyn Action>, ToolError> {
+        if let Some(remit) = self.services.remit.as_ref().filter(|_| action.slow_preparation().is_none()) {
+            remit.check(tool, &action.effects(), &self.services)?;
+        }
+        Ok(action)
     }
 }

@@ -15,6 +15,8 @@ use crate::conversation::{CallRecord, TouchedFile};
 use crate::permissions::{Gate, Verdict};
 use crate::services::Services;
 
+/// Of those that one command names.
+const MOST_NOTED_FILES: usize = 200;
 const NEVER_STARTED: &str = "Interrupted by the user before this call ran.";
 
 /// Something that must happen around every call that runs.
@@ -82,7 +84,8 @@ impl Runner {
 
     pub async fn run_to_outcome(&self, mut call: Call) -> (ToolOutcome, CallRecord) {
         // The screen is to show the call that runs, which a hook may change.
-        let reviewed = self.review(&mut call).await;
+        let reviewed = self.context.cancel.run_until_cancelled(self.review(&mut call)).await;
+        let reviewed = reviewed.unwrap_or_else(|| Err(Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED)));
         self.services.front.send(call.started_event());
         let ended = async { self.attempt(reviewed?, &mut call).await };
         let Ended { outcome, output, duration } = ended.await.unwrap_or_else(|unrun| unrun);
@@ -112,15 +115,15 @@ impl Runner {
 
     /// Puts the call to the user's hooks, and returns their note for the model.
     async fn review(&self, call: &mut Call) -> Result<Option<String>, Ended> {
+        self.finish_preparing(call).await;
         if self.is_users_own || call.action.is_err() {
             return Ok(None);
         }
-        let asked =
-            self.context.cancel.run_until_cancelled(self.services.hooks.before_call(&self.services, call));
-        let review = asked.await.ok_or_else(|| Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED))?;
+        let review = self.services.hooks.before_call(&self.services, call).await;
         let review = review.map_err(|(outcome, reason)| Ended::unrun(outcome, &reason))?;
         if let Some(arguments) = review.arguments {
             *call = self.prepare_as(call.id.clone(), &call.name, &arguments);
+            self.finish_preparing(call).await;
         }
         call.opinion = review.opinion.or(call.opinion.take());
         Ok(review.note)
@@ -200,6 +203,7 @@ impl Runner {
             Effect::Run(analysis) => analysis
                 .accesses()
                 .filter(|access| access.kind == AccessKind::Read || access.kind.is_write())
+                .take(MOST_NOTED_FILES)
                 .filter(|access| workspace.contains(&access.path) && access.path.is_file())
                 .map(|access| touched(&access.path, access.kind.is_write()))
                 .collect(),

@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 use super::answer::MOST_BYTES;
 use super::view::View;
 use super::{Answer, Hook, Hooks, Occasion, show_activity};
+use crate::blocking;
 use crate::calls::{Call, Opinion};
+use crate::permissions::{Gate, Rule};
 use crate::services::Services;
 
 const HALTED: &str = "Not run, because a hook of the user's has stopped this turn.";
@@ -25,7 +27,7 @@ pub struct Review {
 impl Hooks {
     /// Whether a hook may turn the call into another, so that it cannot start ahead of its turn.
     pub(crate) fn may_rewrite(&self, services: &Services, call: &Call) -> bool {
-        !self.on_call(services, Occasion::PreToolUse, call).is_empty()
+        !self.watching(services, Occasion::PreToolUse, call, None).is_empty()
     }
 
     /// On failure, how the call ends and what to tell the model.
@@ -35,7 +37,7 @@ impl Hooks {
         call: &Call,
     ) -> Result<Review, (ToolOutcome, String)> {
         let (mut answer, mut is_all_allowed) = (Answer::default(), true);
-        let watched = self.on_call(services, Occasion::PreToolUse, call);
+        let watched = self.on_call(services, Occasion::PreToolUse, call).await;
         for (view, hooks) in watched.iter().filter(|_| !self.is_halted()) {
             show_activity(services, hooks);
             answer.allows = false;
@@ -67,7 +69,7 @@ impl Hooks {
         cancel: &CancellationToken,
     ) {
         let occasion = if output.failed { Occasion::PostToolUseFailure } else { Occasion::PostToolUse };
-        let mut watched = self.on_call(services, occasion, call);
+        let mut watched = self.on_call(services, occasion, call).await;
         watched.retain(|(view, _)| output.failed || !view.was_deleted());
         if watched.is_empty() {
             return;
@@ -107,11 +109,32 @@ impl Hooks {
     }
 
     /// Each view of the call that has hooks, with those hooks.
-    fn on_call<'a>(
+    async fn on_call<'a>(
         &'a self,
         services: &Services,
         occasion: Occasion,
         call: &'a Call,
+    ) -> Vec<(View<'a>, Vec<&'a Hook>)> {
+        let hooks = self.all.iter().filter(|hook| hook.occasion == occasion);
+        let mut conditions: Vec<Rule> = hooks.flat_map(|hook| &hook.conditions).cloned().collect();
+        if conditions.is_empty() || !Gate::is_slow_on(&call.effects) {
+            return self.watching(services, occasion, call, None);
+        }
+        let (gate, tool, effects) = (services.gate.clone(), call.name.clone(), call.effects.clone());
+        let met = blocking(move || {
+            conditions.retain(|rule| gate.covers(rule, &tool, &effects));
+            conditions
+        });
+        self.watching(services, occasion, call, Some(&met.await))
+    }
+
+    /// `met` holds the conditions that the call meets, if they were too slow to try on this thread.
+    fn watching<'a>(
+        &'a self,
+        services: &Services,
+        occasion: Occasion,
+        call: &'a Call,
+        met: Option<&[Rule]>,
     ) -> Vec<(View<'a>, Vec<&'a Hook>)> {
         if !self.all.iter().any(|hook| hook.occasion == occasion) {
             return Vec::new();
@@ -120,7 +143,10 @@ impl Hooks {
         let with_hooks = |view: View<'a>| {
             let names = [&view.names(call)[..], aliases].concat();
             let applies = |hook: &&Hook| {
-                let covers = |rule| services.gate.covers(rule, view.tool, view.effects);
+                let covers = |rule| match met {
+                    Some(met) => met.contains(rule),
+                    None => services.gate.covers(rule, view.tool, view.effects),
+                };
                 hook.matches(occasion, &names)
                     && (hook.conditions.is_empty() || hook.conditions.iter().any(covers))
             };

@@ -14,6 +14,18 @@ const MOST_MATCHES: usize = 2_000;
 const MOST_WILDCARDS: usize = 1_000;
 const MOST_FILES: usize = 20_000;
 
+/// Whether the wildcards among these are many, are in a crowded folder, or span several.
+pub fn is_slow_to_expand<'a>(accesses: impl Iterator<Item = &'a Access>) -> bool {
+    const MOST_QUICK_WILDCARDS: usize = 4;
+    /// A folder's own size grows with its entries. This is about a thousand.
+    const LARGEST_QUICK_FOLDER: u64 = 32 << 10;
+    let is_wild = |path: &Path| path.to_string_lossy().contains(GLOB_SIGNS);
+    let is_crowded = |folder: &Path| folder.metadata().is_ok_and(|found| found.len() > LARGEST_QUICK_FOLDER);
+    let mut wild = accesses.map(|access| &access.path).filter(|path| is_wild(path));
+    let mut folders = wild.by_ref().take(MOST_QUICK_WILDCARDS).filter_map(|path| path.parent());
+    folders.any(|folder| is_wild(folder) || is_crowded(folder)) || wild.next().is_some()
+}
+
 /// For one command line.
 #[derive(Default)]
 pub struct Files {

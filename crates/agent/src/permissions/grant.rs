@@ -43,7 +43,10 @@ impl From<Rule> for Grant {
 
 impl fmt::Display for Grant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.iter().map(in_words).collect::<Vec<_>>().join(", and "))
+        let mut items: Vec<String> = self.0.iter().map(in_words).collect();
+        let last = items.pop().unwrap_or_default();
+        items.iter().try_for_each(|item| write!(formatter, "{item}, "))?;
+        write!(formatter, "{}{last}", if items.is_empty() { "" } else { "and " })
     }
 }
 

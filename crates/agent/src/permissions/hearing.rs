@@ -94,15 +94,20 @@ impl<'a> Hearing<'a> {
             Effect::Run(analysis) => self.run(analysis, leaves_sandbox),
             Effect::Reach(host) => self.reach(&host_name(host)),
             Effect::Port(port) => {
-                self.opening(|subject| *subject == Subject::Port(*port), format!("Connect({port})"))
+                let is_it = |subject: &Subject| *subject == Subject::Port(*port);
+                self.breach(is_it, format!("Connect({port})"), &format!("reach port {port} of this machine"));
             }
             Effect::Socket(socket) => {
                 let is_same =
                     |named: &Path| named == socket || named.canonicalize().is_ok_and(|real| real == *socket);
                 let is_it = |subject: &Subject| matches!(subject, Subject::Socket(named) if is_same(named));
-                self.opening(is_it, format!("Connect({})", socket.display()));
+                let socket = socket.display();
+                self.breach(is_it, format!("Connect({socket})"), &format!("reach the socket {socket}"));
             }
-            Effect::Dotenv => self.opening(|subject| *subject == Subject::Dotenv, "Dotenv".to_owned()),
+            Effect::Dotenv => {
+                let is_it = |subject: &Subject| *subject == Subject::Dotenv;
+                self.breach(is_it, "Dotenv".to_owned(), "read the project's .env files");
+            }
             Effect::Query => self.opening(|_| false, self.tool.to_owned()),
             Effect::Unknown => {
                 self.refuse_in_plan_mode();
@@ -133,6 +138,15 @@ impl<'a> Hearing<'a> {
         self.apply_limits(&is_it);
         if self.mode != Mode::Bypass && !self.allows(is_it) && !self.allows_tool() {
             self.want(rule);
+        }
+    }
+
+    /// An opening in the sandbox. Nothing in the command's text shows it, so the question has to.
+    fn breach(&mut self, is_it: impl Fn(&Subject) -> bool, rule: String, deed: &str) {
+        self.opening(is_it, rule.clone());
+        if self.wanted.contains(&rule) {
+            // First, so that no number of other reasons can crowd it out.
+            self.reasons.insert(0, format!("It would be able to {deed}"));
         }
     }
 

@@ -30,9 +30,6 @@ use hearing::Hearing;
 pub use rule::{Entry, Rule, RuleError, Source, Stance};
 pub use store::{ProjectLimits, Remembered, Store};
 
-const LONGEST_QUICK_COMMAND: usize = 2_000;
-const MOST_QUICK_PATHS: usize = 100;
-
 pub struct GateSettings {
     pub workspace: Arc<Workspace>,
     pub mode: Mode,
@@ -93,13 +90,14 @@ impl Gate {
         }
     }
 
-    /// Whether judging may take longer than a frame: the command is huge, or git must say what it would lose.
+    /// Whether judging may take longer than a frame: the command is huge, its wildcards reach far, or git
+    /// must say what it would lose.
     pub fn is_slow_on(effects: &[Effect]) -> bool {
         effects.iter().any(|effect| match effect {
             Effect::Run(analysis) => {
                 analysis.is_dangerous()
-                    || analysis.text.len() > LONGEST_QUICK_COMMAND
-                    || analysis.accesses().count() > MOST_QUICK_PATHS
+                    || analysis.is_large()
+                    || files::is_slow_to_expand(analysis.accesses())
             }
             _ => false,
         })

@@ -166,7 +166,13 @@ impl PathPattern {
             (_, Some(inside)) => ("~/", inside),
             _ => ("/", path),
         };
-        format!("{start}{}", globset::escape(&rest.to_string_lossy().replace('\\', "\\\\")))
+        let mut escaped = globset::escape(&rest.to_string_lossy().replace('\\', "\\\\"));
+        // A rule loses the space at its end.
+        if let Some(space) = escaped.chars().next_back().filter(|last| last.is_whitespace()) {
+            escaped.pop();
+            escaped.extend(['{', space, '}']);
+        }
+        format!("{start}{escaped}")
     }
 
     /// A `wary` match, for deny and ask rules, takes `/x` both ways.

@@ -120,12 +120,24 @@ impl FromStr for Rule {
         if what == Some("") {
             return Err(malformed("put something between the brackets, or leave them out"));
         }
+        if what.is_some_and(runs_into_another_rule) {
+            return Err(malformed("it is a list. Give each rule on its own"));
+        }
         let subject = subject(tool, what).map_err(|problem| malformed(&problem))?;
         Ok(Self {
             text: text.to_owned(),
             subject: subject.ok_or_else(|| RuleError::Foreign(text.to_owned()))?,
         })
     }
+}
+
+/// `Bash(a), Bash(b)` would pass for one rule that matches nothing.
+fn runs_into_another_rule(what: &str) -> bool {
+    let Some((first, rest)) = what.split_once(')').filter(|(first, _)| !first.contains('(')) else {
+        return false;
+    };
+    let next = rest.trim_start_matches([',', ' ']).split(['(', ',', ' ']).next().unwrap_or_default();
+    !first.is_empty() && next.starts_with(char::is_uppercase) && matches!(subject(next, None), Ok(Some(_)))
 }
 
 fn subject(tool: &str, what: Option<&str>) -> Result<Option<Subject>, String> {

@@ -56,7 +56,7 @@ impl Bench {
                 let analysis = analyse(command.unwrap_or(call), &self.home.join("shop"), Some(&self.home));
                 let leaves =
                     (command.is_some() || analysis.needs_credentials()).then_some(Effect::LeaveSandbox);
-                ("Bash", [Effect::Run(analysis)].into_iter().chain(leaves).collect())
+                ("Bash", [Effect::Run(analysis.into())].into_iter().chain(leaves).collect())
             }
         };
         self.gate.judge(tool, &effects)
@@ -354,7 +354,7 @@ fn always_is_narrow_and_says_what_it_covers() {
         bench.gate.remember(grant, Scope::Session).unwrap();
     }
     bench.expect("ask", &["cargo build", "rm -rf ab", "git push --force", "Edit .git/config", "Read ~/c"]);
-    for call in ["./a\0b", r"./a \* && ./b $c", "git a\u{2003}b"] {
+    for call in ["./a\0b", r"./a \* && ./b $c", "git a\u{2003}b", "Edit ~/a\n", "Edit ~/b\u{a0}"] {
         bench.gate.remember(bench.grant(call), Scope::Session).unwrap();
         bench.expect("run", &[call]);
     }
@@ -367,6 +367,29 @@ fn a_line_with_too_many_files_is_refused_and_one_with_many_gets_one_rule() {
     bench.expect("deny", &[&line(21_000, |_| "a ".into()), &line(1_100, |n| format!("*{n} "))]);
     bench.expect("run", &[&format!("cat '{}a{}'", "{a,".repeat(300), "}".repeat(300))]);
     assert_eq!(bench.grant(&line(50, |n| format!("../{n}/a "))).to_string(), "this exact command");
+}
+
+#[test]
+fn only_a_line_that_is_much_work_is_judged_on_another_thread() {
+    let bench = bench(Mode::Default, &[]);
+    let is_slow = |line| Gate::is_slow_on(&[Effect::Run(analyse(line, &bench.home, None).into())]);
+    assert_eq!(["cargo test", "wc -l shop/src/*.rs *.md"].map(is_slow), [false; 2]);
+    assert_eq!(["ls */*/*", "ls a* b* c* d* e*", "git clean -f", &"ls;".repeat(200)].map(is_slow), [true; 4]);
+}
+
+#[test]
+fn a_question_names_each_opening_in_the_sandbox_that_a_yes_would_make() {
+    let bench = bench(Mode::Default, &["allow Connect(80)"]);
+    let run = Effect::Run(analyse("node a.js", &bench.home, None).into());
+    let effects =
+        [run, Effect::Port(80), Effect::Port(5432), Effect::Socket("/no/a.sock".into()), Effect::Dotenv];
+    let Verdict::Ask { reason: Some(reason), .. } = bench.gate.judge("Bash", &effects) else {
+        panic!("no reason")
+    };
+    assert_eq!(
+        ["80", "5432", "/no/a.sock", ".env"].map(|name| reason.contains(name)),
+        [false, true, true, true]
+    );
 }
 
 #[test]

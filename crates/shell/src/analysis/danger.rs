@@ -161,7 +161,9 @@ pub(super) fn removes_trees(call: &mut Call<'_, '_>, targets: &[Word]) {
     if kept.is_empty() {
         return;
     }
-    let names = kept.iter().take(MOST_NAMED).map(|target| target.shown().replace(BLANK, "what it is given"));
+    let named =
+        |target: &&Word| target.shown().replace("{}", "what is found").replace(BLANK, "what it is given");
+    let names = kept.iter().take(MOST_NAMED).map(named);
     let more = if kept.len() > MOST_NAMED { " and more" } else { "" };
     let consequence =
         format!("It deletes {}{more}, with everything inside", names.collect::<Vec<_>>().join(", "));
@@ -191,8 +193,11 @@ pub fn is_build_folder(name: &str) -> bool {
     among(name, BUILD_FOLDERS) || name.ends_with(".egg-info")
 }
 
-/// Build output, or something in the temporary folder.
+/// Build output, something in the temporary folder, or a plain file, for which `-r` makes no difference.
 fn is_disposable(target: &Word, call: &Call<'_, '_>) -> bool {
+    if call.command.program == "rm" && call.walker.path(target).is_some_and(|path| path.is_file()) {
+        return true;
+    }
     let path = Path::new(&target.text);
     // The project itself may well lie in a folder called `build`.
     let inside =

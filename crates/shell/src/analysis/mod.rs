@@ -7,6 +7,7 @@ mod danger;
 mod filters;
 mod git;
 mod invoke;
+mod misreading;
 mod options;
 mod parse;
 mod programs;
@@ -33,9 +34,32 @@ const MOST_COMMANDS: usize = 5_000;
 /// How long parsing may take. The longest ordinary line takes a few milliseconds.
 const MOST_TIME: Duration = Duration::from_secs(1);
 
+/// How much work an analysis may be before it gives up with [`Doubt::TooLarge`].
+#[derive(Clone, Copy)]
+struct Limits {
+    script_bytes: usize,
+    /// The parser needs quadratic time and memory for one long pipeline, partly where nothing can stop it.
+    pipes: usize,
+    /// In hundreds of the parser's operations.
+    parser_steps: usize,
+    /// What the walk may handle in all, since loops, variables and wrappers multiply the text.
+    walked_bytes: usize,
+}
+
+const FULL: Limits =
+    Limits { script_bytes: MOST_BYTES, pipes: 1_000, parser_steps: usize::MAX, walked_bytes: 32 << 20 };
+/// A small part of a frame. It counts work and not time, so that a busy machine gives the same answer.
+const QUICK: Limits = Limits { script_bytes: 2_000, pipes: 50, parser_steps: 30, walked_bytes: 100_000 };
+
 /// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
 pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {
-    script::Walker::new(folder, home).finish(text.trim())
+    script::Walker::new(folder, home, FULL).finish(text.trim())
+}
+
+/// The same for the thread that draws the screen: `None` if the line is too much work for that.
+pub fn analyse_quickly(text: &str, folder: &Path, home: Option<&Path>) -> Option<Analysis> {
+    let analysis = script::Walker::new(folder, home, QUICK).finish(text.trim());
+    (analysis.doubt != Some(Doubt::TooLarge)).then_some(analysis)
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -80,6 +104,13 @@ impl Analysis {
         self.doubt.is_none()
             && self.commands.iter().all(fits)
             && !self.redirections.iter().any(|access| access.kind.is_write())
+    }
+
+    /// Whether going through its text and looking up its paths may take longer than a frame.
+    pub fn is_large(&self) -> bool {
+        const MOST_QUICK_ITEMS: usize = 100;
+        self.text.len() > QUICK.script_bytes
+            || self.commands.len() + self.accesses().count() > MOST_QUICK_ITEMS
     }
 
     pub fn is_dangerous(&self) -> bool {

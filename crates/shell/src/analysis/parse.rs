@@ -1,24 +1,33 @@
 //! The bash parser, and small helpers for its trees.
 
 use std::ops::ControlFlow;
-use std::time::Instant;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::among;
+use super::misreading;
 
-/// The parser needs quadratic time and memory for one long pipeline, partly where no deadline can stop it.
-const MOST_PIPES: usize = 1_000;
+/// Mending one line's end can bring another to light.
+const MOST_MENDS: usize = 3;
 
-/// `None` if the deadline passed or a pipeline is too long.
-pub fn parse(source: &str, deadline: Instant) -> Option<Tree> {
-    if longest_pipeline(source) > MOST_PIPES {
-        return None;
+/// The tree, and whether bash may read `source` otherwise. `None` once `must_stop`, which is asked after every
+/// hundred operations, says so.
+pub fn parse(source: &str, mut must_stop: impl FnMut() -> bool) -> Option<(Tree, bool)> {
+    let (mut ascii, mut mends) = (for_the_grammar(source), 0);
+    loop {
+        let tree = parse_as_it_is(&ascii, &mut must_stop)?;
+        let is_doubtful = misreading::is_possible(&tree, source);
+        let missed = if is_doubtful { misreading::missed_line_ends(&tree, source) } else { Vec::new() };
+        if missed.is_empty() || mends == MOST_MENDS {
+            return Some((tree, is_doubtful));
+        }
+        missed.into_iter().for_each(|newline| ascii[newline] = b';');
+        mends += 1;
     }
-    let ascii = for_the_grammar(source);
-    let is_late = || Instant::now() > deadline;
+}
+
+fn parse_as_it_is(ascii: &[u8], mut must_stop: impl FnMut() -> bool) -> Option<Tree> {
     let mut check =
-        |_: &ParseState| if is_late() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        |_: &ParseState| if must_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let options = ParseOptions::new().progress_callback(&mut check);
@@ -44,23 +53,20 @@ fn for_the_grammar(source: &str) -> Vec<u8> {
             ascii[dollar] = b'x';
         }
     }
+    // It drops the dash of `python - <<E`.
+    for (space, _) in source.match_indices(" - ") {
+        if source[space + 3..]
+            .trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit())
+            .starts_with(['<', '>'])
+        {
+            ascii[space + 1] = b'x';
+        }
+    }
     ascii
 }
 
-/// Whether the grammar ran some other line that starts with a backslash into the command before it.
-pub fn joins_lines(tree: &Tree, source: &str) -> bool {
-    const MAY_HOLD_LINES: &str = "program compound_statement subshell do_group if_statement elif_clause else_clause \
-        case_item command_substitution string string_content raw_string ansi_c_string heredoc_body heredoc_content";
-    let kind_at = |at| tree.root_node().descendant_for_byte_range(at, at + 1).map_or("", |node| node.kind());
-    source.match_indices("\n\\").any(|(newline, _)| {
-        let is_mended = source.as_bytes().get(newline + 2).is_some_and(u8::is_ascii_alphanumeric);
-        let is_continued = source[..newline].ends_with('\\') && !among(kind_at(newline - 1), "comment word");
-        !is_mended && !is_continued && !among(kind_at(newline), MAY_HOLD_LINES)
-    })
-}
-
 /// Roughly, in pipe signs. The rows of a Markdown table also end in one, but they start with one too.
-fn longest_pipeline(source: &str) -> usize {
+pub fn longest_pipeline(source: &str) -> usize {
     let (mut longest, mut pipes, mut previous) = (0, 0, "");
     for line in source.lines().map(str::trim) {
         let goes_on = previous.ends_with('\\') || (previous.ends_with('|') && !line.starts_with('|'));

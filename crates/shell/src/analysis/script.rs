@@ -7,19 +7,16 @@ use std::time::Instant;
 use tree_sitter::Node;
 
 use super::invoke::Input;
-use super::parse::{children, field, joins_lines, named_children, parse, text_of};
+use super::parse::{children, field, longest_pipeline, named_children, parse, text_of};
 use super::word::{BLANK, Word};
 use super::{
-    Analysis, Command, Doubt, MOST_BYTES, MOST_COMMANDS, MOST_DEPTH, MOST_TIME, Nature, among, danger,
-    wrappers,
+    Analysis, Command, Doubt, Limits, MOST_COMMANDS, MOST_DEPTH, MOST_TIME, Nature, among, danger, wrappers,
 };
 
 /// A `for` loop over more values than this is walked once, with its variable unknown.
 const MOST_LOOP_VALUES: usize = 32;
 /// How many pieces of a line that cannot be made out are parsed alone.
 const MOST_GUESSES: usize = 200;
-/// How many bytes the walk may handle in all, since loops, variables and wrappers multiply them.
-const BUDGET: usize = 32 << 20;
 /// What a node, a word or a path counts as, besides its text.
 const OVERHEAD: usize = 100;
 
@@ -36,13 +33,15 @@ pub(super) struct Walker<'a> {
     pub variables: HashMap<String, Word>,
     /// The index of the first command of the pipeline that feeds the current statement.
     pub piped_from: Option<usize>,
+    limits: Limits,
     deadline: Instant,
+    parser_steps: usize,
     depth: usize,
     spent: usize,
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(folder: &Path, home: Option<&'a Path>) -> Self {
+    pub fn new(folder: &Path, home: Option<&'a Path>, limits: Limits) -> Self {
         Self {
             analysis: Analysis::default(),
             home,
@@ -50,7 +49,9 @@ impl<'a> Walker<'a> {
             previous_folder: None,
             variables: HashMap::new(),
             piped_from: None,
+            limits,
             deadline: Instant::now() + MOST_TIME,
+            parser_steps: 0,
             depth: 0,
             spent: 0,
         }
@@ -82,12 +83,17 @@ impl<'a> Walker<'a> {
     }
 
     pub fn script(&mut self, source: &str) {
-        let may_parse = source.len() <= MOST_BYTES && self.afford(source.len());
-        let Some(tree) = may_parse.then(|| parse(source, self.deadline)).flatten() else {
+        let may_parse = source.len() <= self.limits.script_bytes
+            && self.afford(source.len())
+            && longest_pipeline(source) <= self.limits.pipes;
+        let must_stop = || {
+            self.parser_steps += 1;
+            self.parser_steps > self.limits.parser_steps || Instant::now() > self.deadline
+        };
+        let Some((tree, is_doubtful)) = may_parse.then(|| parse(source, must_stop)).flatten() else {
             return self.doubt(Doubt::TooLarge);
         };
-        // The grammar takes a carriage return for a space, and bash does not.
-        if tree.root_node().has_error() || source.contains(['\r', '\0']) || joins_lines(&tree, source) {
+        if is_doubtful {
             self.doubt(Doubt::Hidden);
         }
         self.statement(tree.root_node(), &[], source);
@@ -100,7 +106,7 @@ impl<'a> Walker<'a> {
     /// Counts something of this size against the budget, and returns whether the walk may go on.
     pub fn afford(&mut self, bytes: usize) -> bool {
         self.spent += bytes + OVERHEAD;
-        if self.spent > BUDGET {
+        if self.spent > self.limits.walked_bytes {
             self.doubt(Doubt::TooLarge);
         }
         self.analysis.doubt != Some(Doubt::TooLarge)

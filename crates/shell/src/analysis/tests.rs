@@ -27,6 +27,7 @@ fn verdict(analysis: &Analysis) -> &'static str {
 fn the_table_of_commands_gets_its_verdicts() {
     let project = tempfile::tempdir().unwrap();
     fs::create_dir(project.path().join("src")).unwrap();
+    fs::write(project.path().join("package-lock.json"), "").unwrap();
     let (mut expected, mut count, mut wrong) = ("", 0, Vec::new());
     for row in include_str!("commands.txt").lines().filter(|row| !row.is_empty() && !row.starts_with('#')) {
         if let Some(heading) = row.strip_prefix("== ") {
@@ -34,7 +35,9 @@ fn the_table_of_commands_gets_its_verdicts() {
             continue;
         }
         count += 1;
-        let found = verdict(&analyse(&row.replace('⏎', "\n"), project.path(), Some(Path::new(HOME))));
+        // None of them may cost a trip to another thread.
+        let analysis = analyse_quickly(&row.replace('⏎', "\n"), project.path(), Some(Path::new(HOME)));
+        let found = analysis.as_ref().map_or("slow", verdict);
         // The gate's tests count how many of the everyday commands ask.
         if found != expected && (expected != "everyday" || !among(found, "reads changes")) {
             wrong.push(format!("{row}\n    is {found}, not {expected}"));
@@ -75,6 +78,48 @@ fn a_lone_dollar_sign_or_a_timed_loop_hides_no_command() {
         assert_eq!(verdict(&analysed(text)), "ruinous", "{text:?}");
     }
     assert!(analysed("grep a$ f; echo \"$ a\" $$ b").is_read_only());
+}
+
+#[test]
+fn what_bash_may_divide_otherwise_than_the_grammar_is_doubted() {
+    let hiding = [
+        r"echo \ #; touch f",
+        "echo a\x0c#; touch f",
+        "echo a\\\n#; touch f",
+        "[ a > f ]",
+        "[ a || reboot ]",
+        "[ a =\nreboot ]",
+        r"echo `echo \`touch f\``",
+        "echo `echo '`; touch f; echo `'`",
+        "cat <<E\n E\necho '\nE\ntouch f\n#'",
+        r"echo $'\\'; touch f; echo \' # '",
+        "echo == a;touch f",
+        "echo ]\n\\./f",
+    ];
+    assert_eq!(Vec::from_iter(hiding.iter().filter(|text| !analysed(text).may_write())), [&""; 0]);
+    let plain = [
+        "ls \\\n  -l &&\n  ls | # why\n  wc",
+        "[ -f a -a -n \"$b\" ] && [[ a =~ ^(b|c)$ && -n d ]]",
+        "case a in\n b|*.c) ls ;;\n *) ;;\nesac",
+        "for ((i = 0; i < 2; i++)); do\n echo $((i | 1)) `date` \"a\n$i\n\"\ndone",
+        "echo \"$(cat <<-'E'\n\tOne # line\n\n\tE\n)\" ${a:-b} $'\\''",
+        "cat - <<E | wc\n$a\nE",
+        "a=(\n b # c\n)\ncut -d\\  -f1 a",
+    ];
+    assert_eq!(Vec::from_iter(plain.iter().filter(|text| analysed(text).doubt.is_some())), [&""; 0]);
+}
+
+#[test]
+fn the_line_after_a_long_pipeline_is_a_command_of_its_own() {
+    for (text, expected) in [
+        ("ls | sort | wc\nrm -rf ~ 2>/dev/null", "ruinous"),
+        ("ls | sort | wc # a\nrm -rf ~ && ls", "ruinous"),
+        ("a=1 b=2\n\ntouch f", "changes"),
+        ("ls | sort | wc\n\necho a\nls | sort | wc\nls 2>&1", "reads"),
+        ("for f in a; do\n ls | sort | wc\n ls 2>&1\ndone", "reads"),
+    ] {
+        assert_eq!(verdict(&analysed(text)), expected, "{text:?}");
+    }
 }
 
 #[test]
@@ -157,6 +202,14 @@ fn input_past_a_limit_is_doubted_and_long_chains_are_not() {
     }
     assert_eq!(analysed(&format!("cat <<E\n{}E", "| a | b |\n".repeat(1_000))).doubt, None);
     assert!(analysed(&format!("{}ls", "ls && ".repeat(1_000))).is_read_only());
+}
+
+#[test]
+fn a_quick_analysis_gives_up_on_whatever_is_much_work() {
+    let loops = format!("{}ls{}", "for x in 1 2 3 4 5 6 7 8; do ".repeat(4), "; done".repeat(4));
+    for text in [loops, "ls | ".repeat(100) + "ls", "a b; ".repeat(400), "#".repeat(3_000)] {
+        assert_eq!(analyse_quickly(&text, Path::new("/"), None), None, "{}", &text[..40]);
+    }
 }
 
 proptest! {

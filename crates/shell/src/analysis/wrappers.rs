@@ -123,21 +123,27 @@ fn joined(words: &[Word]) -> Word {
 
 /// The commands that `find -exec` and its kin would run.
 pub fn run_by_find(arguments: &[Word]) -> Vec<Vec<Word>> {
-    // With a single `-name`, the last part of each path is known, which tells build folders from others.
-    let mut names = arguments.array_windows().filter(|[test, _]| test.text == "-name");
-    let mut found = Word::blank(false);
-    if let (Some([_, name]), None) = (names.next(), names.next())
-        && name.text.len() <= LONGEST_FILE_NAME
-        && !arguments.iter().any(|word| among(&word.text, "! -not -o -or"))
-    {
-        found.text = format!("{}/{}", found.text, name.text);
-    }
-    let actions = arguments.split(|word| among(&word.text, "-exec -execdir -ok -okdir")).skip(1);
-    let command = |action: &[Word]| {
-        let words = action.iter().take_while(|word| !among(&word.text, "; +"));
+    let parts: Vec<&[Word]> =
+        arguments.split(|word| among(&word.text, "-exec -execdir -ok -okdir")).collect();
+    let command = |[tests, action]: &[&[Word]; 2]| {
+        let (found, words) = (found_by(tests), action.iter().take_while(|word| !among(&word.text, "; +")));
         words.map(|word| word.filled("{}", &found)).collect()
     };
-    actions.map(command).collect()
+    parts.array_windows().map(command).collect()
+}
+
+/// A path that passes `find`'s tests. A `-name` among them gives its last part, which tells build folders from others.
+fn found_by(tests: &[Word]) -> Word {
+    let last_alternative = tests.rsplit(|word| among(&word.text, "-o -or , ( )")).next().unwrap_or_default();
+    let is_negation = |word: &Word| among(&word.text, "! -not");
+    let name = last_alternative.iter().position(|word| word.text == "-name").and_then(|at| {
+        let (before, rest) = last_alternative.split_at(at);
+        rest.get(1)
+            .filter(|name| name.text.len() <= LONGEST_FILE_NAME && !before.last().is_some_and(is_negation))
+    });
+    let mut found = Word::blank(false);
+    found.text.extend(name.map(|name| format!("/{}", name.text)));
+    found
 }
 
 /// Whether the command that `program` runs is one of the tails of its arguments.

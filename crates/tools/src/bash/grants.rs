@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{Effect, ToolError};
 
 /// An item of `allow`. Models write a port both with quotes and without.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 pub enum Wanted {
     Port(u16),
@@ -15,6 +15,11 @@ pub enum Wanted {
 }
 
 impl Wanted {
+    /// Some models fill every parameter.
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Named(name) if name.trim().is_empty())
+    }
+
     pub fn effect(&self, workspace: &Workspace) -> Result<Effect, ToolError> {
         let name = match self {
             Self::Port(port) => return Ok(Effect::Port(*port)),

@@ -2,6 +2,7 @@
 
 mod grants;
 mod job;
+mod line;
 mod run;
 mod worker;
 
@@ -44,7 +45,7 @@ impl Bash {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Arguments {
     command: Option<String>,
     /// ms, default 120000
@@ -78,7 +79,7 @@ impl Tool for Bash {
         // Some models fill every parameter, with an empty text or a zero for those they do not mean.
         let command = arguments.command.take().filter(|command| !command.trim().is_empty());
         match (command, arguments.job.filter(|id| *id > 0)) {
-            (Some(command), None) => Ok(Box::new(run::Run::new(self.clone(), command, &arguments)?)),
+            (Some(command), None) => line::prepare(self.clone(), command, arguments),
             (None, Some(id)) => Ok(Box::new(job::Visit::new(self, id, &arguments)?)),
             _ => Err(ToolError("Give either `command`, or `job` to read or stop a background job.".into())),
         }

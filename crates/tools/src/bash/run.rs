@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lathe_protocol::{Detail, words};
-use lathe_shell::analysis::{Access, AccessKind, Analysis, MOST_BYTES, analyse};
-use lathe_shell::{Confinement, Job, JobState, Launch, Level, ProjectAccess, Waited};
+use lathe_shell::analysis::{Access, AccessKind, Analysis, Command};
+use lathe_shell::{Confinement, Job, JobId, JobState, Launch, Level, ProjectAccess, Waited};
 use lathe_workspace::{Workspace, guarded, resolve};
 
 use super::{Arguments, Bash, grants, job};
@@ -21,7 +21,7 @@ const MOST_KEY_FILES: usize = 32;
 
 pub struct Run {
     bash: Bash,
-    analysis: Analysis,
+    analysis: Arc<Analysis>,
     /// What it needs besides being run.
     needs: Vec<Effect>,
     /// Fixed here, so that the command runs where it was judged.
@@ -31,23 +31,18 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(bash: Bash, command: String, arguments: &Arguments) -> Result<Self, ToolError> {
-        if command.contains('\0') {
-            return Err(ToolError(r"A command cannot hold a NUL byte. Produce one with printf '\0'.".into()));
-        }
-        if command.len() > MOST_BYTES {
-            return Err(ToolError(format!(
-                "The command is over {MOST_BYTES} bytes long. Put the text in a file first."
-            )));
-        }
-        let folder = bash.folder.get();
-        let analysis = analyse(&command, &folder, bash.workspace.home());
+    pub fn new(
+        bash: Bash,
+        analysis: Analysis,
+        folder: PathBuf,
+        arguments: &Arguments,
+    ) -> Result<Self, ToolError> {
         Ok(Self {
             needs: needs(&analysis, arguments, &bash.workspace)?,
             timeout: arguments.timeout().unwrap_or(DEFAULT_TIMEOUT),
             in_background: arguments.run_in_background == Some(true),
             bash,
-            analysis,
+            analysis: Arc::new(analysis),
             folder,
         })
     }
@@ -65,12 +60,14 @@ impl Run {
         }
         let is_confined =
             self.bash.worker.is_some() || !(context.unconfined || self.needs.contains(&Effect::LeaveSandbox));
-        let workspace = self.bash.workspace.clone();
-        let shown = self.analysis.accesses().filter(|access| access.kind != AccessKind::List);
-        shown.take(MOST_KEY_FILES).for_each(|access| workspace.secrets().learn_private_keys(&access.path));
-        if self.analysis.may_write() {
-            self.claim_temp_names(is_confined);
+        let (bash, analysis) = (self.bash.clone(), self.analysis.clone());
+        let ready = move || ready_paths(&bash, &analysis, is_confined);
+        if self.analysis.is_large() {
+            tokio::task::spawn_blocking(ready).await?
+        } else {
+            ready()
         }
+        let workspace = self.bash.workspace.clone();
         Ok(Launch {
             command: self.analysis.text.clone(),
             folder: self.folder.clone(),
@@ -81,19 +78,6 @@ impl Run {
             confinement: if is_confined { Some(self.confinement(context).await?) } else { None },
             mask: Arc::new(move |text| workspace.secrets().mask(text).into_owned()),
         })
-    }
-
-    fn claim_temp_names(&self, is_confined: bool) {
-        let shell = &self.bash.shell;
-        let resolved = |access: &Access| {
-            access.path.iter().any(|name| name == "tmp").then(|| resolve(&access.path).ok()).flatten()
-        };
-        self.analysis.accesses().filter_map(resolved).for_each(|path| shell.shared_temp().claim(&path));
-        // Landlock can only open a file that is there.
-        if is_confined && shell.level() == Level::Landlock {
-            let written = self.analysis.redirections.iter().filter(|access| access.kind.is_write());
-            written.filter_map(resolved).for_each(|path| shell.shared_temp().make_file(&path));
-        }
     }
 
     async fn confinement(&self, context: &Context) -> Result<Confinement, ToolError> {
@@ -124,10 +108,29 @@ impl Run {
         })
     }
 
+    fn jobs_it_may_end(&self) -> Vec<Arc<Job>> {
+        let signals = |command: &Command| {
+            matches!(&*command.program, "kill" | "pkill" | "killall")
+                && !command.forms.iter().any(|form| form.contains(" -0 "))
+        };
+        let shell = &self.bash.shell;
+        let jobs = if self.analysis.commands.iter().any(signals) { shell.jobs() } else { Vec::new() };
+        jobs.iter()
+            .filter(|job| job.state.has_processes() && self.bash.may_visit(job.id))
+            .filter_map(|job| shell.job(job.id))
+            .collect()
+    }
+
+    /// The job's number, if it is in the background. It is then a worker's to read and to end.
+    fn adopt(&self, job: &Job) -> Option<JobId> {
+        job.id().inspect(|&id| self.bash.worker.iter().for_each(|worker| worker.adopt(id)))
+    }
+
     /// Sees the command to its end, or into the background.
     async fn attend(&self, job: &Job, context: &Context) -> Ending {
-        let id = job.id;
-        match (job::wait(&self.bash.shell, job, self.timeout, context).await, job.state()) {
+        let waited = job::wait(&self.bash.shell, job, self.timeout, context).await;
+        let id = self.adopt(job).unwrap_or_default();
+        match (waited, job.state()) {
             (Waited::TimedOut, _) => {
                 job.stop().await;
                 let after = words::duration(self.timeout.as_millis() as u64);
@@ -141,10 +144,16 @@ impl Run {
                 let _ = tokio::time::timeout(INTERRUPT_WAIT, job.stop()).await;
                 Ending::failure("interrupted by the user".into(), "Interrupted by the user".into())
             }
-            (_, JobState::Running) => Ending::Job(format!("The user moved it to the background as job {id}")),
+            (_, JobState::Running) => {
+                Ending::Job(id, format!("The user moved it to the background as job {id}"))
+            }
             (_, JobState::Lingering(code)) => {
                 let note = format!("Exit code {code}. What it started still runs, as job {id}");
-                if code == 0 { Ending::Job(note) } else { Ending::failure(format!("exit code {code}"), note) }
+                if code == 0 {
+                    Ending::Job(id, note)
+                } else {
+                    Ending::failure(format!("exit code {code}"), note)
+                }
             }
             (_, JobState::Exited(0)) => Ending::Success,
             (_, JobState::Exited(code)) => {
@@ -156,6 +165,26 @@ impl Run {
     }
 }
 
+/// Sees to the files that a command names, just before it runs.
+fn ready_paths(Bash { shell, workspace, .. }: &Bash, analysis: &Analysis, is_confined: bool) {
+    let shown = analysis.accesses().filter(|access| access.kind != AccessKind::List);
+    shown.take(MOST_KEY_FILES).for_each(|access| workspace.secrets().learn_private_keys(&access.path));
+    if !analysis.may_write() {
+        return;
+    }
+    let written = analysis.accesses().filter(|access| access.kind.is_write());
+    written.for_each(|access| workspace.forget_bytecode(&access.path));
+    let in_tmp = |access: &Access| {
+        access.path.iter().any(|name| name == "tmp").then(|| resolve(&access.path).ok()).flatten()
+    };
+    analysis.accesses().filter_map(in_tmp).for_each(|path| shell.shared_temp().claim(&path));
+    // Landlock can only open a file that is there.
+    if is_confined && shell.level() == Level::Landlock {
+        let written = analysis.redirections.iter().filter(|access| access.kind.is_write());
+        written.filter_map(in_tmp).for_each(|path| shell.shared_temp().make_file(&path));
+    }
+}
+
 fn needs(
     analysis: &Analysis,
     arguments: &Arguments,
@@ -164,8 +193,8 @@ fn needs(
     if arguments.unsandboxed == Some(true) || analysis.needs_credentials() {
         return Ok(vec![Effect::LeaveSandbox]);
     }
-    let wanted = arguments.allow.iter().flatten().map(|wanted| wanted.effect(workspace));
-    let mut needs = wanted.collect::<Result<Vec<_>, _>>()?;
+    let wanted = arguments.allow.iter().flatten().filter(|wanted| !wanted.is_empty());
+    let mut needs = wanted.map(|wanted| wanted.effect(workspace)).collect::<Result<Vec<_>, _>>()?;
     let is_hidden = |path: &Path| {
         guarded::is_env_file(path)
             && path.canonicalize().is_ok_and(|path| workspace.secrets().env_files().contains(&path))
@@ -181,7 +210,7 @@ fn needs(
 enum Ending {
     Success,
     /// With a note for the model.
-    Job(String),
+    Job(JobId, String),
     Failure {
         summary: String,
         note: String,
@@ -210,21 +239,23 @@ impl Action for Run {
 
     async fn run(self: Box<Self>, context: Context) -> Result<Output, ToolError> {
         let launch = self.launch(&context).await?;
+        let targets = self.jobs_it_may_end();
         let moves_folder = launch.moves.is_some();
         let started = self.bash.shell.start(launch).await;
         let job =
             started.map_err(|error| ToolError(format!("The command could not be started: {error}.")))?;
-        self.bash.worker.iter().for_each(|worker| worker.adopt(job.id));
-        if self.in_background {
-            let id = job.id;
+        if let Some(id) = self.adopt(&job) {
             return Ok(Output::text(format!("[Started as job {id}]"), format!("started as job {id}")));
         }
         let (summary, failed, note) = match self.attend(&job, &context).await {
             Ending::Success => (None, false, None),
-            Ending::Job(note) => (Some(format!("running as job {}", job.id)), false, Some(note)),
+            Ending::Job(id, note) => (Some(format!("running as job {id}")), false, Some(note)),
             Ending::Failure { summary, note } => (Some(summary), true, Some(note)),
         };
         let mut notes = Vec::from_iter(note);
+        if !failed {
+            notes.extend(job::ends_among(&targets, &context).await);
+        }
         let folder = self.bash.folder.get();
         if moves_folder && folder != self.folder {
             notes.push(format!("The folder is now {}", self.bash.workspace.display(&folder)));
