@@ -58,6 +58,10 @@ impl Capture {
         format!("{first}\n[... cut here, {} lines in all; {whereabouts} ...]\n{last}", unread.lines.max(1))
     }
 
+    pub fn unread_lines(&self) -> usize {
+        self.unread.lines
+    }
+
     /// The end of what [`Self::take`] would return, which stays unread.
     pub fn tail(&self, limit: usize) -> String {
         let Ends { head, tail, .. } = &self.unread;

@@ -120,6 +120,11 @@ impl Job {
         self.capture.lock().take(limit)
     }
 
+    /// Also those that [`Self::take_output`] would cut.
+    pub fn unread_lines(&self) -> usize {
+        self.capture.lock().unread_lines()
+    }
+
     pub fn tail(&self, limit: usize) -> String {
         self.capture.lock().tail(limit)
     }

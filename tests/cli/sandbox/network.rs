@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread;
 
 use lathe_testkit::{Api, Reply, Server, Terminal, wait_until};
@@ -31,9 +32,12 @@ fn echo_head(mut client: TcpStream) -> io::Result<()> {
     write!(client, "HTTP/1.1 200 OK\r\n\r\ngot {head}")
 }
 
-/// One that the sandbox picked for itself could be taken on the host.
+/// Below those that the system hands out, which the sandbox's proxy or another test's server may get next.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    let start = (std::process::id() % 100 * 90) as u16;
+    let mut ports = std::iter::repeat_with(|| start + NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// Starts `./peer serve` as a job, and returns its number once it listens.

@@ -76,7 +76,7 @@ fn a_flood_leaves_both_ends_and_a_capped_file_that_goes_with_the_session() {
         files.push(file);
     }
     lathe.run(&format!("head -1 {}", files[0])).is("START");
-    lathe.finish().succeeds();
+    lathe.finish().succeeds().stderr_has("002 lines");
     assert!(!Path::new(&files[0]).parent().unwrap().exists());
 }
 

@@ -84,8 +84,10 @@ impl Runner {
 
     pub async fn run_to_outcome(&self, mut call: Call) -> (ToolOutcome, CallRecord) {
         // The screen is to show the call that runs, which a hook may change.
-        let reviewed = self.context.cancel.run_until_cancelled(self.review(&mut call)).await;
-        let reviewed = reviewed.unwrap_or_else(|| Err(Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED)));
+        let reviewed = match self.context.cancel.run_until_cancelled(self.review(&mut call)).await {
+            Some(reviewed) => reviewed,
+            None => Err(Ended::unrun(ToolOutcome::Interrupted, NEVER_STARTED)),
+        };
         self.services.front.send(call.started_event());
         let ended = async { self.attempt(reviewed?, &mut call).await };
         let Ended { outcome, output, duration } = ended.await.unwrap_or_else(|unrun| unrun);

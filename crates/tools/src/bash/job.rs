@@ -102,13 +102,14 @@ pub async fn ends_among(jobs: &[Arc<Job>], context: &Context) -> Vec<String> {
 /// The job's unread output, then `notes` and the sandbox's own in brackets.
 pub fn report(shell: &Shell, job: &Job, mut notes: Vec<String>, context: &Context) -> Output {
     let limit = context.output_limit.min(LONGEST_RESULT);
+    let lines = job.unread_lines();
     let printed = job.take_output(limit - ROOM_FOR_NOTES.min(limit / 2));
     notes.extend(shell.explain(job, &printed));
     let mut notes: String = notes.iter().map(|note| format!("\n[{note}]")).collect();
     notes.truncate(notes.floor_char_boundary(limit.saturating_sub(printed.len())));
     let (text, summary) = match printed.trim_end() {
         "" => ("(no output)", "no output".to_owned()),
-        text => (text, words::count(text.lines().count(), "line")),
+        text => (text, words::count(lines.max(text.lines().count()), "line")),
     };
     Output::text(format!("{text}{notes}"), summary)
 }
