@@ -183,7 +183,7 @@ fn split_words(mut rest: &str) -> Vec<String> {
     while let Some(first) = rest.trim_start().chars().next() {
         rest = rest.trim_start();
         let quoted = rest.strip_prefix(['"', '\'']).and_then(|inside| inside.split_once(first));
-        let (word, after) = quoted.or(rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        let (word, after) = quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
         words.push(word.to_owned());
         rest = after;
     }
@@ -221,6 +221,11 @@ mod tests {
         assert_eq!(lines("Look:\n```!\none\ntwo\n```\n", ""), ["one\ntwo"]);
         assert_eq!(lines("1. Look:\n   ```! \n   one\n   ``` \n", ""), ["one"]);
         assert_eq!(lines("Use `println!` or `dbg!` on $ARGUMENTS", "!`date`"), [""; 0]);
+    }
+
+    #[test]
+    fn a_long_run_of_quotes_is_split() {
+        assert_eq!(split_words(&"''".repeat(200_000)).len(), 200_000);
     }
 
     #[test]

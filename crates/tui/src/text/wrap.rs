@@ -72,7 +72,10 @@ impl Line {
             .fold(Self::default(), |line, (text, style)| line.with(text, style));
         match <[Self; 1]>::try_from(head.chop(width)) {
             Ok([row]) => row,
-            Err(_) => head.chop(width.saturating_sub(1)).swap_remove(0).with("…", Style::DIM),
+            Err(_) => {
+                let start = head.chop(width.saturating_sub(1)).swap_remove(0);
+                if start.width() < width { start } else { Self::default() }.with("…", Style::DIM)
+            }
         }
     }
 
@@ -149,6 +152,11 @@ mod tests {
 
     fn texts(rows: Vec<Line>) -> Vec<String> {
         rows.iter().map(Line::to_string).collect()
+    }
+
+    #[test]
+    fn a_wide_character_that_leaves_no_room_for_the_ellipsis_gives_way() {
+        assert_eq!(Line::plain("\u{614}語語").clip(2).to_string(), "…");
     }
 
     #[test]
