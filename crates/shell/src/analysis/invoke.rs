@@ -89,7 +89,11 @@ impl Walker<'_> {
     fn record(&mut self, mut command: Command) {
         // A rule with an empty word would cover every program, and one with a wide space would not match.
         let is_odd = |word: &str| word.is_empty() || word.contains(char::is_whitespace);
-        command.family.take_if(|family| command.danger.is_some() || family.split(' ').any(is_odd));
+        // A yes to a rehearsal is none to the real thing.
+        let is_rehearsal = command.forms.iter().any(|form| form.contains(" --dry-run"));
+        command
+            .family
+            .take_if(|family| command.danger.is_some() || is_rehearsal || family.split(' ').any(is_odd));
         self.analysis.commands.push(command);
     }
 }

@@ -48,8 +48,8 @@ struct Limits {
 
 const FULL: Limits =
     Limits { script_bytes: MOST_BYTES, pipes: 1_000, parser_steps: usize::MAX, walked_bytes: 32 << 20 };
-/// A small part of a frame. It counts work and not time, so that a busy machine gives the same answer.
-const QUICK: Limits = Limits { script_bytes: 2_000, pipes: 50, parser_steps: 30, walked_bytes: 100_000 };
+/// Half a frame at worst. It counts work and not time, so that a busy machine gives the same answer.
+const QUICK: Limits = Limits { script_bytes: 1_000, pipes: 50, parser_steps: 30, walked_bytes: 100_000 };
 
 /// Analyses `text` as bash would run it in `folder`. Looks at the disk only to tell whether a word is a path.
 pub fn analyse(text: &str, folder: &Path, home: Option<&Path>) -> Analysis {

@@ -160,6 +160,7 @@ fn a_family_is_offered_only_where_one_use_speaks_for_the_others() {
     {
         assert_eq!(family(text), None, "{text}");
     }
+    assert_eq!(family("cargo publish --dry-run"), None);
     assert_eq!(["''", "git ''", "cargo \"\"", "git -u -"].map(family), [None, None, None, None]);
 }
 

@@ -62,7 +62,9 @@ pub fn for_output(output: &str, has_failed: bool, policy: &Policy, level: Level)
             && words.any(|word| hidden().any(|name| name.eq_ignore_ascii_case(word.trim_end_matches('.'))))
     };
     let about_env = with(FILE_ERRORS).chain(with(MISSING_FILE)).find(names_env_file);
-    let about_others: Vec<&str> = with(FILE_ERRORS).filter(|line| !names_env_file(line)).collect();
+    // One error can take several lines, of which only some name the file.
+    let is_another = |line: &&str| !names_env_file(line) && (about_env.is_none() || line.contains('/'));
+    let about_others: Vec<&str> = with(FILE_ERRORS).filter(is_another).collect();
 
     let mut hints = Vec::from_iter(about_env.map(|_| match policy.online {
         true => for_refusal(&Grant::Dotenv),
@@ -111,9 +113,11 @@ mod tests {
     fn a_hidden_env_file_that_a_program_calls_missing_is_explained() {
         let policy = Policy { env_files: vec!["/shop/.env".into()], online: true, ..Policy::default() };
         let hints = |output| for_output(output, true, &policy, Level::Namespaces);
-        for output in
-            ["node: .env: not found", "Error: ENOENT, watch '/shop/.env'", "EACCES: cannot open .env."]
-        {
+        for output in [
+            "node: .env: not found",
+            "Error: ENOENT, watch '/shop/.env'",
+            "EACCES: cannot open .env.\n code: EACCES",
+        ] {
             assert_eq!(hints(output), [for_refusal(&Grant::Dotenv)]);
         }
         assert!(hints("process.env.PORT not found\n.env.test: No such file").is_empty());
