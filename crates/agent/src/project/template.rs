@@ -130,6 +130,8 @@ struct Quotes {
     last: Option<char>,
     /// One of [`OTHER_QUOTING`] that has come up.
     unfollowed: Option<&'static str>,
+    /// The words that end its here-documents, as written.
+    delimiters: Vec<String>,
 }
 
 impl Quotes {
@@ -146,6 +148,14 @@ impl Quotes {
         if let Some(mark) = self.unfollowed.filter(|_| !value.typed.chars().all(|c| is_plain(c) || c == ' '))
         {
             return Err(Unfillable::Unquotable(mark));
+        }
+        let documents = before.split("<<").skip(1).map(|after| after.trim_start_matches('-'));
+        self.delimiters
+            .extend(documents.filter_map(|after| after.split_whitespace().next().map(str::to_owned)));
+        let ends_document =
+            |word: &String| !word.is_empty() && self.delimiters.iter().any(|end| end.contains(word));
+        if matches!(&value.words[..], [only] if ends_document(only)) {
+            return Err(Unfillable::Unquotable("<<"));
         }
         Ok(match self.open.last() {
             Some('"') => {
@@ -215,7 +225,7 @@ mod tests {
         assert_eq!(lines("```!\n# don't\na $1\n```", "x;y"), ["# don't\na 'x;y'"]);
         let in_document = "```!\ncat <<E\n$ARGUMENTS\nE\n```";
         assert_eq!(lines(in_document, "a b"), ["cat <<E\na b\nE"]);
-        for arguments in ["$(x)", "a\nE\nx"] {
+        for arguments in ["$(x)", "a\nE\nx", "E"] {
             assert_eq!(fill(in_document, arguments, None), Err(Unfillable::Unquotable("<<")));
         }
         assert_eq!(lines("Look:\n```!\none\ntwo\n```\n", ""), ["one\ntwo"]);
