@@ -3,7 +3,6 @@
 mod repository;
 
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -12,10 +11,9 @@ pub use repository::Repository;
 
 /// Those of `paths` that git tracks.
 pub fn tracked(folder: &Path, paths: &[&Path]) -> Vec<PathBuf> {
-    let names = exact_entries(
-        git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths).spawn(),
-    );
-    names.into_iter().flatten().map(PathBuf::from).collect()
+    let listing =
+        Running::start(git(folder, &[]).args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths));
+    listing.exact_entries().into_iter().flatten().map(PathBuf::from).collect()
 }
 
 /// The tracked files with uncommitted changes, from the top of the repository. `None` if git cannot say.
@@ -29,23 +27,23 @@ pub fn changed(folder: &Path, pathspecs: &[String]) -> Option<Vec<String>> {
 /// config defines, so those are listed first, and switched off.
 pub struct Status {
     folder: PathBuf,
-    settings: io::Result<Child>,
+    settings: Running,
 }
 
 impl Status {
     /// Returns at once.
     pub fn begin(folder: &Path) -> Self {
-        let settings = git(folder, &[]).args(["config", "-z", "--name-only", "--list"]).spawn();
+        let settings = Running::start(git(folder, &[]).args(["config", "-z", "--name-only", "--list"]));
         Self { folder: folder.to_owned(), settings }
     }
 
-    /// Rows like ` M src/a.rs` and `?? notes/`. `None` if git cannot say.
-    pub fn rows(self) -> Option<Vec<String>> {
-        entries(self.command()?.arg("--untracked-files=normal"))
+    /// Waits for the first step and starts the second, whose entries are like ` M src/a.rs` and `?? notes/`.
+    pub fn proceed(self) -> Option<Running> {
+        Some(Running::start(self.command()?.arg("--untracked-files=normal")))
     }
 
     fn command(self) -> Option<Command> {
-        let mut names = exact_entries(self.settings)?;
+        let mut names = self.settings.exact_entries()?;
         names.retain(|name| name.as_bytes().starts_with(b"filter."));
         let mut command = git(&self.folder, &names);
         command.args(["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
@@ -79,14 +77,27 @@ fn git(folder: &Path, emptied: &[OsString]) -> Command {
     command
 }
 
-fn entries(command: &mut Command) -> Option<Vec<String>> {
-    Some(exact_entries(command.spawn())?.iter().map(|entry| entry.to_string_lossy().into_owned()).collect())
+/// A git command under way. Its answer is `None` if git cannot say.
+pub struct Running(Option<Child>);
+
+impl Running {
+    fn start(command: &mut Command) -> Self {
+        Self(command.spawn().ok())
+    }
+
+    pub fn entries(self) -> Option<Vec<String>> {
+        Some(self.exact_entries()?.iter().map(|entry| entry.to_string_lossy().into_owned()).collect())
+    }
+
+    fn exact_entries(self) -> Option<Vec<OsString>> {
+        let output = self.0?.wait_with_output().ok().filter(|output| output.status.success())?;
+        let entries = output.stdout.split(|byte| *byte == 0).filter(|entry| !entry.is_empty());
+        Some(entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect())
+    }
 }
 
-fn exact_entries(git: io::Result<Child>) -> Option<Vec<OsString>> {
-    let output = git.and_then(Child::wait_with_output).ok().filter(|output| output.status.success())?;
-    let entries = output.stdout.split(|byte| *byte == 0).filter(|entry| !entry.is_empty());
-    Some(entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect())
+fn entries(command: &mut Command) -> Option<Vec<String>> {
+    Running::start(command).entries()
 }
 
 #[cfg(test)]

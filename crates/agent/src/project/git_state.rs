@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lathe_protocol::words;
-use lathe_workspace::git::{Repository, Status};
+use lathe_workspace::git::{Repository, Running, Status};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
@@ -91,11 +91,9 @@ impl GitState {
 }
 
 fn ask_git(repository: &Repository, status: Status) -> Vec<Fact> {
-    let (changes, history) = std::thread::scope(|scope| {
-        let history = scope.spawn(|| (repository.recent_commits(MOST_COMMITS), repository.main_branch()));
-        (status.rows(), history.join())
-    });
-    let (commits, main_branch) = history.unwrap_or_default();
+    let status = status.proceed();
+    let (commits, main_branch) = (repository.recent_commits(MOST_COMMITS), repository.main_branch());
+    let changes = status.and_then(Running::entries);
     let facts = [
         ("Main branch", main_branch.map(|name| words::headline(&name, LONGEST_LINE))),
         ("Uncommitted at the start", changes.map(|changes| list(&changes, MOST_CHANGES, MOST_CHANGE_BYTES))),
