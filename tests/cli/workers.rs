@@ -234,6 +234,17 @@ fn the_list_runs_by_dependency_and_priority_and_a_failure_blocks_only_what_follo
 }
 
 #[test]
+fn a_task_comes_with_what_the_user_asked_in_earlier_turns() {
+    let scratch = Scratch::new();
+    let server =
+        cast([(LEAD, vec![Reply::text("Noted."), run_todos(json!([{"id": "1", "task": "job-a"}]))])]);
+    headless(&scratch, &server, "Leave vendor alone.").run().succeeds();
+    headless(&scratch, &server, "carry on").arg("-c").run().succeeds();
+    let brief = server.requests().into_iter().find(|request| speaker(request) == "job-a").unwrap();
+    assert!(brief.says("Leave vendor alone.") && brief.says("carry on"));
+}
+
+#[test]
 fn the_planners_list_becomes_the_leads_and_a_broken_one_is_sent_back() {
     let todo = |todos: Value| Reply::call("Todo", json!({ "todos": todos }));
     let planner = vec![

@@ -9,7 +9,7 @@ mod handover;
 pub(crate) mod mcp;
 pub mod mentions;
 mod profile;
-mod shrink;
+pub(crate) mod shrink;
 
 use lathe_protocol::ContextLevel;
 

@@ -31,6 +31,7 @@ pub use self::role::Role;
 pub use self::worker::Worker;
 use crate::Limits;
 use crate::agent::{Agent, Plugin};
+use crate::context::shrink::choose_instructions;
 use crate::services::Services;
 
 const REMEMBERED_WORKERS: usize = 20;
@@ -172,14 +173,15 @@ impl Crew {
 impl Plugin for Crew {
     async fn before_request(&mut self, agent: &mut Agent) -> Result<(), Outcome> {
         const LONGEST_REQUEST: u64 = 1_000;
-        let request = agent.conversation.state().instructions.last().map(String::as_str).unwrap_or_default();
+        // The last prompt alone may be no more than "carry on".
+        let prompts = choose_instructions(&agent.conversation.state().instructions, LONGEST_REQUEST);
         self.state.lock().lead = Some(Lead {
             services: agent.services.clone(),
             model: agent.model.clone(),
             effort: agent.effort,
             session: agent.conversation.id().to_owned(),
             log: agent.conversation.path().to_owned(),
-            request: crate::context::estimate::shorten(request, LONGEST_REQUEST),
+            request: prompts.join("\n\n"),
         });
         Ok(())
     }

@@ -102,11 +102,12 @@ fn hire(todo: &Todo, reports: &[(String, String)], crew: &Crew) -> Result<Worker
             format!("\n\nA task before yours reported:\n{}", estimate::shorten(report, LONGEST_REPORT))
         })
         .collect();
-    let background = format!("For background only, the user's whole request was:\n{}{earlier}", lead.request);
+    let background =
+        format!("For background only, what the user has asked, oldest first:\n{}{earlier}", lead.request);
     crew.hire(Assignment {
         role: Role::named("code", &lead.services.project)?,
         title: todo.task.clone(),
-        prompt: format!("{background}\n\nYour task, which is one part of it:\n{}", todo.task),
+        prompt: format!("{background}\n\nYour task, which is one part of the work:\n{}", todo.task),
         claim: Claim::of(&todo.files, &lead.services.workspace)?,
         priority: todo.priority,
     })
