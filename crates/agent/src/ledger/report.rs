@@ -75,7 +75,7 @@ pub fn read(folder: &Path) -> io::Result<Vec<Row>> {
     Ok(totals.into_iter().map(|((day, session, model), spend)| Row { day, session, model, spend }).collect())
 }
 
-/// Totals for each day, model or session, the most recently used first.
+/// Totals for each day, model or session, the most recently used first, and within a day the costliest.
 pub fn totals(rows: &[Row], grouping: Grouping) -> Vec<(String, Spend)> {
     let mut groups = BTreeMap::<String, (Date, Spend)>::new();
     for row in rows {
@@ -84,6 +84,7 @@ pub fn totals(rows: &[Row], grouping: Grouping) -> Vec<(String, Spend)> {
         *spend += row.spend;
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by(|(_, (_, one)), (_, (_, other))| other.priced_usd.total_cmp(&one.priced_usd));
     groups.sort_by_key(|(_, (last_day, _))| Reverse(*last_day));
     groups.into_iter().map(|(key, (_, spend))| (key, spend)).collect()
 }
@@ -133,4 +134,20 @@ fn figures(name: &str, spend: &Spend) -> Vec<String> {
         [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(words::tokens);
     let hits = format!("{:.0}%", 100.0 * usage.cache_hit_rate());
     vec![name.to_owned(), spend.requests.to_string(), input, cached, hits, output, words::cost(spend)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_costliest_session_of_a_day_comes_first() {
+        let rows = [("a", 0.1), ("b", 2.0)].map(|(session, priced_usd)| Row {
+            day: Date::default(),
+            session: session.to_owned(),
+            model: String::new(),
+            spend: Spend { priced_usd, ..Spend::default() },
+        });
+        assert_eq!(totals(&rows, Grouping::Session)[0].0, "b");
+    }
 }
