@@ -76,6 +76,14 @@ fn a_correction_drops_the_later_changes_of_that_reply_and_a_plain_no_does_not() 
 }
 
 #[test]
+fn a_command_that_never_started_says_so_once() {
+    let (scratch, server) = (Scratch::new(), Server::new([bash("touch a")]));
+    let terminal = start(&scratch, &server);
+    terminal.send("go").wait_for(CHOICES).press(key::ESC).wait_for("Stopped.");
+    assert!(terminal.text().matches("before this call ran").count() == 1, "{}", terminal.text());
+}
+
+#[test]
 fn a_draft_begun_before_the_question_is_never_its_answer() {
     let (scratch, gate) = (Scratch::new(), Gate::new());
     let call = Reply::empty().hold(&gate).and_call("Write", json!({ "file_path": "a.txt", "content": "x" }));

@@ -175,7 +175,7 @@ impl Call {
         let output = &without_summary(&ending.output, &ending.summary);
         match ending.outcome {
             // Why a command never ran is all there is to say, and its heading says it.
-            ToolOutcome::Failed
+            ToolOutcome::Failed | ToolOutcome::Interrupted
                 if !output.contains('\n') && self.figures(ending).to_string().starts_with(output) =>
             {
                 Body { lines: Vec::new(), is_whole: true }

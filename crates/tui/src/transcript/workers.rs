@@ -89,7 +89,7 @@ impl Workers {
         if asking > 0 {
             heading.push(&format!(", {asking} waiting for you"), Style::MAGENTA);
         }
-        let hinted = heading.clone().with("    alt+number opens one", Style::DIM);
+        let hinted = heading.clone().with("    alt+number prints its steps", Style::DIM);
         if hinted.width() <= width { hinted } else { heading.clip(width) }
     }
 }
