@@ -81,6 +81,13 @@ fn a_flood_leaves_both_ends_and_a_capped_file_that_goes_with_the_session() {
 }
 
 #[test]
+fn apply_patch_as_a_command_is_pointed_to_the_tool_without_a_question() {
+    let scratch = Scratch::new();
+    let lathe = Puppet::of(&mut scratch.command(crate::LATHE));
+    lathe.run("apply_patch <<'EOF'\n*** Begin Patch\n*** End Patch\nEOF").has("is a tool, not a program");
+}
+
+#[test]
 fn binary_output_and_bad_calls_leave_a_valid_conversation() {
     let scratch = Scratch::new();
     let lathe = Puppet::start(&scratch);

@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::worker::{Worker, Writable};
+use crate::files::ApplyPatch;
 use crate::{Action, Tool, ToolError};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -79,6 +80,14 @@ impl Tool for Bash {
         // Some models fill every parameter, with an empty text or a zero for those they do not mean.
         let command = arguments.command.take().filter(|command| !command.trim().is_empty());
         match (command, arguments.job.filter(|id| *id > 0)) {
+            // GPT models know it from another agent as a command too.
+            (Some(command), None)
+                if command.trim_start().split([' ', '<']).next() == Some(ApplyPatch::NAME) =>
+            {
+                Err(ToolError(
+                    "apply_patch is a tool, not a program. Call it with the patch as `input`.".into(),
+                ))
+            }
             (Some(command), None) => line::prepare(self.clone(), command, arguments),
             (None, Some(id)) => Ok(Box::new(job::Visit::new(self, id, &arguments)?)),
             _ => Err(ToolError("Give either `command`, or `job` to read or stop a background job.".into())),

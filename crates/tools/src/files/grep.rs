@@ -26,6 +26,10 @@ pub struct Arguments {
     #[serde(alias = "-i")]
     ignore_case: Option<bool>,
     files_only: Option<bool>,
+    /// Not offered, but models know it from other agents.
+    #[serde(rename = "type")]
+    #[schemars(skip)]
+    file_type: Option<String>,
 }
 
 impl Tool for Grep {
@@ -36,7 +40,7 @@ impl Tool for Grep {
 
     fn prepare(&self, arguments: Arguments) -> Result<Box<dyn Action>, ToolError> {
         let Self(workspace) = self;
-        let Arguments { pattern, path, glob, context, ignore_case, files_only } = arguments;
+        let Arguments { pattern, path, glob, context, ignore_case, files_only, file_type } = arguments;
         if pattern.contains('\n') {
             return Err(ToolError(
                 "A pattern must match within one line. Search for one of them, with context.".to_owned(),
@@ -44,6 +48,10 @@ impl Tool for Grep {
         }
         let mut query = Query::new(&pattern, ignore_case == Some(true))?;
         query.names = glob.filter(|glob| !glob.is_empty()).as_deref().map(NamePattern::new).transpose()?;
+        if let Some(name) = file_type.filter(|name| !name.is_empty() && query.names.is_none()) {
+            let unknown = || ToolError(format!("There is no file type `{name}`. Give a glob instead."));
+            query.names = Some(NamePattern::of_type(&name).ok_or_else(unknown)?);
+        }
         query.context = context.unwrap_or(0);
         query.files_only = files_only == Some(true);
         let path = resolve(workspace, path.as_deref().unwrap_or_default())?;

@@ -33,6 +33,14 @@ impl NamePattern {
         Ok(Self { matcher: GlobSet::new(globs.into_iter().collect::<Result<Vec<_>, _>>()?)?, negated })
     }
 
+    /// For one of ripgrep's file types, such as `py` or `rust`.
+    pub fn of_type(name: &str) -> Option<Self> {
+        let types = ignore::types::TypesBuilder::new().add_defaults().definitions();
+        let globs = types.iter().find(|known| known.name() == name)?.globs().iter();
+        let globs: Result<Vec<_>, _> = globs.map(|pattern| glob(pattern)).collect();
+        Some(Self { matcher: globs.and_then(GlobSet::new).ok()?, negated: false })
+    }
+
     /// Splits off the leading folders that are spelled out, since only they need to be searched.
     pub fn split(pattern: &str) -> Result<(&str, Self), globset::Error> {
         let literal = pattern.find(['*', '?', '[', '{', '\\', '!']).map_or(pattern, |at| &pattern[..at]);

@@ -39,6 +39,15 @@ async fn hidden_files_are_searched_and_ignored_ones_owned_up_to() {
 }
 
 #[tokio::test]
+async fn a_ripgrep_file_type_stands_for_a_glob() {
+    let project = Project::new();
+    project.put("src/a.py", "MARK").put("b.rs", "MARK");
+    let grep = |kind| project.call("Grep", json!({"pattern": "MARK", "type": kind}));
+    assert_eq!([grep("py").await, grep("rust").await], ["src/a.py\n1:MARK", "b.rs\n1:MARK"]);
+    project.fails("Grep", json!({"pattern": "MARK", "type": "snake"}), "no file type `snake`").await;
+}
+
+#[tokio::test]
 async fn globs_match_as_people_mean_them_newest_first() {
     let project = Project::new();
     for (age, name) in (0..).zip(["src/deep/c.ts", "a.rs", "src/b.rs"]) {
