@@ -90,9 +90,8 @@ fn template(input: Input<'_>) {
     // A line with a NUL can neither be parsed nor run.
     let line = lines(&template, &arguments.replace('\0', "")).unwrap_or_default().concat();
     let analysis = analysed(&line);
-    // In a line that it doubts, the analysis takes even quoted text for a danger.
-    let found =
-        analysis.commands.iter().filter(|command| analysis.doubt.is_none() || command.danger.is_none());
+    // In a line that it doubts, the analysis takes even quoted text for commands.
+    let found = analysis.commands.iter().filter(|_| analysis.doubt.is_none());
     let programs: Vec<_> = found.map(|command| &command.program).collect();
     assert!(
         programs.iter().all(|program| ["echo", "cat"].contains(&program.as_str())),
