@@ -19,11 +19,14 @@ mod subcommands;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use tokio::runtime::LocalRuntime;
+use tokio::runtime::Builder;
 
 use crate::cli::Cli;
 use crate::exit::Exit;
 use crate::setup::Setup;
+
+/// How many tasks a busy runtime runs before it looks for input. With tokio's 61, a key can miss a frame.
+const POLLS_BETWEEN_KEYS: u32 = 8;
 
 fn main() -> ExitCode {
     lathe_shell::helper::run_if_asked();
@@ -37,7 +40,9 @@ fn main() -> ExitCode {
 
 /// An error here is one of usage or configuration. Once the agent runs, its failures are events.
 fn run(mut cli: Cli) -> anyhow::Result<Exit> {
-    let runtime = LocalRuntime::new().context("Cannot start")?;
+    let mut builder = Builder::new_current_thread();
+    builder.enable_all().event_interval(POLLS_BETWEEN_KEYS);
+    let runtime = builder.build_local(Default::default()).context("Cannot start")?;
     let exit = runtime.block_on(as_task(async move {
         match cli.subcommand.take() {
             Some(task) => subcommands::run(task, cli).await,
