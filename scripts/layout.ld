@@ -914,7 +914,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h4e1a3d2145ba619fE
 .text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h75050fc4996a46b3E
 .text*._ZN3std3sys12thread_local6native4lazy7destroy17h58fb13e214587246E
-.text*._ZN3std3sys12thread_local6native4lazy7destroy17h7ac83eb15461a85cE
 .text*._ZN3std3sys12thread_local6native5eager7destroy17h073aef5ec495113eE
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h06793cbd11f96e99E
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h0e2392b30c47ea3bE
@@ -1002,7 +1001,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr103drop_in_place$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$dyn$u20$lathe_agent..agent..Plugin$GT$$GT$$GT$17ha04cce08d62e09bdE
 .text*._ZN4core3ptr103drop_in_place$LT$std..thread..lifecycle..Packet$LT$lathe_workspace..checkpoints..survey..Survey$GT$$GT$17h*
 .text*._ZN4core3ptr104drop_in_place$LT$$u5b$$LP$alloc..string..String$C$lathe_tools..lsp..servers..LanguageServer$RP$$u5d$$GT$17h*
-.text*._ZN4core3ptr104drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$tokio..runtime..blocking..pool..Task$GT$$GT$17h*
 .text*._ZN4core3ptr104drop_in_place$LT$alloc..vec..Vec$LT$lathe_workspace..checkpoints..survey..repository..Repository$GT$$GT$17h*
 .text*._ZN4core3ptr104drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$lathe_protocol..event..Event$GT$$GT$17hd39fae917648df99E
 .text*._ZN4core3ptr104drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedSender$LT$lathe_shell..shell..ShellEvent$GT$$GT$17h866461481f041aeeE
@@ -1038,7 +1036,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr111drop_in_place$LT$tokio..sync..watch..Receiver$LT$alloc..vec..Vec$LT$lathe_agent..crew..queue..Entry$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$1_usize$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr112drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..path..PathBuf$C$2_usize$GT$$GT$$GT$17h64ca7a894599789bE
-.text*._ZN4core3ptr113drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tokio..runtime..io..scheduled_io..ScheduledIo$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr113drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..ExtraValue$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h3fee6dfafda419e5E
 .text*._ZN4core3ptr114drop_in_place$LT$lathe..setup..mcp..$LT$impl$u20$lathe..setup..Setup$GT$..browser..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr114drop_in_place$LT$tower..retry..Retry$LT$reqwest..retry..Policy$C$reqwest..async_impl..client..HyperService$GT$$GT$17h142af60171260bb3E
@@ -1136,7 +1133,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr168drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..iter..traits..iterator..Iterator$u2b$Item$u20$$u3d$$u20$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h*
 .text*._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr168drop_in_place$LT$http_body_util..combinators..map_err..MapErr$LT$hyper..body..incoming..Incoming$C$reqwest..async_impl..body..box_err$LT$hyper..error..Error$GT$$GT$$GT$17h*
-.text*._ZN4core3ptr173drop_in_place$LT$$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..Dropper$LT$tokio..runtime..blocking..pool..Task$GT$$GT$17h*
 .text*._ZN4core3ptr173drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$$LP$alloc..string..String$C$core..option..Option$LT$lathe_agent..conversation..record..CallRecord$GT$$RP$$GT$$GT$17h*
 .text*._ZN4core3ptr173drop_in_place$LT$tokio..util..sharded_list..ShardGuard$LT$tokio..runtime..task..Task$LT$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr174drop_in_place$LT$tokio..time..timeout..Timeout$LT$lathe_models..http..$LT$impl$u20$lathe_models..http..connections..Connections$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -1336,8 +1332,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr51drop_in_place$LT$lathe_protocol..message..Reply$GT$17h870814475d57a6f8E
 .text*._ZN4core3ptr51drop_in_place$LT$lathe_tools..files..edit..Edit$GT$17h*
 .text*._ZN4core3ptr51drop_in_place$LT$reqwest..connect..sealed..Conn$GT$17h*
-.text*._ZN4core3ptr51drop_in_place$LT$tokio..runtime..config..Config$GT$17h*
-.text*._ZN4core3ptr51drop_in_place$LT$tokio..runtime..driver..Handle$GT$17h*
 .text*._ZN4core3ptr528drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$lathe_agent..project..Project..try_to_read$LT$$LP$lathe_agent..project..commands..Commands$C$alloc..vec..Vec$LT$lathe_agent..project..definitions..Definition$GT$$RP$$C$lathe_agent..project..Project..load_definitions..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr52drop_in_place$LT$alloc..vec..Vec$LT$url..Url$GT$$GT$17h3ec7b3c644994ae9E
 .text*._ZN4core3ptr52drop_in_place$LT$clap_builder..builder..arg..Arg$GT$17he880868124a07451E
@@ -1360,7 +1354,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr53drop_in_place$LT$lathe_tools..mcp..content..Parts$GT$17hfb5ed2d37b0dfe90E
 .text*._ZN4core3ptr53drop_in_place$LT$lathe_tools..mcp..settings..Host$GT$17hc898d1bd4b72a0b1E
 .text*._ZN4core3ptr53drop_in_place$LT$regex_syntax..ast..parse..Parser$GT$17h06eec944871e17adE
-.text*._ZN4core3ptr53drop_in_place$LT$tokio..runtime..builder..Builder$GT$17h006a5d4c22750b56E
+.text*._ZN4core3ptr53drop_in_place$LT$tokio..runtime..builder..Builder$GT$17h8c2c9e797f339caaE
 .text*._ZN4core3ptr53drop_in_place$LT$tokio..runtime..runtime..Runtime$GT$17h4a24e69feaec39e4E
 .text*._ZN4core3ptr54drop_in_place$LT$$u5b$reqwest..proxy..Matcher$u5d$$GT$17h*
 .text*._ZN4core3ptr54drop_in_place$LT$hyper..proto..h1..encode..Encoder$GT$17h*
@@ -1416,7 +1410,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr58drop_in_place$LT$lathe_shell..sandbox..SandboxSettings$GT$17h*
 .text*._ZN4core3ptr58drop_in_place$LT$lathe_tools..lsp..DiagnosticsSettings$GT$17h04c77c8f341dec78E
 .text*._ZN4core3ptr58drop_in_place$LT$reqwest..async_impl..request..Request$GT$17h9cf06b0c402388dbE
-.text*._ZN4core3ptr58drop_in_place$LT$tokio..runtime..blocking..pool..Inner$GT$17h*
 .text*._ZN4core3ptr59drop_in_place$LT$aho_corasick..util..prefilter..Builder$GT$17h1cb671b4b44e0bd6E
 .text*._ZN4core3ptr59drop_in_place$LT$aho_corasick..util..prefilter..Builder$GT$17h48664b4d5662d4ccE
 .text*._ZN4core3ptr59drop_in_place$LT$hyper_util..client..legacy..exec..Exec$GT$17h*
@@ -1487,7 +1480,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr65drop_in_place$LT$lathe_workspace..checkpoints..survey..Survey$GT$17h*
 .text*._ZN4core3ptr65drop_in_place$LT$tokio..runtime..blocking..pool..BlockingPool$GT$17hc60ddb1c152e8afaE
 .text*._ZN4core3ptr65drop_in_place$LT$tokio..sync..oneshot..Sender$LT$$LP$$RP$$GT$$GT$17h22f71a30e8dff7f2E
-.text*._ZN4core3ptr65drop_in_place$LT$tokio..sync..oneshot..Sender$LT$$LP$$RP$$GT$$GT$17ha6a3a70352e58867E
 .text*._ZN4core3ptr65drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$$GT$17h3a946c03d46c6458E
 .text*._ZN4core3ptr66drop_in_place$LT$lathe_agent..plugins..full_window..FullWindow$GT$17h*
 .text*._ZN4core3ptr66drop_in_place$LT$lathe_agent..project..definitions..Definition$GT$17h*
@@ -1532,7 +1524,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr70drop_in_place$LT$regex_automata..nfa..thompson..compiler..Compiler$GT$17h*
 .text*._ZN4core3ptr70drop_in_place$LT$std..thread..lifecycle..JoinInner$LT$$LP$$RP$$GT$$GT$17h*
 .text*._ZN4core3ptr70drop_in_place$LT$tokio..runtime..context..current..SetCurrentGuard$GT$17hd72b53e205c922d1E
-.text*._ZN4core3ptr70drop_in_place$LT$tokio..runtime..scheduler..current_thread..Handle$GT$17h*
 .text*._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$lathe_agent..calls..Running$GT$$GT$17hc0d18ae104fd781fE
 .text*._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$lathe_models..extras..Extra$GT$$GT$17h*
 .text*._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$lathe_tools..effect..Effect$GT$$GT$17ha1d8feeb907b9c16E
@@ -1559,7 +1550,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$lathe..folders..SettingsFolder$GT$$GT$17h*
 .text*._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$lathe_models..history..Outcome$GT$$GT$17h*
 .text*._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$lathe_protocol..message..Block$GT$$GT$17hb17b48508a3481d4E
-.text*._ZN4core3ptr74drop_in_place$LT$tokio..runtime..blocking..pool..ThreadManagementState$GT$17h*
 .text*._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg..Arg$GT$$GT$17h*
 .text*._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17hbde9db331afd9ee6E
 .text*._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h*
@@ -1951,7 +1941,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h47c4108a67323680E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h488d92b8b08e0ed0E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h4ea6e78a64d056c7E
-.text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h4fa711c3f3ff56aaE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h51ea02f1b14b29d0E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h52c22551a94b8a08E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h57b356f6ef1640f9E
@@ -1961,7 +1950,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h6711b71bb98e0998E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h6818c2241a17b8bfE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h68c034a5d377a9a1E
-.text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h6ff72058df611d49E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h7445b9884b89fce5E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h7559b5d0f27e80faE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h7673d2378417d362E
@@ -1983,7 +1971,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hb3623529efa5bbd6E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hb8189e4c61d0d171E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hbb960eb60b5a62a3E
-.text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hbfeeabc1368369caE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hc6c1e53fa19418e2E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hc6f5e6145fd1e3f2E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hcb455432df7b98c2E
@@ -1992,7 +1979,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hdd42ceec1662e574E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hdf596f510f7ea45bE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17he0d4ec0a650d7b09E
-.text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17he439c2601736c254E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17he64fbf3638a82363E
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hef989c233766f12cE
 .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17hf0098855908f6c11E
@@ -3578,6 +3564,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN11lathe_tools5files4read7Reading4open17h*
 .text*._ZN11lathe_tools5files4read7Reading4text17h*
 .text*._ZN11lathe_tools5files7resolve17h*
+.text*._ZN11parking_lot9raw_mutex8RawMutex11unlock_slow17h*
 .text*._ZN11parking_lot9raw_mutex8RawMutex9lock_slow17h*
 .text*._ZN11tree_sitter4Node4kind17h*
 .text*._ZN11tree_sitter4Tree9root_node17h*
@@ -3716,6 +3703,9 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN15lathe_workspace8bytecode6forget17h*
 .text*._ZN15lathe_workspace9workspace9Workspace7resolve17h*
 .text*._ZN15lathe_workspace9workspace9Workspace8absolute17h*
+.text*._ZN16parking_lot_core11parking_lot10ThreadData3new17h*
+.text*._ZN16parking_lot_core11parking_lot16create_hashtable17h*
+.text*._ZN16parking_lot_core11parking_lot9HashTable3new17h*
 .text*._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
 .text*._ZN177_$LT$lathe_shell..wire.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$lathe_shell..wire..Report$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h25b3db1cdbafcf51E
 .text*._ZN180_$LT$lathe_tools..bash.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$lathe_tools..bash..Arguments$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
@@ -3746,7 +3736,9 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN3std2os4unix2fs7FileExt13read_exact_at17h62574cd2a6fc0fe2E
 .text*._ZN3std2os4unix2fs7FileExt13read_exact_at17h6cf7cceaca084cb6E
 .text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h252e721d7e836ba2E
+.text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h34138680e563022dE
 .text*._ZN3std3sys12thread_local6native4lazy7destroy17h91114b09b4148d16E
+.text*._ZN3std3sys12thread_local6native4lazy7destroy17hb09c9ec454a3d2ccE
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h174aec5b405d6482E
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h3949a9555ad6cb7eE
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h49bd226ab585975bE
@@ -4170,7 +4162,6 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5tokio7runtime4task3raw4poll17hbb96416a1f8acf47E
 .text*._ZN5tokio7runtime4task3raw4poll17he9825ebe36649fb8E
 .text*._ZN5tokio7runtime4task3raw7dealloc17h12bd1c8ae632e4caE
-.text*._ZN5tokio7runtime4task3raw7dealloc17h1bb247e35fc93087E
 .text*._ZN5tokio7runtime4task3raw7dealloc17h1f1412abeac4bb15E
 .text*._ZN5tokio7runtime4task3raw7dealloc17h31322a64acd4422bE
 .text*._ZN5tokio7runtime4task3raw7dealloc17h36561901bc13ebb7E
@@ -4441,31 +4432,40 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr105drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$lathe_tui..input..files..Done$GT$$GT$17h827f995afed575c5E
 .text*._ZN4core3ptr108drop_in_place$LT$tokio..future..maybe_done..MaybeDone$LT$lathe_tui..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr109drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..runtime..io..registration_set..Synced$GT$$GT$17h4349329017a25bbcE
+.text*._ZN4core3ptr110drop_in_place$LT$core..option..Option$LT$http..request..Request$LT$reqwest..async_impl..body..Body$GT$$GT$$GT$17hda1918017f47525bE
 .text*._ZN4core3ptr117drop_in_place$LT$core..option..Option$LT$$LP$lathe_tui..dialogs..picker..Picker$C$lathe_tui..app..Purpose$RP$$GT$$GT$17h3d8ad127abb06825E
 .text*._ZN4core3ptr117drop_in_place$LT$tokio..io..async_fd..AsyncFd$LT$std..io..stdio..Stdin$GT$..readable..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr119drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr122drop_in_place$LT$lathe..setup..trust..$LT$impl$u20$lathe..setup..Setup$GT$..ask_for_trust..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text*._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tokio_util..sync..cancellation_token..tree_node..TreeNode$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr125drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$lathe_tui..text..line..Line$C$lathe_tui..text..line..Line$RP$$GT$$GT$17h*
 .text*._ZN4core3ptr129drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$$LP$alloc..string..String$C$lathe_protocol..event..Detail$RP$$GT$$GT$17h3df2c653399515f8E
+.text*._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17hcf79ff9a2cc85d7bE
+.text*._ZN4core3ptr137drop_in_place$LT$lathe_models..http..$LT$impl$u20$lathe_models..http..connections..Connections$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h26684757471aec45E
 .text*._ZN4core3ptr144drop_in_place$LT$lathe_tui..interactive..effects..$LT$impl$u20$lathe_tui..interactive..Interactive$GT$..perform..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr160drop_in_place$LT$tokio..runtime..task..core..Stage$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr193drop_in_place$LT$$LT$alloc..collections..vec_deque..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$lathe_tui..text..line..Line$C$alloc..alloc..Global$GT$$GT$17h*
 .text*._ZN4core3ptr197drop_in_place$LT$$LT$alloc..collections..vec_deque..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$lathe_protocol..command..Prompt$C$alloc..alloc..Global$GT$$GT$17h*
 .text*._ZN4core3ptr199drop_in_place$LT$$LT$alloc..collections..vec_deque..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$..drop..DropGuard$LT$lathe_agent..session..inbox..Work$C$alloc..alloc..Global$GT$$GT$17h*
 .text*._ZN4core3ptr215drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..str..iter..Lines$C$alloc..vec..Vec$LT$lathe_tui..text..line..Line$GT$$C$lathe_tui..transcript..Transcript..report..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+.text*._ZN4core3ptr221drop_in_place$LT$core..result..Result$LT$http..response..Response$LT$hyper..body..incoming..Incoming$GT$$C$hyper..client..dispatch..TrySendError$LT$http..request..Request$LT$reqwest..async_impl..body..Body$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr222drop_in_place$LT$tokio..future..maybe_done..MaybeDone$LT$lathe..as_task$LT$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$C$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr235drop_in_place$LT$tokio..runtime..task..core..Cell$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+.text*._ZN4core3ptr238drop_in_place$LT$alloc..boxed..convert..$LT$impl$u20$core..convert..From$LT$alloc..string..String$GT$$u20$for$u20$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$..from..StringError$GT$17h6ba8e5a022561bd5E
 .text*._ZN4core3ptr249drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$lathe_tui..text..line..Line$GT$$C$alloc..vec..Vec$LT$lathe_tui..text..line..Line$GT$$C$lathe_tui..transcript..Transcript..live..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr260drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr316drop_in_place$LT$core..option..Option$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$lathe_tui..text..line..Line$GT$$C$alloc..vec..Vec$LT$lathe_tui..text..line..Line$GT$$C$lathe_tui..transcript..Transcript..prompt..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr320drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$lathe_tui..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$lathe..as_task$LT$core..result..Result$LT$$LP$$RP$$C$anyhow..Error$GT$$C$lathe..attended..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
 .text*._ZN4core3ptr359drop_in_place$LT$$LP$lathe_tui..terminal..signals..Signals..next..$u7b$$u7b$closure$u7d$$u7d$$C$lathe_tui..terminal..keyboard..Keyboard..next..$u7b$$u7b$closure$u7d$$u7d$$C$lathe_tui..input..completion..Completion..found..$u7b$$u7b$closure$u7d$$u7d$$C$lathe_tui..interactive..inbox..Inbox..next..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..time..sleep..Sleep$RP$$GT$17h*
 .text*._ZN4core3ptr39drop_in_place$LT$lathe_tui..Options$GT$17h*
+.text*._ZN4core3ptr40drop_in_place$LT$hyper..error..Error$GT$17hff0fa9444d5667c5E
 .text*._ZN4core3ptr40drop_in_place$LT$lathe_tui..app..App$GT$17h*
+.text*._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h286d2c6fa18aabefE
 .text*._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h9fea19bc52b050cfE
 .text*._ZN4core3ptr47drop_in_place$LT$lathe_tui..input..Composer$GT$17h*
 .text*._ZN4core3ptr48drop_in_place$LT$lathe_tui..session..Session$GT$17h*
 .text*._ZN4core3ptr48drop_in_place$LT$lathe_tui..text..line..Line$GT$17hedb98e4ce1e25678E
+.text*._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h4f6637eac8c05899E
 .text*._ZN4core3ptr49drop_in_place$LT$lathe_protocol..event..Event$GT$17h9ace552f412c4928E
 .text*._ZN4core3ptr51drop_in_place$LT$lathe_tui..input..chips..Chips$GT$17h*
 .text*._ZN4core3ptr52drop_in_place$LT$lathe_protocol..command..Prompt$GT$17he8fb9efa5eda9998E
@@ -4478,6 +4478,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr56drop_in_place$LT$lathe_tui..terminal..screen..Screen$GT$17hdb4782a2399e2f32E
 .text*._ZN4core3ptr56drop_in_place$LT$lathe_tui..transcript..tools..Tools$GT$17ha381fed17450fc4cE
 .text*._ZN4core3ptr57drop_in_place$LT$lathe_tui..interactive..inbox..Inbox$GT$17h*
+.text*._ZN4core3ptr57drop_in_place$LT$reqwest..async_impl..client..Pending$GT$17hddb2be22970c01b2E
 .text*._ZN4core3ptr58drop_in_place$LT$$u5b$lathe_tui..text..line..Line$u5d$$GT$17h30ba857cad95d5ecE
 .text*._ZN4core3ptr58drop_in_place$LT$$u5b$lathe_tui..text..line..Line$u5d$$GT$17haba1339f8ef4566fE
 .text*._ZN4core3ptr58drop_in_place$LT$lathe_tui..terminal..signals..Signals$GT$17h*
@@ -4488,6 +4489,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr60drop_in_place$LT$lathe_tui..transcript..workers..Workers$GT$17h77839ade9c317c8eE
 .text*._ZN4core3ptr61drop_in_place$LT$lathe_tui..input..completion..Completion$GT$17h478168eaae0ab93fE
 .text*._ZN4core3ptr62drop_in_place$LT$$u5b$lathe_protocol..command..Prompt$u5d$$GT$17h*
+.text*._ZN4core3ptr64drop_in_place$LT$reqwest..async_impl..client..ResponseFuture$GT$17h7f64efe4eb14abd4E
 .text*._ZN4core3ptr65drop_in_place$LT$$u5b$lathe_protocol..question..Question$u5d$$GT$17h*
 .text*._ZN4core3ptr65drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$$GT$17h31d8b541f5c01058E
 .text*._ZN4core3ptr66drop_in_place$LT$$u5b$lathe_tui..terminal..decoder..Input$u5d$$GT$17h*
@@ -4506,6 +4508,8 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$lathe_tui..input..completion..Candidate$GT$$GT$17h33951d0dd44e86ceE
 .text*._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$lathe_tui..input..completion..Candidate$GT$$GT$17hcc20da4003f2edf5E
 .text*._ZN4core3ptr84drop_in_place$LT$lathe_agent..calls..Calls..abandon..$u7b$$u7b$closure$u7d$$u7d$$GT$17h65b68ec5f0cd0f61E
+.text*._ZN4core3ptr86drop_in_place$LT$core..option..Option$LT$reqwest..async_impl..request..Request$GT$$GT$17h*
+.text*._ZN4core3ptr86drop_in_place$LT$lathe_models..client..Client..stream..$u7b$$u7b$closure$u7d$$u7d$$GT$17h92ef7c789fe75023E
 .text*._ZN4core3ptr90drop_in_place$LT$lathe_tui..interactive..Interactive..run..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr92drop_in_place$LT$$u5b$$LP$alloc..string..String$C$lathe_protocol..event..Detail$RP$$u5d$$GT$17h*
 .text*._ZN4core3ptr92drop_in_place$LT$$u5b$alloc..vec..Vec$LT$lathe_tui..text..line..Line$GT$$u3b$$u20$2$u5d$$GT$17h*
@@ -4545,6 +4549,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17hae19383c9a74a7e1E
 .text*._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h06656d900b1a969eE
 .text*._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h2c279f94b5b07f2fE
+.text*._ZN5hyper6client8dispatch13dispatch_gone17h*
 .text*._ZN5lathe8attended5serve28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN5shlex9try_quote17h*
 .text*._ZN5tokio2io8async_fd16AsyncFd$LT$T$GT$8readable28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -4848,6 +4853,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr205drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$lathe_agent..calls..runner..Runner..review..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr217drop_in_place$LT$alloc..vec..Vec$LT$regex_automata..util..pool..inner..CacheLine$LT$std..sync..poison..mutex..Mutex$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$regex_automata..meta..regex..Cache$GT$$GT$$GT$$GT$$GT$$GT$17h*
 .text*._ZN4core3ptr235drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$lathe_agent..calls..runner..Runner..attempt..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text*._ZN4core3ptr238drop_in_place$LT$alloc..boxed..convert..$LT$impl$u20$core..convert..From$LT$alloc..string..String$GT$$u20$for$u20$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$..from..StringError$GT$17h*
 .text*._ZN4core3ptr247drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$usize$GT$..wait_for_inner$LT$lathe_tools..mcp..handler..Count..none_left..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text*._ZN4core3ptr265drop_in_place$LT$$LT$hyper_rustls..connector..HttpsConnector$LT$hyper_util..client..legacy..connect..http..HttpConnector$LT$reqwest..dns..resolve..DynResolver$GT$$GT$$u20$as$u20$tower_service..Service$LT$http..uri..Uri$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text*._ZN4core3ptr265drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$lathe_tools..files..read..Reading..show..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
@@ -4862,6 +4868,7 @@ OVERWRITE_SECTIONS { .text : {
 .text*._ZN4core3ptr39drop_in_place$LT$globset..Candidate$GT$17h*
 .text*._ZN4core3ptr39drop_in_place$LT$rustls..quic..Quic$GT$17h*
 .text*._ZN4core3ptr40drop_in_place$LT$globset..glob..Glob$GT$17h*
+.text*._ZN4core3ptr40drop_in_place$LT$hyper..error..Error$GT$17h*
 .text*._ZN4core3ptr41drop_in_place$LT$globset..glob..Token$GT$17h*
 .text*._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h*
 .text*._ZN4core3ptr41drop_in_place$LT$rustls..error..Error$GT$17h*
